@@ -1,0 +1,1 @@
+"""Fair regression: models whose dependence on sensitive attributes is bounded."""

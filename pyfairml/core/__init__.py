@@ -1,0 +1,1 @@
+"""Errors, shared types and linear algebra."""
