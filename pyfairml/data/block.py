@@ -106,7 +106,7 @@ class Block:
         first = blocks[0]
         if len(blocks) == 1:
             return first
-        joined = {
+        joined: dict[str, Any] = {
             name: np.concatenate([getattr(block, name) for block in blocks])
             for name in ("y", "weights", "offset", "groups")
             if getattr(first, name) is not None

@@ -1,0 +1,188 @@
+"""The first stage: standardised coordinates in which the predictors are uncorrelated with S."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyfairml.core.errors import InputError, Note, listing
+from pyfairml.core.linalg import independent, solve, varying
+from pyfairml.core.types import Array, Indices
+from pyfairml.data.block import Block, Layout
+from pyfairml.data.linear import Linear
+from pyfairml.data.moments import Moments
+
+# A predictor that keeps less than this share of its variance is rounding noise; the margin above
+# double precision allows for a proxy that was once stored as float32.
+_PROXY = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The map from Z = [S, X] to the coordinates [1, S̃, Ũ] in which models are solved.
+
+    S̃ is S, and Ũ is U = X − [1, S]B, each centred and scaled to unit variance. The map is applied
+    to coefficients and to small matrices, so U is never stored. Coefficients θ in these
+    coordinates have shape (1 + q + p, K).
+
+    Attributes:
+        centre: The mean of each column of Z.
+        sensitive: The positions in Z of the q sensitive columns that are kept.
+        predictors: The positions in Z of the p predictors that are kept.
+        first_stage: The slopes in B, (q, p).
+        scale: The sd of each kept column of [S, U], with divisor n.
+    """
+
+    centre: Array
+    sensitive: Indices
+    predictors: Indices
+    first_stage: Array
+    scale: Array
+
+    @property
+    def q(self) -> int:
+        """The number of sensitive coordinates."""
+        return len(self.sensitive)
+
+    @property
+    def kept(self) -> Indices:
+        """The positions in Z of all kept columns."""
+        return np.concatenate([self.sensitive, self.predictors])
+
+    @property
+    def alpha(self) -> slice:
+        """The rows of θ that belong to S."""
+        return slice(1, 1 + self.q)
+
+    @property
+    def beta(self) -> slice:
+        """The rows of θ that belong to U."""
+        return slice(1 + self.q, 1 + len(self.scale))
+
+    def linear(self, theta: Array) -> Linear:
+        """The linear predictor that θ stands for, as a function of Z."""
+        slopes = theta[1:] / self.scale[:, None]
+        coefs = np.zeros((1 + len(self.centre), theta.shape[1]))
+        coefs[0] = theta[0]
+        coefs[1 + self.predictors] = slopes[self.q :]
+        coefs[1 + self.sensitive] = slopes[: self.q] - self.first_stage @ slopes[self.q :]
+        return Linear(self.centre, coefs)
+
+    def theta(self, linear: Linear) -> Array:
+        """The θ of a linear predictor, leaving out any slopes on columns that are not kept."""
+        slopes = linear.coefs[1:]
+        on_u = slopes[self.predictors]
+        on_s = slopes[self.sensitive] + self.first_stage @ on_u
+        intercept = linear.coefs[0] + (self.centre - linear.centre) @ slopes
+        return np.vstack([intercept, np.vstack([on_s, on_u]) * self.scale[:, None]])
+
+    def params(self, theta: Array) -> Array:
+        """(a, α, β) of η = a + Sα + Uβ, with a row for each of [1, Z]; NaN where not kept."""
+        params = np.full((1 + len(self.centre), theta.shape[1]), np.nan)
+        params[1 + self.kept] = theta[1:] / self.scale[:, None]
+        params[0] = theta[0] - self.centre[self.sensitive] @ params[1 + self.sensitive]
+        return params
+
+    def pull(self, values: Array) -> Array:
+        """Turn sums against [1, Z − centre], along the first axis, into sums against [1, S̃, Ũ]."""
+        flat = values.reshape(len(values), -1)
+        result = flat[np.concatenate([[0], 1 + self.kept])]
+        result[self.beta] -= self.first_stage.T @ result[self.alpha]
+        result[1:] /= self.scale[:, None]
+        return result.reshape(len(result), *values.shape[1:])
+
+    def pull_twice(self, values: Array) -> Array:
+        """``pull`` on both sides of a matrix (D, D) or a Hessian (D, K, D, K)."""
+        axis = values.ndim // 2
+        return self.pull(self.pull(values).swapaxes(0, axis)).swapaxes(0, axis)
+
+    def coordinates(self, block: Block) -> Array:
+        """A block's rows as a dense [S̃, Ũ]."""
+        values = block.columns.array(self.kept, self.centre[self.kept])
+        values[:, self.q :] -= values[:, : self.q] @ self.first_stage
+        values /= self.scale
+        return values
+
+
+def decorrelate(
+    moments: Moments, layout: Layout, *, ridge: bool = False
+) -> tuple[Basis, list[Note]]:
+    """Regress X on [1, S], leaving out the columns that add nothing, later ones first.
+
+    Under a ``ridge`` penalty on the predictors, collinear ones are kept.
+    """
+    cov = moments.cov
+    sensitive, notes = usable_sensitive(moments, layout)
+    predictors = _varying_predictors(moments, layout, notes)
+    cross = cov[np.ix_(sensitive, predictors)]
+    first_stage = solve(cov[np.ix_(sensitive, sensitive)], cross)
+    residual = cov[np.ix_(predictors, predictors)] - cross.T @ first_stage
+    variance = moments.variance[predictors]
+    # Far from zero, the rounding of the values themselves is the larger noise.
+    size = np.abs(moments.mean[predictors]) + np.abs(moments.mean[sensitive]) @ np.abs(first_stage)
+    kept = (np.diag(residual) > _PROXY * variance) & varying(np.abs(np.diag(residual)), size / 10)
+    notes += _dropped(
+        layout,
+        predictors[~kept],
+        "the sensitive attributes determine {it} exactly (a perfect proxy), so nothing is left "
+        "after decorrelation",
+    )
+    if not ridge:
+        at = np.flatnonzero(kept)
+        kept[at] = independent(residual[np.ix_(at, at)], variance[at])
+        notes += _dropped(layout, predictors[at[~kept[at]]], _COLLINEAR)
+    scale = np.sqrt(np.concatenate([moments.variance[sensitive], np.diag(residual)[kept]]))
+    centre = moments.mean[: len(layout.names)]
+    return Basis(centre, sensitive, predictors[kept], first_stage[:, kept], scale), notes
+
+
+def standardise(moments: Moments, layout: Layout) -> tuple[Basis, list[Note]]:
+    """Coordinates for a model on X alone: no sensitive ones, and no decorrelation."""
+    notes: list[Note] = []
+    predictors = _varying_predictors(moments, layout, notes)
+    kept = independent(moments.cov[np.ix_(predictors, predictors)])
+    notes += _dropped(layout, predictors[~kept], _COLLINEAR)
+    predictors = predictors[kept]
+    centre, scale = moments.mean[: len(layout.names)], np.sqrt(moments.variance[predictors])
+    return Basis(centre, predictors[:0], predictors, np.zeros((0, len(scale))), scale), notes
+
+
+def usable_sensitive(moments: Moments, layout: Layout) -> tuple[Indices, list[Note]]:
+    """The positions of the sensitive columns that vary and are not combinations of earlier ones."""
+    q = layout.q
+    kept = np.flatnonzero(varying(moments.variance[:q], moments.mean[:q]))
+    if len(kept) == 0:
+        raise InputError(
+            f"The sensitive column {listing(layout.sensitive)} has one value in these rows, so "
+            "there is nothing to be fair about. Use rows in which it varies."
+        )
+    kept = kept[independent(moments.scatter[np.ix_(kept, kept)])]
+    reason = "empty, or collinear with other sensitive columns; the bound still covers every group"
+    return kept, _dropped(layout, np.delete(np.arange(q), kept), reason)
+
+
+def require_enough_rows(layout: Layout, n_columns: int, remedy: str) -> None:
+    """Refuse a model with more columns, the intercept included, than rows."""
+    if n_columns > layout.n_rows:
+        raise InputError(
+            f"The model has more columns ({n_columns:,}, with the intercept) than rows "
+            f"({layout.n_rows:,}), so its coefficients are not determined. {remedy}"
+        )
+
+
+_COLLINEAR = "collinear with earlier columns"
+
+
+def _varying_predictors(moments: Moments, layout: Layout, notes: list[Note]) -> Indices:
+    predictors = np.arange(layout.q, len(layout.names))
+    kept = varying(moments.variance[predictors], moments.mean[predictors])
+    notes += _dropped(layout, predictors[~kept], "constant in these rows")
+    return predictors[kept]
+
+
+def _dropped(layout: Layout, columns: Indices, reason: str) -> list[Note]:
+    if len(columns) == 0:
+        return []
+    one = len(columns) == 1
+    names = listing(layout.names[j] for j in columns)
+    ending = "Its coefficient is NaN." if one else "Their coefficients are NaN."
+    return [Note(f"Dropped {names}: {reason.format(it='it' if one else 'them')}. {ending}")]

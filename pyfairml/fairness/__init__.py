@@ -1,0 +1,1 @@
+"""Definitions of unfairness, and the search for the penalty that meets a bound."""

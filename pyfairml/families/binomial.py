@@ -1,0 +1,54 @@
+"""Logistic regression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+
+from pyfairml.core.types import Array, Indices
+from pyfairml.data.block import Block
+from pyfairml.data.rows import Rows
+from pyfairml.families.base import Null
+from pyfairml.families.pointwise import Pointwise, weighted_mean
+
+
+@dataclass(frozen=True)
+class Binomial(Pointwise):
+    """Deviance 2 log(1 + exp(−η)) for an event, and 2 log(1 + exp(η)) otherwise."""
+
+    name = "binomial"
+    link = "logit"
+    response = "binary"
+
+    def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
+        # In terms of the log odds of the wrong class, no digits are lost near 0 or 1.
+        sign = 1 - 2 * y
+        wrong = sign * eta
+        tail = np.exp(-np.abs(eta))
+        larger = 1 / (1 + tail)
+        smaller = tail * larger
+        deviance = 2 * (np.maximum(wrong, 0.0) + np.log1p(tail))
+        return deviance[:, 0], sign * np.where(wrong > 0, larger, smaller), larger * smaller
+
+    def inverse_link(self, eta: Array) -> Array:
+        return expit(eta)
+
+    def null(self, rows: Rows) -> Null:
+        rate = float(np.clip(weighted_mean(rows, lambda block: block.y)[0], 1e-15, 1 - 1e-15))
+        intercept = float(logit(rate))
+        if rows.layout.has_offset:
+
+            def excess(value: float) -> float:
+                fitted = weighted_mean(rows, lambda b: expit(b.with_offset(0 * b.y + value)))
+                return float(fitted[0]) - rate
+
+            reach = 1 + max(rows.each(lambda block: np.abs(block.with_offset(0 * block.y)).max()))
+            intercept = brentq(excess, intercept - reach, intercept + reach)
+        return Null(np.array([intercept]), rate * (1 - rate))
+
+    def distance(self, block: Block) -> tuple[Array | None, Array | None]:
+        return None, np.hstack([1 - block.y, block.y])
+
+    def classify(self, eta: Array) -> Indices:
+        return (eta[:, 0] > 0).astype(np.intp)

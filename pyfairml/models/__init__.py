@@ -1,0 +1,1 @@
+"""The models: rows in, a frozen fit out."""
