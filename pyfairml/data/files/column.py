@@ -55,7 +55,9 @@ class Column:
     def study(self) -> None:
         """Find which decimal marks make a number of every cell that is not missing."""
         options = self.options
-        self.cells = _without(self.cells, among(self.cells, ("", *options.na_values)))
+        self.cells = _without(self.cells, pc.equal(pc.binary_length(self.cells), 0))
+        if options.na_values:
+            self.cells = _without(self.cells, among(self.cells, options.na_values))
         if self.name in options.text:
             return
         typed = self.cells if self.stored is None else _without(self.cells, pa.array(self.stored))
@@ -68,6 +70,9 @@ class Column:
         self._bare = numbers.Bare(typed) if self._floats is not None else numbers.undress(typed)
         bare, allowed = self._bare.cells, options.decimal or ".,"
         if self._floats is not None and "." in allowed:
+            if _is_whole(bare):
+                self.marks = allowed
+                return
             self.marks = allowed if all_match(bare, _EITHER_WAY) else "."
         else:
             self._floats = None
@@ -129,7 +134,7 @@ class Column:
         bare = self._bare.cells
         marked = mask(pc.match_substring_regex(bare, "[.,]"))
         commas = some(pc.match_substring(bare, ","))
-        if not commas and "," not in proven:
+        if not commas and proven != {","}:
             # No way of printing decimals gives both 950 and 1.200.
             padded = some(pc.match_substring_regex(bare, r"\.\d\d0$"))
             mixed = padded and some(pc.match_substring_regex(bare, r"^[-+]?[1-9]\d{0,2}$"))
@@ -166,7 +171,7 @@ class Column:
             cells, floats = pc.if_else(pa.array(self.stored), self.cells, cells), None
         if floats is None:
             floats = cells.cast(pa.float64())
-        values = np.array(floats, dtype=np.float64)
+        values = np.require(floats, np.float64, "W")
         codes = [float(code) for code in self.options.na_values if _is_plain(code)]
         if codes:
             values[np.isin(values, codes)] = np.nan
@@ -179,7 +184,13 @@ class Column:
             return values if missing.any() else values.astype(np.int64)
         exact = cast(pc.utf8_ltrim(cells, "+"), pa.int64())
         if exact is None:  # too long for any integer: an identifier, whose digits all matter
-            return values if self.name in self.options.numeric else self._text()
+            if self.name in self.options.numeric:
+                return values
+            self._warn(
+                f"Column {self.name!r} has integers too long to store, and was kept as text. To "
+                f"round them, pass {spell('numeric', [self.name])}."
+            )
+            return self._text()
         whole = np.array(exact.fill_null(0))
         return pd.arrays.IntegerArray(whole, missing) if missing.any() else whole
 
@@ -237,7 +248,7 @@ class Column:
             return
         remedy += f", or {spell('text', [self.name])} if the column holds categories."
         words, values = (len(pc.unique(self.cells.filter(rows))) for rows in (stray, good))
-        if values > 10 and words <= 5:
+        if values > 10 and (words <= 5 or stray.sum() < good.sum() / 10):
             self._refuse(f"{opening}, among numbers. {remedy}")
         else:
             self._warn(f"{opening}, among numbers, so the column was read as text. {remedy}")

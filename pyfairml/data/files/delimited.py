@@ -118,7 +118,7 @@ def _split(
     if count != n_lines or last_line.count(quote) % 2:
         _check_quotes(source, data[offset:], dialect, first_line)
     with source.reading("delimited text"):
-        odd_rows = {at: next(dialect.reader([text]), []) for at, text in odd.items()}
+        odd_rows = {at: next(dialect.reader([text])) for at, text in odd.items()}
     columns, lengths = _merge(columns, odd_rows, len(names))
     lines = first_line + np.arange(count)
     if count != n_lines:

@@ -115,12 +115,13 @@ def _separator(text: str, quote: str) -> str:
     scores = {sep: _score(text, Dialect(sep, quote)) for sep in _CANDIDATES if sep in text}
     best = max(scores, key=scores.__getitem__, default=_UNIT)
     named, regular, _ = scores.get(best, (False, 0.0, 0))
-    if named and regular >= 0.5:
+    only_decimal = best == "," and not re.search(r"\D,|,\D", text)
+    if named and regular >= 0.5 and not only_decimal:
         return best
     spaced = _score(_squeeze(text.encode(), quote).decode(), Dialect(" ", quote))
     if spaced[0] and spaced[1] > 0.7 and (spaced[2] or f"{quote} {quote}" in text):
         return " "
-    if named or best in text.lstrip("\n").partition("\n")[0]:
+    if (named and not only_decimal) or best in text.lstrip().partition("\n")[0]:
         return best
     if spaced[1] == 1 and spaced[2]:
         return " "

@@ -32,10 +32,16 @@ def to_utf8(source: Source, encoding: str | None, notes: list[Note]) -> bytes:
     if encoding is not None:
         data = _recode(source, data, encoding)
     start = data[:4096]
-    if b"\0" in data or len(_CONTROLS.findall(start.replace(b"\x01", b""))) > len(start) / 50:
+    if len(_CONTROLS.findall(start.replace(b"\x01", b""))) > len(start) / 50:
         raise InputError(
             f"{source.label} is not a table: it holds binary data, or is damaged. The formats "
             f"are {FORMATS}. If it is text, pass its {spell('encoding')}."
+        )
+    if (zero := data.find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, zero) + 1
+        raise InputError(
+            f"Line {line:,} of {source.label} has a zero byte, which text never has. The file is "
+            f"damaged, or needs another {spell('encoding')}."
         )
     if not data.isascii():
         if not _is_utf8(data):
@@ -79,7 +85,7 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _from_windows(source: Source, data: bytes, notes: list[Note]) -> bytes:
-    text = codecs.charmap_decode(data, "strict", _WINDOWS)[0]  # type: ignore[arg-type]
+    text = codecs.charmap_decode(data, "strict", _WINDOWS)[0]
     how = "Windows-1252"
     if _UTF8_LETTER.search(data):
         # Rows appended by another program: keep what is valid UTF-8, so that levels still match.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -35,10 +36,9 @@ def to_frame(
         grid = grid.select(list(range(1, len(grid.names))))
     grid = _name_columns(grid, options, notes)
 
-    stored = grid.stored or [None] * len(grid.names)
     columns = [
-        Column(name, cells, options, grid.place, grid.lines, notes, flags)
-        for name, cells, flags in zip(grid.names, grid.columns, stored, strict=True)
+        Column(name, cells, options, grid.place, grid.lines, notes, stored)
+        for name, cells, stored in zip_longest(grid.names, grid.columns, grid.stored or ())
     ]
     for column in columns:
         column.study()

@@ -81,7 +81,12 @@ def _past_wide_titles(rows: list[list[str]], at: int, numeric: set[int]) -> int:
         fuller = filled(row) > filled(names) + (names[0] == "" and row[0] != "")
         as_full = filled(row) == filled(names)
         better = (fuller or (gap and as_full)) if numeric else (fuller and gap)
-        if better and filled(row) > most_data:
+        below = [count for count in map(filled, rows[later + 1 :]) if count]
+        if (
+            better
+            and filled(row) > most_data
+            and sum(n > most_data for n in below) > len(below) / 2
+        ):
             at = later
         else:
             most_data = max(most_data, filled(row))

@@ -92,7 +92,7 @@ def undress(cells: Strings) -> Bare:
     elif len(signs) == 1:  # amounts in two currencies are not one variable
         steps.append((rf"^([-+(]?)[{signs[0]}][{_SPACES}]*(.+)$", r"\1\2"))
         steps.append((rf"(\d)[{_SPACES}]?[{signs[0]}](\)?)$", r"\1\2"))
-    if not every(pc.starts_with(cells, "(")):
+    if not all_match(cells, r"\(\d\)"):  # (1), (2) and so on are labels
         steps.append((r"^\((\d.*)\)$", r"-\1"))
     steps.append((r"^(\d.*[.,]\d+)-$", r"-\1"))
     for old, new in steps:

@@ -32,6 +32,16 @@ def trim(grid: Grid, notes: list[Note]) -> Grid:
             )
         )
     kept = ~(blank | repeated)
+    first = int(kept.argmax()) if len(grid) else 0
+    if kept.sum() > 2 and _is_subheading(grid.rows(first, first + _SAMPLE_ROWS)):
+        notes.append(
+            Note(
+                f"Skipped line {grid.lines[first]:,} of {grid.place} "
+                f"({excerpt(grid.rows(first, first + 1)[0])}) as units or labels under the column "
+                "names. If it is data, move it lower down."
+            )
+        )
+        kept[first] = False
     grid = grid.keep(kept)
     end = _footer_start(grid, after_gap[kept].tolist()[-_MOST_FOOTER_ROWS:])
     if end < len(grid):
@@ -41,6 +51,18 @@ def trim(grid: Grid, notes: list[Note]) -> Grid:
         grid = grid.keep(np.arange(len(grid)) < end)
     _note_subtotals(grid, notes)
     return grid
+
+
+def _is_subheading(rows: list[list[str]]) -> bool:
+    """Whether the first row is a rule, or has different words above columns of pure numbers."""
+    first, *rest = rows
+    if all(re.fullmatch(r":?[-=]{3,}:?", cell) for cell in first if cell):
+        return True
+    if any(map(is_number, first)):
+        return False
+    pure = [at for at in numeric_columns(rest) if not any(is_word(row[at]) for row in rest)]
+    words = [first[at] for at in pure if is_word(first[at])]
+    return len(set(words)) > 1 and len(words) > len(pure) / 2
 
 
 def _skipped(place: str, line: int, count: int, rows: list[list[str]]) -> Note:
@@ -88,9 +110,8 @@ def _footer_start(grid: Grid, after_gap: list[bool]) -> int:
 
 
 def _occurs(grid: Grid, column: int, label: str, before: int) -> bool:
-    """Whether a label is one of the column's levels. Subtotals do not make it one."""
-    found = mask(pc.equal(grid.columns[column][:before], label))
-    return bool(found.any())
+    """Whether a label is one of the column's levels."""
+    return bool(mask(pc.equal(grid.columns[column][:before], label)).any())
 
 
 def _note_subtotals(grid: Grid, notes: list[Note]) -> None:

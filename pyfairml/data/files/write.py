@@ -91,7 +91,7 @@ def _write_text(frame: pd.DataFrame, stream: io.TextIOWrapper, sep: str) -> None
     for at, (_, column) in enumerate(frame.items()):
         if column.dtype.kind in "OUS":
             cells = column.astype(object)
-            levels = [value for value in set(map(_hashable, cells)) if isinstance(value, str)]
+            levels = {value for value in cells if isinstance(value, str)}
             texts += levels
             if any(_defuse(level) != level for level in levels):
                 safe.isetitem(at, cells.map(_defuse))
@@ -109,10 +109,6 @@ def _write_text(frame: pd.DataFrame, stream: io.TextIOWrapper, sep: str) -> None
         quoting=quoting,
         na_rep=missing,
     )
-
-
-def _hashable(value: Any) -> Any:
-    return value if isinstance(value, str) else None
 
 
 def _write_sheet(frame: pd.DataFrame, path: Path) -> None:
@@ -150,5 +146,7 @@ def _write_sheet(frame: pd.DataFrame, path: Path) -> None:
 
     sheet.append([cell(str(name)) for name in frame.columns])
     for row in frame.itertuples(index=False, name=None):
-        sheet.append([cell(value) for value in row])
+        cells = [cell(value) for value in row]
+        # Readers skip a row that is blank throughout.
+        sheet.append(cells if any(made is not None for made in cells) else ["NA"] * len(cells))
     book.save(path)
