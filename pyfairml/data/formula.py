@@ -1,0 +1,162 @@
+"""The text of a formula as a list of terms. formulaic does the algebra."""
+
+import keyword
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import pandas as pd
+from formulaic import Formula, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.parser.algos import tokenize
+
+from pyfairml.core.errors import InputError
+
+_PIECES = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[(\[{}\])~]""")
+_HIDDEN = re.compile(r"_quoted_([0-9a-f]*)_")
+
+
+@dataclass(frozen=True)
+class Token:
+    """One factor of a term: a column's name, or Python code with its quoted names hidden."""
+
+    text: str
+    is_code: bool
+
+    @property
+    def label(self) -> str:
+        """The factor as the user wrote it."""
+        return restore(self.text) if self.is_code else self.text
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of a formula.
+
+    Attributes:
+        terms: The factors of each term, in formulaic's order, without the intercept.
+        intercept: Whether the intercept was left in.
+        written: The bare names in the text, including those that it subtracts.
+        has_dot: Whether the text uses ``.``.
+    """
+
+    terms: tuple[tuple[Token, ...], ...]
+    intercept: bool
+    written: tuple[str, ...]
+    has_dot: bool
+
+
+def quote(name: str) -> str:
+    """A column's name as it must be written in a formula."""
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
+
+
+def hide(name: str) -> str:
+    """An identifier that stands for any name. formulaic garbles some names that are quoted."""
+    return f"_quoted_{name.encode().hex()}_"
+
+
+def reveal(identifier: str) -> str:
+    """The name that an identifier stands for."""
+    hidden = _HIDDEN.fullmatch(identifier)
+    return bytes.fromhex(hidden[1]).decode() if hidden else identifier
+
+
+def restore(text: str) -> str:
+    """Put hidden names back, in backticks."""
+    return _HIDDEN.sub(lambda hidden: f"`{reveal(hidden[0])}`", text)
+
+
+def _bare(name: str) -> str:
+    """The one spelling of a name that stands alone, so that ``a`` and `` `a` `` are one term."""
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else hide(name)
+
+
+@lru_cache(maxsize=256)
+def split(text: str) -> tuple[str, ...]:
+    """Cut a formula at each ``~`` that is not Python's, and hide its quoted names."""
+    sides, end = [""], 0
+    in_code = [False]
+    for found in _PIECES.finditer(text):
+        piece, before = found[0], text[end : found.start()]
+        sides[-1] += before
+        end = found.end()
+        if piece in "([{":
+            is_call = re.search(r"[\w\])]$", sides[-1]) is not None
+            in_code.append(in_code[-1] or piece != "(" or is_call)
+        elif piece in ")]}" and len(in_code) > 1:
+            in_code.pop()
+        elif piece[0] == "`":
+            piece = hide(piece[1:-1]) if in_code[-1] else _bare(piece[1:-1])
+        if piece == "~" and not in_code[-1]:
+            sides.append("")
+        else:
+            sides[-1] += piece
+    sides[-1] += text[end:]
+    return tuple(side.strip() for side in sides)
+
+
+@lru_cache(maxsize=256)
+def parse_side(text: str, dot: tuple[str, ...] = ()) -> Side:
+    """Expand one of the sides that ``split`` gives. ``dot`` is what ``.`` stands for."""
+    if text == ".":
+        return Side(tuple((Token(name, False),) for name in dot), True, (), True)
+    context = {
+        "__formulaic_variables_available__": [_bare(name) for name in dot],
+        "__formulaic_variables_used_lhs__": [],
+    }
+    try:
+        parsed = Formula.from_spec(text, context=context)
+        tokens = list(tokenize(text))
+    except (FormulaicError, SyntaxError, ValueError) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
+        raise _unreadable(text, cause) from None
+    if not isinstance(parsed, SimpleFormula):
+        raise _unreadable(text, "it has several parts, and '|' has no meaning in these models")
+    terms, intercept = [], False
+    for term in parsed:
+        methods = [factor.eval_method.value for factor in term.factors]
+        if methods == ["literal"]:
+            intercept = True
+        elif "literal" in methods:
+            raise _unreadable(text, "to multiply a column by a number, write I(2 * x)")
+        else:
+            terms.append(
+                tuple(
+                    Token(f.expr, True) if method == "python" else Token(reveal(f.expr), False)
+                    for f, method in zip(term.factors, methods, strict=True)
+                )
+            )
+    names = [t.token for t in tokens if t.kind and t.kind.value == "name" and t.token != "."]
+    has_dot = any(token.token == "." for token in tokens)
+    return Side(tuple(terms), intercept, tuple(map(reveal, names)), has_dot)
+
+
+def _unreadable(text: str, cause: str) -> InputError:
+    return InputError(
+        f"Cannot read {restore(text)!r} as part of a formula: {restore(cause).rstrip('.')}. "
+        "Put a name with spaces or signs in backticks, as in `net income`, and arithmetic "
+        "in I(), as in I(x / 2)."
+    )
+
+
+@lru_cache(maxsize=256)
+def full_rank(
+    terms: tuple[tuple[int, ...], ...], spanning: frozenset[int]
+) -> list[list[list[tuple[int, bool]]]]:
+    """Split each term into products of (factor, whether it loses a column), beside an intercept.
+
+    ``spanning`` holds the factors whose columns sum to 1. The answer depends on nothing else, so
+    formulaic finds it from a stand-in table of two rows.
+    """
+    if all(len(term) == 1 for term in terms):
+        return [[[(factor, factor in spanning)]] for (factor,) in terms]
+    stand_in = pd.DataFrame(
+        {f"f{i}": pd.Categorical([0, 1]) if i in spanning else [0.0, 1.0] for t in terms for i in t}
+    )
+    text = " + ".join(":".join(f"f{i}" for i in term) for term in terms)
+    structure = Formula.from_spec(text).get_model_matrix(stand_in).model_spec.structure
+    return [
+        [[(int(f.factor.expr[1:]), f.reduced) for f in scoped.factors] for scoped in t.scoped_terms]
+        for t in structure[1:]
+    ]
