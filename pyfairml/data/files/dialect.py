@@ -118,6 +118,8 @@ def _separator(text: str, quote: str) -> str:
     only_decimal = best == "," and not re.search(r"\D,|,\D", text)
     if named and regular >= 0.5 and not only_decimal:
         return best
+    if re.match(f"({quote}[^{quote}\n]*{quote} ?){{2,}}\n", text) and f"{quote} {quote}" in text:
+        return " "  # R's write.table, however ragged its unquoted times have made the rows
     spaced = _score(_squeeze(text.encode(), quote).decode(), Dialect(" ", quote))
     if spaced[0] and spaced[1] > 0.7 and (spaced[2] or f"{quote} {quote}" in text):
         return " "

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pyfairml.core.errors import InputError, Note, listing, suggestion
+from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.data.files.frame import to_frame
 from pyfairml.data.files.grid import Grid
 from pyfairml.data.files.header import find_header
-from pyfairml.data.files.options import Options, spell
+from pyfairml.data.files.options import Options, choose, spell
 from pyfairml.data.files.source import Source
 from pyfairml.data.files.trim import trim
 
@@ -104,7 +104,9 @@ def _choose_sheet(source: Source, book: Any, options: Options, notes: list[Note]
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     if options.sheet is not None:
-        return book.get_sheet_by_name(choose(source, "sheet", book.sheet_names, options.sheet))
+        return book.get_sheet_by_name(
+            choose(source.label, "sheet", book.sheet_names, options.sheet)
+        )
     sheets = [s for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
     visible = [s for s in sheets if s.visible == SheetVisibleEnum.Visible] or sheets
     wanted = (options.used or frozenset()) | options.text | options.numeric
@@ -130,18 +132,3 @@ def _choose_sheet(source: Source, book: Any, options: Options, notes: list[Note]
             )
         )
     return best
-
-
-def choose(source: Source, what: str, names: list[str], wanted: str | int) -> str:
-    """A sheet or an R object, by name or by position from 1."""
-    if wanted in names:
-        return str(wanted)
-    alike = [name for name in names if name.strip().casefold() == str(wanted).strip().casefold()]
-    if len(alike) == 1:
-        return alike[0]
-    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    raise InputError(
-        f"{source.label} has no {what} {wanted!r}.{suggestion(wanted, names)} {spell('sheet')} "
-        f"takes one of {listing(names, most=20)}, or a position counted from 1."
-    )

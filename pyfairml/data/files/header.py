@@ -1,5 +1,6 @@
 """Finding the row of column names under any titles."""
 
+import re
 from collections.abc import Sequence
 
 from pyfairml.core.errors import InputError, Note
@@ -27,7 +28,13 @@ def find_header(
     numeric = numeric_columns(rows[at + 1 :])
     at = _past_wide_titles(rows, at, numeric)
     above = [cell for column, cell in enumerate(rows[at]) if column in numeric]
-    if any(map(is_number, above)) and not any(map(is_word, above)):
+    if any(map(is_number, above)) and not any(map(is_word, above)) and not _are_years(above):
+        if at and filled(rows[at - 1]) > 1:
+            raise InputError(
+                f"Line {lines[at]:,} of {place} has {filled(rows[at]):,} cells, but the line above "
+                f"has only {filled(rows[at - 1]):,} names. Add the other names, put quotes around "
+                f"cells that hold the separator, or pass {spell('sep')} or {spell('header')}."
+            )
         raise InputError(
             f"{place} seems to have no column names: line {lines[at]:,} ({excerpt(rows[at])}) "
             f"looks like data. Add a row of names, or pass {spell('header', False)} to call the "
@@ -42,6 +49,13 @@ def find_header(
             )
         )
     return at
+
+
+def _are_years(cells: list[str]) -> bool:
+    """Whether cells count through the years, as the names of a wide table do."""
+    if len(cells) < 3 or not re.fullmatch(r"(19|20)\d\d", cells[0]):
+        return False
+    return cells == [str(int(cells[0]) + step) for step in range(len(cells))]
 
 
 def _first_wide(rows: list[list[str]]) -> int:

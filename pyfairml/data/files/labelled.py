@@ -35,9 +35,8 @@ def read_labelled(source: Source, options: Options, notes: list[Note]) -> pd.Dat
     extra = {"encoding": options.encoding} if options.encoding and source.kind != "portable" else {}
     with source.reading(what), _on_disk(source) as path:
         _, meta = read(str(path), metadataonly=True, **extra)
-        cells = (meta.number_rows or path.stat().st_size / 8 / max(meta.number_columns, 1)) * (
-            meta.number_columns
-        )
+        # Some formats do not record their number of rows.
+        cells = (meta.number_rows or 0) * meta.number_columns or path.stat().st_size / 8
         source.require(path.stat().st_size + cells * _BYTES_PER_CELL)
         if source.kind == "xport" and path.stat().st_size % 80:
             raise EOFError("its last record is not whole")
@@ -54,10 +53,13 @@ def read_labelled(source: Source, options: Options, notes: list[Note]) -> pd.Dat
         if column.dtype.kind == "O":
             # These formats have no missing text other than the empty string.
             column = column.mask(column == "").infer_objects()
-            if pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float"):
+            kind = pd.api.types.infer_dtype(column)
+            if kind in ("integer", "floating", "mixed-integer-float"):
                 column = pd.to_numeric(column)
+            elif kind in ("date", "datetime"):
+                column = column.astype("datetime64[us]")
         if labels.get(name) and name not in options.numeric:
-            column = _categories(column, labels[name], options, notes)
+            column = categories(column, labels[name], options, notes)
         frame[name] = column
     return frame
 
@@ -83,7 +85,7 @@ def _catalogue(source: Source, meta: Any) -> dict[str, dict[Any, str]]:
     return {}
 
 
-def _categories(
+def categories(
     column: pd.Series, labels: dict[Any, str], options: Options, notes: list[Note]
 ) -> pd.Series:
     """Labels in the order of their codes. A code with no label stands for itself."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 
-from pyfairml.core.errors import InputError
+from pyfairml.core.errors import InputError, listing, suggestion
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
@@ -104,4 +104,19 @@ def check_header(header: object) -> int | None:
     raise InputError(
         f"{spell('header')} must be the line that holds the column names, counted from 1, not "
         f"{header!r}. For a table without names, pass {spell('header', False)}."
+    )
+
+
+def choose(place: str, what: str, names: list[str], wanted: str | int) -> str:
+    """A sheet or an R object, by name or by position from 1."""
+    if wanted in names:
+        return str(wanted)
+    alike = [name for name in names if name.strip().casefold() == str(wanted).strip().casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise InputError(
+        f"{place} has no {what} {wanted!r}.{suggestion(wanted, names)} {spell('sheet')} "
+        f"takes one of {listing(names, most=20)}, or a position counted from 1."
     )

@@ -28,7 +28,7 @@ def read_parquet(source: Source, options: Options, notes: list[Note]) -> pd.Data
             if pa.types.is_decimal(column.type):  # by way of text, which rounds correctly
                 floats = table[at].cast(pa.string()).cast(pa.float64())
                 table = table.set_column(at, column.name, floats)
-        frame = table.to_pandas()
+        frame = table.to_pandas(date_as_object=False)
     # An index with a name is a column that the user may want; Dask names even the default one.
     if frame.index.names == ["__null_dask_index__"]:
         return frame.reset_index(drop=True)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pyfairml.core.errors import Note
 from pyfairml.data.files.cells import excerpt, filled, is_number, is_word, numeric_columns
 from pyfairml.data.files.grid import Grid, mask
+from pyfairml.data.files.options import spell
 
 _MOST_FOOTER_ROWS = 30
 _SAMPLE_ROWS = 50
@@ -38,7 +39,8 @@ def trim(grid: Grid, notes: list[Note]) -> Grid:
             Note(
                 f"Skipped line {grid.lines[first]:,} of {grid.place} "
                 f"({excerpt(grid.rows(first, first + 1)[0])}) as units or labels under the column "
-                "names. If it is data, move it lower down."
+                f"names. If it holds the names, pass {spell('header', int(grid.lines[first]))}; "
+                "if it is data, move it lower down."
             )
         )
         kept[first] = False

@@ -5,6 +5,7 @@ import decimal
 import gzip
 import io
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -237,6 +238,31 @@ def test_choosing_an_r_object(tmp_path):
     with pytest.raises(InputError, match=r"'a', 'b'.*--sheet"):
         read_table(path)
     assert len(read_table(path, sheet="b")) == 2
+
+
+def test_r_classes_in_a_workspace():
+    """The file holds a function, an lm fit, and these, saved by R with compress = "xz".
+
+    d <- data.frame(day = as.Date(c("2024-01-05", NA)), f = factor(c("b", NA)), n = c(1L, NA))
+    d$z <- scale(c(1, 3), scale = FALSE)
+    d$y <- survival::Surv(c(5, 7), c(1, 0))
+    d$sex <- structure(c(2, 1), labels = c(m = 1, f = 2), class = "haven_labelled")
+    twice <- data.frame(a = 1, a = 2, check.names = FALSE)
+    """
+    path = Path(__file__).with_name("workspace.RData")
+    frame = read_table(path, sheet="d")
+    assert frame.iloc[0].to_dict() == {
+        "day": pd.Timestamp("2024-01-05"),
+        "f": "b",
+        "n": 1,
+        "z": -1,
+        "y.time": 5,
+        "y.status": 1,
+        "sex": "f",
+    }
+    assert frame.iloc[1].isna().tolist() == [True] * 3 + [False] * 4
+    with pytest.raises(InputError, match="more than one column named 'a'"):
+        read_table(path, sheet="twice")
 
 
 def test_a_file_saved_by_r(shared):

@@ -164,6 +164,15 @@ def test_header_counts_lines_from_one(read):
             read(CLEAN, header=header)
 
 
+def test_years_can_be_names(read):
+    assert read("land,2022,2023,2024\nCH,1,2,3\nDE,4,5,6\n")["2023"].tolist() == [2, 5]
+
+
+def test_unquoted_times_from_write_table_are_refused(read):
+    with pytest.raises(InputError, match="Line 2"):
+        read('"x" "t"\n"1" 1.5 2024-01-05 10:00:00\n"2" 2.5 NA\n"3" 3.5 2024-01-05 11:00:00\n')
+
+
 def test_row_names_become_the_index(read):
     assert read(",x,y\nFiat,1,2\nFord,3,4\n").index.tolist() == ["Fiat", "Ford"]
     with pytest.warns(FairModelWarning, match="one name fewer"):
