@@ -46,7 +46,7 @@ class Pointwise(Family):
         return Expansion(deviance, gradient, second if hessian else None)
 
     def deviance(self, rows: Rows, predict: Predictor) -> float:
-        def of_block(block: Block) -> float:
+        def of_block(block: Block) -> Array:
             with np.errstate(over="ignore"):
                 return block.weights @ self.terms(block.y, block.with_offset(predict(block)))[0]
 

@@ -1,0 +1,169 @@
+"""Statistical parity: the share of the model that the sensitive attributes account for."""
+
+import numpy as np
+
+from pyfairml.core.errors import Note, listing
+from pyfairml.core.linalg import quadratic_form, regression, share
+from pyfairml.core.types import Array
+from pyfairml.data.block import Block
+from pyfairml.engines.problem import Point
+from pyfairml.fairness.base import Context, Definition, Surrogate
+from pyfairml.fairness.value import Fairness
+from pyfairml.families.pointwise import Pointwise
+
+
+class VarianceParity(Definition):
+    """Var(Sα) / Var(η), summed over classes.
+
+    On other rows U is no longer uncorrelated with S, so the value there is the R² of η on [1, S],
+    which is the same number on the training rows. The plain ratio is kept as ``plug_in``.
+    """
+
+    name = "sp-variance"
+    vanishes = True
+
+    def ratio(self, theta: Array) -> Array:
+        """Var(Sα) / Var(η)."""
+        return share(self._variance(theta, self.basis.alpha), self._variance(theta, slice(None)))
+
+    def r_squared(self, theta: Array) -> float:
+        """The R² of η on [1, S]."""
+        alpha, cov = self.basis.alpha, self.space.cov
+        cross = cov[alpha] @ theta
+        explained = np.sum(cross * regression(cov[alpha, alpha], cross))
+        return float(share(explained, quadratic_form(cov, theta)))
+
+    def _variance(self, theta: Array, part: slice) -> Array:
+        return quadratic_form(self.space.cov[part, part], theta[..., part, :])
+
+    def near(self, point: Point) -> Surrogate:
+        return self.ratio
+
+    def measure(self, theta: Array) -> Fairness:
+        # Only where η estimates y, or −log time, is that variance a yardstick for it.
+        if self.space.family.variance_form:
+            total = float(np.trace(self.space.outcome_cov))
+        else:
+            total = float(self._variance(theta, slice(None)))
+        components = {
+            "r_squared_S": float(share(self._variance(theta, self.basis.alpha), total)),
+            "r_squared_U": float(share(self._variance(theta, self.basis.beta), total)),
+        }
+        value = float(self.ratio(theta))
+        if self.context.held_out:
+            value, components["plug_in"] = self.r_squared(theta), value
+        return Fairness(value, self.name, components)
+
+
+class KomiyamaVariance(VarianceParity):
+    """Komiyama's statistical parity for Gaussian and Cox models."""
+
+    name = "sp-komiyama"
+
+
+class KomiyamaDeviance(Definition):
+    """(D_0b − D_ab) / (D_00 − D_ab): deviances with α, or α and β, set to 0 and nothing refitted.
+
+    The intercept that is kept is the one at S = 0, so the value depends on the origin of S.
+    """
+
+    name = "sp-komiyama"
+    vanishes = True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        basis, size = self.basis, len(self.space.cov)
+        assert isinstance(self.space.family, Pointwise)
+        self.family = self.space.family
+        # The intercept at S = 0 is this combination of the rows of θ.
+        self.only_intercept = np.zeros(size)
+        self.only_intercept[0] = 1
+        self.only_intercept[basis.alpha] = -basis.centre[basis.sensitive] / basis.scale[: basis.q]
+
+    def reduced(self, theta: Array) -> tuple[Array, Array]:
+        """θ with α set to zero, and θ with α and β set to zero."""
+        neither = np.zeros_like(theta)
+        neither[..., 0, :] = self.only_intercept @ theta
+        without_alpha = neither.copy()
+        without_alpha[..., self.basis.beta, :] = theta[..., self.basis.beta, :]
+        return without_alpha, neither
+
+    def measure(self, theta: Array) -> Fairness:
+        without_alpha, neither = self.reduced(theta)
+        family, level = self.family, neither[0]
+        both, only_u = self.basis.linear(theta), self.basis.linear(without_alpha)
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def gains(block: Block) -> Array:
+            eta, eta_u = block.with_offset(both(block)), block.with_offset(only_u(block))
+            eta_0 = block.with_offset(np.zeros_like(eta) + level)
+            d_ab, d_0b, d_a0, d_00 = (
+                family.terms(block.y, values)[0]
+                for values in (eta, eta_u, eta - eta_u + eta_0, eta_0)
+            )
+            pairs = ((d_0b, d_ab), (d_00, d_a0), (d_00, d_0b), (d_00, d_ab))
+            return np.array([block.weights @ (first - second) for first, second in pairs])
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            *parts, total = self.space.rows.sum(gains)
+            value, of_s, of_u = (float(part / total) if total else 0.0 for part in parts)
+        if not theta[self.basis.alpha].any():
+            value = of_s = 0.0
+        components = {"r_squared_S": of_s, "r_squared_U": of_u}
+        if self.context.held_out:
+            components["r_squared_eta"] = VarianceParity(self.context).r_squared(theta)
+        return Fairness(value, self.name, components, notes=self._origin_notes())
+
+    def near(self, point: Point) -> Surrogate:
+        """Each deviance's own value and gradient, with the point's Hessian for all three."""
+        without_alpha, neither = self.reduced(point.theta)
+        family, level = self.family, neither[0]
+        only_u = self.basis.linear(without_alpha)
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def of_block(block: Block) -> tuple[Array, Array, Array]:
+            eta_u, weights = only_u(block), block.weights
+            d_0b, slope_0b, _ = family.terms(block.y, block.with_offset(eta_u))
+            d_00, slope_00, _ = family.terms(block.y, block.with_offset(0 * eta_u + level))
+            sums = block.columns.sums(slope_0b * weights[:, None], only_u.centre)
+            return np.array([weights @ d_0b, weights @ d_00]) / 2, sums, weights @ slope_00
+
+        nobs = self.space.rows.layout.nobs
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses, sums, slope = self.space.rows.sum(of_block)
+            anchors = np.stack([point.theta, without_alpha, neither])
+            gradients = np.stack([point.gradient, self.basis.pull(sums) / nobs, 0 * neither])
+            gradients[2, 0] = slope / nobs
+            excess = np.append(0.0, losses / nobs - point.loss)
+
+        def surrogate(theta: Array) -> Array:
+            steps = np.stack([theta, *self.reduced(theta)], axis=-3) - anchors
+            steps = steps.reshape(*steps.shape[:-2], -1)
+            with np.errstate(over="ignore", invalid="ignore"):
+                slopes = gradients.reshape(3, -1) + steps @ point.hessian / 2
+                loss = excess + (steps * slopes).sum(axis=-1)
+                return share(loss[..., 1] - loss[..., 0], loss[..., 2] - loss[..., 0])
+
+        return surrogate
+
+    def _origin_notes(self) -> tuple[Note, ...]:
+        distant = self.basis.sensitive[np.abs(self.only_intercept[self.basis.alpha]) > 2]
+        if self.context.held_out or len(distant) == 0:
+            return ()
+        # An indicator's zero is its baseline level, which is no arbitrary origin.
+        mean, variance = self.space.moments.mean[distant], self.space.moments.variance[distant]
+        numeric = distant[~np.isclose(variance, mean * (1 - mean), rtol=1e-9, atol=0)]
+        if len(numeric) == 0:
+            return ()
+        names = listing(self.space.rows.layout.sensitive[j] for j in numeric)
+        text = (
+            f"The mean of {names} is over 2 sd from 0. In this family sp-komiyama compares the "
+            "model with one at S = 0, so the fit depends on the origin of S (age or year of "
+            "birth, say). definition='sp-variance' does not."
+        )
+        return (Note(text, warn=False),)
+
+
+def sp_komiyama(context: Context) -> Definition:
+    """Komiyama's statistical parity, in the form that the family takes."""
+    return (KomiyamaVariance if context.space.family.variance_form else KomiyamaDeviance)(context)

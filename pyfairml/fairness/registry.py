@@ -1,0 +1,52 @@
+"""Definitions by name. A new definition is one file and one entry in ``DEFINITIONS``."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from pyfairml.core.arguments import check_choice, check_number
+from pyfairml.core.errors import InputError
+from pyfairml.fairness.base import Context, Definition
+from pyfairml.fairness.custom import Candidate, Combination, Custom
+from pyfairml.fairness.individual import IndividualFairness
+from pyfairml.fairness.opportunity import ConditionalOpportunity, eo_komiyama
+from pyfairml.fairness.parity import VarianceParity, sp_komiyama
+
+DEFINITIONS: dict[str, Callable[[Context], Definition]] = {
+    "sp-komiyama": sp_komiyama,
+    "sp-variance": VarianceParity,
+    "eo-komiyama": eo_komiyama,
+    "eo-conditional": ConditionalOpportunity,
+    "if-berk": IndividualFairness,
+}
+
+Single: TypeAlias = str | Callable[[Candidate], float]
+#: What users pass as ``definition``.
+Choice: TypeAlias = Single | Mapping[Any, float]
+#: A checked choice: definitions with positive weights that sum to 1.
+Mixture: TypeAlias = tuple[tuple[Single, float], ...]
+
+
+def check_definition(choice: Choice) -> Mixture:
+    """Check a name, a function, or a mapping from those to weights."""
+    parts = []
+    for single, weight in choice.items() if isinstance(choice, Mapping) else [(choice, 1.0)]:
+        if not callable(single):
+            check_choice("definition", single, DEFINITIONS)
+        parts.append((single, check_number(f"The weight of definition {single!r}", weight)))
+    total = sum(weight for _, weight in parts)
+    if not math.isclose(total, 1.0, abs_tol=1e-8):
+        raise InputError(
+            f"The weights in definition must sum to 1, not {total:g}. For example: "
+            "{'sp-komiyama': 0.7, 'if-berk': 0.3}."
+        )
+    return tuple(part for part in parts if part[1] > 0)
+
+
+def prepare_definition(mixture: Mixture, context: Context) -> Definition:
+    """Prepare a checked choice on some rows."""
+    parts = [
+        (DEFINITIONS[single](context) if isinstance(single, str) else Custom(context, single), w)
+        for single, w in mixture
+    ]
+    return parts[0][0] if len(parts) == 1 else Combination(context, parts)

@@ -1,0 +1,211 @@
+"""Fair ridge regression (Scutari, Panero and Proissl 2022), in any family."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pyfairml.core.errors import InfeasibleError, Note, listing
+from pyfairml.core.memory import require_memory
+from pyfairml.core.types import Array, ResponseKind
+from pyfairml.data.linear import Linear
+from pyfairml.data.moments import moments
+from pyfairml.data.rows import Rows
+from pyfairml.engines import ENGINES
+from pyfairml.engines.base import WarmFits
+from pyfairml.engines.basis import Basis, decorrelate, require_enough_rows
+from pyfairml.engines.newton import Newton
+from pyfairml.engines.problem import Problem
+from pyfairml.engines.separation import separated_columns, separation_note
+from pyfairml.engines.space import Space
+from pyfairml.fairness.base import Context
+from pyfairml.fairness.registry import Mixture, prepare_definition
+from pyfairml.fairness.search import Search, Trial
+from pyfairml.fairness.value import Fairness
+from pyfairml.families.base import Family
+from pyfairml.models.base import Coefficients, Estimator, Fit, LinearFit
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TwoStageFit(LinearFit):
+    """A fit η = a + Sα + Uβ on decorrelated predictors.
+
+    Attributes:
+        basis: The first stage.
+        theta: The coefficients in its coordinates.
+    """
+
+    basis: Basis
+    theta: Array
+
+    @property
+    def needs_sensitive(self) -> bool:
+        return True
+
+    def space(self, rows: Rows) -> Space:
+        """Any rows in this fit's coordinates."""
+        return Space(rows, self.family, self.basis, moments(rows, self.family.outcome(rows)))
+
+
+def two_stage_coefficients(
+    basis: Basis, theta: Array, family: Family
+) -> tuple[Linear, Coefficients]:
+    """The linear predictor and the (a, α, β) that θ stands for."""
+    linear, params = basis.linear(theta), basis.params(theta)
+    if family.has_intercept:
+        return linear, Coefficients(np.arange(len(params)), params)
+    linear.coefs[0] -= params[0]
+    return linear, Coefficients(np.arange(1, len(params)), params[1:])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RidgeFit(TwoStageFit):
+    """A fair ridge fit.
+
+    Attributes:
+        lambda_r: The penalty on the sensitive coefficients.
+        lambda_: The penalty on the others.
+        engine: The engine that produced the numbers.
+        guard: The penalty that kept the fit finite under separation; see ``Problem``.
+        separated: The positions in [S, X] of the columns whose coefficients would be infinite.
+        reference: θ_S of the unpenalised fit, if the definition refers to it.
+    """
+
+    lambda_r: float
+    lambda_: float
+    engine: str
+    guard: float = 0.0
+    separated: tuple[int, ...] = ()
+    reference: Array | None = None
+
+    def details(self) -> dict[str, float | str]:
+        return {"lambda_r": self.lambda_r, "lambda_": self.lambda_, "engine": self.engine}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ridge(Estimator):
+    """The settings of ``frrm`` and ``fgrrm``."""
+
+    instead_of_r = ("lambda_r",)
+
+    family: Family
+    definition: Mixture = (("sp-komiyama", 1.0),)
+    lambda_r: float | None = None
+    lambda_: float = 0.0
+    engine: str = "auto"
+
+    @property
+    def name(self) -> str:
+        return "frrm" if self.family.quadratic else "fgrrm"
+
+    @property
+    def title(self) -> str:
+        return f"Fair {'' if self.family.quadratic else 'Generalised '}Ridge Regression"
+
+    @property
+    def response(self) -> ResponseKind:
+        return self.family.response
+
+    def fit(self, rows: Rows, start: Fit | None = None) -> RidgeFit:
+        solver = _Solver(self, rows, start)
+        if self.r is not None:
+            return solver.finish(solver.search.within(self.r))
+        assert self.lambda_r is not None
+        return solver.finish(solver.search.at(self.lambda_r))
+
+    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit | InfeasibleError]:
+        solver = _Solver(self, rows)
+        for r in grid:
+            try:
+                yield solver.finish(solver.search.within(r))
+            except InfeasibleError as error:
+                yield error
+
+    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        assert isinstance(fit, RidgeFit)
+
+        def reference() -> tuple[Array, tuple[Note, ...]]:
+            assert fit.reference is not None
+            return fit.reference, ()
+
+        context = Context(fit.space(rows), reference, held_out=True)
+        found = prepare_definition(self.definition, context).measure(fit.theta)
+        return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
+
+
+class _Solver:
+    """The work that all fits to one sample share: the first stage, and the search."""
+
+    def __init__(self, settings: Ridge, rows: Rows, start: Fit | None = None) -> None:
+        family, layout = settings.family, rows.layout
+        n_outputs = len(layout.response) if family.response == "classes" else 1
+        size = (1 + len(layout.names)) * n_outputs
+        require_memory(
+            8.0 * 8 * size**2,
+            f"The Hessian of {size:,} coefficients and its working copies",
+            "Use fewer predictors, or merge rare levels or classes.",
+        )
+        found = moments(rows, family.outcome(rows))
+        basis, self.notes = decorrelate(found, layout, ridge=settings.lambda_ > 0)
+        if settings.lambda_ == 0:
+            varied = int(np.count_nonzero(found.variance[layout.q : len(layout.names)]))
+            remedy = "Set lambda_ above 0 (try lambda_=0.1), or use fewer predictors."
+            require_enough_rows(layout, 1 + basis.q + varied, remedy)
+        self.settings, self.layout = settings, layout
+        self.space = Space(rows, family, basis, found)
+        self.problem = Problem(self.space, settings.lambda_)
+        engine = ENGINES[settings.engine](self.problem)
+        guess = basis.theta(start.linear) if isinstance(start, RidgeFit) else None
+        self.fits = WarmFits(self.problem, engine, guess)
+        context = Context(self.space, lambda: self.reference)
+        self.search = Search(self.fits, prepare_definition(settings.definition, context))
+
+    @cached_property
+    def reference(self) -> tuple[Array, tuple[Note, ...]]:
+        """θ_S of the unpenalised fit. As in R, Cox's keeps ``lambda_``."""
+        space, problem = self.space, self.problem
+        if self.settings.lambda_ == 0 or not space.family.has_intercept:
+            point = self.fits.at(0.0)
+        else:
+            basis, _ = decorrelate(space.moments, self.layout)
+            problem = Problem(replace(space, basis=basis))
+            point = Newton().solve(problem, 0.0, problem.start)
+        notes: tuple[Note, ...] = ()
+        if separated := separated_columns(problem, point, 0.0):
+            text = (
+                "if-berk is a share of the unpenalised fit's unfairness, but that fit is separated "
+                f"by {listing(self.layout.names[j] for j in separated)}, so its coefficients are "
+                "arbitrarily large and the bound may mean little. Merge rare levels, or choose "
+                "another definition."
+            )
+            notes = (Note(text),)
+        return point.theta[problem.basis.alpha], notes
+
+    def finish(self, trial: Trial) -> RidgeFit:
+        """The frozen result of a trial."""
+        problem, notes = self.problem, list(self.notes)
+        separated = []
+        if problem.guard:
+            separated = separated_columns(problem, problem.at(trial.theta), trial.lambda_r)
+        if separated:
+            remedy = "Merge rare levels, or set lambda_ above 0 (try lambda_=0.01)."
+            if min(separated) < self.layout.q:
+                remedy += " For sensitive columns, it takes an r that binds instead of lambda_."
+            notes.append(separation_note([self.layout.names[j] for j in separated], remedy))
+        linear, params = two_stage_coefficients(problem.basis, trial.theta, problem.family)
+        return RidgeFit(
+            family=problem.family,
+            fairness=trial.fairness,
+            notes=(*notes, *trial.fairness.notes),
+            linear=linear,
+            params=params,
+            basis=problem.basis,
+            theta=trial.theta,
+            lambda_r=trial.lambda_r,
+            lambda_=self.settings.lambda_,
+            engine=self.fits.engine.name,
+            guard=problem.guard,
+            separated=tuple(separated),
+            reference=self.reference[0] if "reference" in self.__dict__ else None,
+        )
