@@ -5,7 +5,7 @@ glmstar, by glmnet's authors, has all five families. python-glmnet has three, an
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -72,6 +72,11 @@ def _glmstar(glmnet: ModuleType, estimator: str, task: Task) -> tuple[Array, int
 
 
 def _python_glmnet(glmnet: ModuleType, estimator: str, task: Task) -> tuple[Array, int]:
+    if task.y.shape[1] == 2:
+        # It fits any two classes as a binomial, whose slope b stands for (−b/2, b/2).
+        binary = replace(task, y=task.y[:, 1:], strength=task.strength / 2)
+        coefs, code = _python_glmnet(glmnet, estimator, binary)
+        return np.hstack([-coefs, coefs]) / 2, code
     model = getattr(glmnet, estimator)(
         alpha=0.0,
         lambda_path=np.array([task.strength]),

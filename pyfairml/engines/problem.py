@@ -118,7 +118,7 @@ class Problem:
 
     def size(self, step: Array) -> float:
         """How far a change in θ moves η, in root mean square."""
-        return float(np.sqrt(max(quadratic_form(self.gram, step), 0.0))) / self.unit
+        return float(np.sqrt(max(float(quadratic_form(self.gram, step)), 0.0))) / self.unit
 
     def objective(self, point: Point, lambda_r: float) -> float:
         """The penalised loss."""
@@ -196,7 +196,7 @@ class Trajectory:
 
 def for_each_output(matrix: Array, n_outputs: int) -> Array:
     """A matrix over the rows of θ, as one over the flattened θ."""
-    return matrix if n_outputs == 1 else np.kron(matrix, np.eye(n_outputs))
+    return matrix if n_outputs == 1 else np.asarray(np.kron(matrix, np.eye(n_outputs)), float)
 
 
 def flat_part(problem: Problem, point: Point, lambda_r: float) -> Array | None:

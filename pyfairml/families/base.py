@@ -130,7 +130,4 @@ class Family(ABC):
 
     def baseline(self, rows: Rows, predict: Predictor) -> Baseline:
         """The baseline cumulative hazard."""
-        raise UnavailableError(
-            f"A {self.name} model has no survival curve or hazard. Use predict, or fit "
-            "'Surv(time, status) ~ ...' with fgrrm and family='cox'."
-        )
+        raise UnavailableError(f"A {self.name} model has no hazard.")

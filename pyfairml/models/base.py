@@ -80,6 +80,10 @@ class Fit(ABC):
         """What is particular to this model, such as ``lambda_r``, under its name in ``Results``."""
         return {}
 
+    def remarks(self) -> tuple[str, ...]:
+        """How to read this kind of model, for the foot of a summary."""
+        return ()
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LinearFit(Fit):
@@ -160,6 +164,10 @@ class Estimator(ABC):
     @abstractmethod
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         """The unfairness of a fit on other rows."""
+
+    def check_table_arguments(self, given: Sequence[str]) -> None:
+        """Refuse any of the named arguments, such as ``offset``, that mean nothing here."""
+        return
 
     def at(self, r: float) -> Self:
         """The same settings with another bound."""

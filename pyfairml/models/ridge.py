@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pyfairml.core.errors import InfeasibleError, Note, listing
+from pyfairml.core.errors import InfeasibleError, InputError, Note, listing
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, ResponseKind
 from pyfairml.data.linear import Linear
@@ -42,6 +42,12 @@ class TwoStageFit(LinearFit):
     @property
     def needs_sensitive(self) -> bool:
         return True
+
+    def remarks(self) -> tuple[str, ...]:
+        return (
+            "Predictors enter as their residuals on the sensitive attributes, so prediction needs "
+            "both. raw_params gives the same model on the original columns.",
+        )
 
     def space(self, rows: Rows) -> Space:
         """Any rows in this fit's coordinates."""
@@ -106,6 +112,11 @@ class Ridge(Estimator):
     @property
     def response(self) -> ResponseKind:
         return self.family.response
+
+    def check_table_arguments(self, given: Sequence[str]) -> None:
+        for name in {"offset", "exposure"}.intersection(given).difference(self.family.accepts):
+            remedy = "Pass its log as offset." if self.family.accepts else "Leave it out."
+            raise InputError(f"The {self.family.name} family takes no {name}. {remedy}")
 
     def fit(self, rows: Rows, start: Fit | None = None) -> RidgeFit:
         solver = _Solver(self, rows, start)

@@ -1,0 +1,89 @@
+"""Predictions for new rows or the training rows, labelled with their index."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyfairml.core.arguments import check_choice
+from pyfairml.core.errors import InputError, announce
+from pyfairml.core.memory import require_memory
+from pyfairml.core.types import Array
+from pyfairml.data.sample import Sample, encode
+from pyfairml.reporting.trained import Trained
+
+
+def rows_to_predict(
+    trained: Trained, data: Any, offset: Any = None, exposure: Any = None
+) -> Sample:
+    """Encode the rows to predict for, which are the training rows if there is no ``data``."""
+    if data is None:
+        if offset is not None or exposure is not None:
+            raise InputError("offset and exposure belong to new rows: pass data with them.")
+        return trained.require_sample("Prediction without data", "Pass the rows as data=.")
+    sample = encode(
+        trained.design,
+        data,
+        response=False,
+        sensitive=trained.fit.needs_sensitive,
+        offset=offset,
+        exposure=exposure,
+    )
+    announce(sample.notes)
+    return sample
+
+
+def predict(trained: Trained, sample: Sample, type: str) -> Any:
+    """Predictions of one type. New rows that are incomplete get NaN."""
+    family, fill = trained.fit.family, sample is not trained.sample
+    fit = trained.fit  # passes must not refer to the training rows
+    check_choice("type", type, ("response", "link", "class"))
+    if type == "link":
+        return trained.by_row(sample, lambda block: block.with_offset(fit.link(block)), fill)
+    if type == "response":
+        return trained.by_row(
+            sample, lambda block: family.inverse_link(block.with_offset(fit.link(block))), fill
+        )
+    codes = trained.by_row(
+        sample, lambda block: family.classify(block.with_offset(fit.link(block))) * 1.0, fill
+    )
+    return codes.map(dict(enumerate(trained.design.classes)))
+
+
+def predict_survival(trained: Trained, sample: Sample, times: Any) -> pd.DataFrame:
+    """exp(−H₀(t) exp(η)), with one row for each row of the sample and one column for each time."""
+    baseline = trained.baseline
+    at = baseline.times if times is None else _check_times(times)
+    eta = predict(trained, sample, "link")
+    require_memory(
+        24.0 * len(eta) * len(at),
+        f"Survival curves for {len(eta):,} rows at {len(at):,} times",
+        "Pass fewer times, or fewer rows at once.",
+    )
+    survival = np.exp(-baseline.cumulative(at, eta.to_numpy()[:, None]))
+    return pd.DataFrame(survival, eta.index, pd.Index(at, name="time"))
+
+
+def baseline_hazard(trained: Trained) -> pd.DataFrame:
+    """Breslow's estimate at each event time, for a row whose linear predictor is 0."""
+    baseline = trained.baseline
+    cumulative = baseline.cumulative(baseline.times, np.zeros(1))
+    columns = {
+        "hazard": np.diff(cumulative, prepend=0.0),
+        "cumulative_hazard": cumulative,
+        "survival": np.exp(-cumulative),
+    }
+    return pd.DataFrame(columns, pd.Index(baseline.times, name="time"))
+
+
+def _check_times(times: Any) -> Array:
+    try:
+        at = np.array(times, dtype=float, ndmin=1)
+    except (TypeError, ValueError):
+        at = np.array([np.nan])
+    if at.ndim != 1 or not (at >= 0).all():
+        raise InputError(
+            f"times must be a number or a list of numbers of 0 or more, not {times!r}. "
+            "Give them in the units of the response's time column."
+        )
+    return at
