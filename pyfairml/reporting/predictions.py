@@ -45,7 +45,9 @@ def predict(trained: Trained, sample: Sample, type: str) -> Any:
             sample, lambda block: family.inverse_link(block.with_offset(fit.link(block))), fill
         )
     codes = trained.by_row(
-        sample, lambda block: family.classify(block.with_offset(fit.link(block))) * 1.0, fill
+        sample,
+        lambda block: family.classify(block.with_offset(fit.link(block))).astype(float),
+        fill,
     )
     return codes.map(dict(enumerate(trained.design.classes)))
 
