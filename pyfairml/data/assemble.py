@@ -57,14 +57,12 @@ def keep_rows(
 ) -> Frame:
     """A copy of the rows kept. ``borrowed`` columns, which only go into blocks, are not copied."""
     rows = None if kept.all() else np.flatnonzero(kept)
-    taken = {
-        name: variable.take(rows)
-        if name not in borrowed
-        else variable
-        if rows is None
-        else replace(variable, values=_Picked(variable.values, rows), absent=None)
-        for name, variable in variables.items()
-    }
+    taken = dict(variables)
+    for name, variable in variables.items():
+        if name not in borrowed:
+            taken[name] = variable.take(rows)
+        elif rows is not None:
+            taken[name] = replace(variable, values=_Picked(variable.values, rows), absent=None)
     return Frame(taken, index.copy() if rows is None else index[rows], helpers)
 
 

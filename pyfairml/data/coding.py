@@ -21,7 +21,6 @@ def code_terms(
     """Code one side's terms so that, with an intercept, no column repeats the others by design."""
     labels = list(dict.fromkeys(expression.label for term in terms for expression in term))
     number = {label: position for position, label in enumerate(labels)}
-    # Two spellings, such as x and Q("x"), keep their own labels and so stay two terms.
     numbered = tuple(tuple(number[expression.label] for expression in term) for term in terms)
     spanning = frozenset(number[label] for label in labels if _spans_intercept(values[label]))
     return tuple(

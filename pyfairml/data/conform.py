@@ -1,28 +1,29 @@
 """Reading the columns of new rows as the types that they had in training."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import InputError, listing
+from pyfairml.core.errors import InputError, listing, suggestion
 from pyfairml.data.complete import missing_cells
 from pyfairml.data.design import ColumnType, Design
 from pyfairml.data.levels import level_codes, unseen_error
+from pyfairml.data.source import Source
 from pyfairml.data.variable import Variable, as_numbers
 
 
-def file_types(design: Design) -> tuple[list[str], list[str]]:
-    """The columns that a file must be read as numbers, and those that must stay text."""
+def file_types(design: Design, names: Collection[str]) -> tuple[list[str], list[str]]:
+    """Of the columns named, those that a file must give as numbers, and those it must keep text."""
     levels = {**design.levels, **dict.fromkeys(design.response_variables[:1], design.classes)}
-    numeric = [name for name, known in design.types.items() if known.kind == "number"]
+    types = {name: design.types[name] for name in names}
     text = [
         name
-        for name, known in design.types.items()
-        if known.kind == "text"
-        or (known.kind == "category" and _has_text(known.categories or levels.get(name, ())))
+        for name, known in types.items()
+        if known.kind == "text" or _has_text(known.categories or levels.get(name, ()))
     ]
-    return numeric, text
+    return [name for name, known in types.items() if known.kind == "number"], text
 
 
 def _has_text(levels: tuple) -> bool:
@@ -80,3 +81,23 @@ def _as_categories(
     codes[~absent] = found
     levels = pd.Index(categories, tupleize_cols=False)
     return Variable("category", codes, levels, absent if absent.any() else None, known.ordered)
+
+
+def require_columns(design: Design, source: Source, names: Sequence[str]) -> None:
+    """Refuse new rows that lack a column, and say why the model needs it."""
+    lacking = [name for name in names if name not in source]
+    if not lacking:
+        return
+    close = suggestion(lacking[0], (name for name in source.names if name not in design.types))
+    if set(lacking) <= set(design.sensitive_variables):
+        raise InputError(
+            f"The data lacks the sensitive {listing(lacking)}.{close} This model needs the "
+            "sensitive attributes of each row: to take their influence out of the predictors, or "
+            "to measure fairness. Add them to the data. To predict without them, fit zlm, zlrm or "
+            "facil, which do not need them."
+        )
+    what = "the response " if set(lacking) <= set(design.response_variables) else ""
+    raise InputError(
+        f"The data lacks {what}{listing(lacking)}, which the model was fitted with.{close} "
+        "Add or rename the column."
+    )

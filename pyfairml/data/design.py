@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from pyfairml.core.errors import InputError
+from pyfairml.core.memory import require_memory
 from pyfairml.core.types import ResponseKind
 from pyfairml.data.expression import Expression, Module
 from pyfairml.data.plain import from_plain, to_plain
@@ -13,6 +14,8 @@ from pyfairml.data.plan import variables_of
 from pyfairml.data.response import Response
 from pyfairml.data.terms import Coding, Factor, Product, Term
 from pyfairml.data.whitelist import check_trusted
+
+_NAME_BYTES = 1000.0  # a generous cost for one column: its name, and its place in each block
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class Design:
         exposure: Likewise for the exposure.
         groups: Likewise for the clusters.
         weight_type: ``"sampling"`` or ``"frequency"``.
-        helpers: The caller's own functions and modules that the formula uses.
+        helpers: The caller's own functions and modules that the formula uses. A function that
+            was lost in saving is None.
     """
 
     formula: str
@@ -155,21 +159,31 @@ class Design:
                 f"The saved design is damaged ({type(error).__name__}: {error}). "
                 "Save the model again."
             ) from None
-        return replace(design, helpers={n: h for n, h in found.items() if h is not None})
+        return replace(design, helpers=found)
 
-    def _check_whole(self, factors: Iterable[Factor]) -> None:
+    def _check_whole(self, factors: list[Factor]) -> None:
         """Check that the parts of a restored design agree, before anything is built from them."""
         if not set(_variables(factors)) <= set(self.types):
             raise ValueError("a column has no type")
         terms = self.sensitive + self.predictors
-        self.factors_of(terms)
-        for coding in (c for term in terms for part in term.products for c in part.codings):
+        products = [part for term in terms for part in term.products]
+        parts = [f.expression.variables for f in self.factors_of(terms)] + [
+            p.codings for p in products
+        ]
+        if not self.sensitive or not all(parts):
+            raise ValueError("a term is empty")
+        width = sum(part.width for part in products)
+        require_memory(_NAME_BYTES * width, "The saved design", "Check that the file is sound.")
+        for coding in (coding for part in products for coding in part.codings):
             factor = self.factors[coding.factor]
             size = factor.width if factor.levels is None else len(factor.levels)
             if coding.contrasts is not None:
                 agrees = coding.contrasts.shape == (size, len(coding.names))
             else:
                 agrees = len(coding.names) == size - (coding.omitted is not None)
+            agrees &= (factor.levels is not None) == (
+                coding.indicators or coding.contrasts is not None
+            )
             if not agrees or not 0 <= (coding.omitted or 0) < size:
                 raise ValueError(f"the columns of {coding.factor!r} do not match its levels")
 

@@ -1,11 +1,9 @@
 """Computing one factor from complete rows."""
 
-import ast
 import importlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
-from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,8 @@ import pandas as pd
 
 from pyfairml.core.errors import InputError, Note
 from pyfairml.core.types import Array, Mask
-from pyfairml.data.expression import Expression, Module, dotted, slot
+from pyfairml.data.compiled import ADAPTERS, compile_code
+from pyfairml.data.expression import Expression, Module, slot
 from pyfairml.data.transforms import NAMESPACE, Categorised, State, apply_stateful
 from pyfairml.data.variable import Variable, read_variable
 
@@ -85,33 +84,38 @@ class Frame:
             beyond = max(beyond, outside)
             return result
 
-        names = {**NAMESPACE, "_call": call, "_series": _series, "_logical": _logical}
+        names = {**NAMESPACE, **ADAPTERS, "_call": call}
         names.update({slot(i): self.variables[n] for i, n in enumerate(expression.variables)})
+        for name, helper in self.helpers.items():
+            if helper is None and re.search(rf"(?<![\w.]){re.escape(name)}\b", expression.code):
+                raise InputError(
+                    f"The term {expression.label!r} uses your own {name!r}, which a saved model "
+                    "does not hold. Supply it when loading, or compute the term as a column of "
+                    "the data and fit again."
+                )
         try:
             for name, helper in self.helpers.items():
                 is_module = isinstance(helper, Module)
                 names[name] = importlib.import_module(helper.name) if is_module else helper
             with np.errstate(all="ignore"):
-                result = eval(_compile(expression.code), names)
+                result = eval(compile_code(expression.code), names)
         except MemoryError:
             raise
         except Exception as error:  # the code is the user's, and may raise anything
             raise InputError(self._failure(expression, error)) from None
-        notes = ()
+        notes: tuple[Note, ...] = ()
         if beyond:
             text = (
                 f"{expression.label!r} is extrapolated for {rows_text(beyond)} outside the range "
                 "that the spline was fitted on. Treat those predictions with care."
             )
-            notes = (Note(text),)  # type: ignore[assignment]
+            notes = (Note(text),)
         return _as_value(expression.label, result, len(self.index), notes)
 
     def _failure(self, expression: Expression, error: Exception) -> str:
         labels = [name for name in expression.variables if not self.variables[name].is_numeric]
         advice = "Correct the term, or compute it as a column of the data."
-        if isinstance(error, NameError):
-            advice = "A saved model does not hold your own functions: supply them when loading it."
-        elif "^" in expression.code:
+        if "^" in expression.code:
             advice = "Write a power with **, not ^."
         elif labels:
             advice = f"Column {labels[0]!r} is not numeric. {advice}"
@@ -176,64 +180,6 @@ def _same(alone: Variable, whole: Variable, row: int) -> bool:
     one, other = float(alone.values[0]), float(whole.values[row])
     typical = np.abs(whole.values[:: max(1, len(whole) // 64)].astype(float))
     return abs(one - other) <= 1e-9 * (abs(other) + typical[np.isfinite(typical)].max(initial=0))
-
-
-def _series(variable: Variable) -> pd.Series:
-    """A column for code to work on: a copy, and float64 so that no small type overflows."""
-    if variable.is_numeric:
-        return pd.Series(variable.values.astype(np.float64), copy=False)
-    return pd.Series(variable.cells())
-
-
-def _logical(variable: Variable) -> pd.Series:
-    """A column beside ``&``, ``|`` or ``~``, where 0 and 1 mean false and true."""
-    series = _series(variable)
-    return series.astype(bool) if variable.is_numeric and series.isin([0, 1]).all() else series
-
-
-class _Instrument(ast.NodeTransformer):
-    """Route calls through ``_call``, and hand each column over in the form that its place needs."""
-
-    def __init__(self) -> None:
-        self.calls = 0
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        key, self.calls = self.calls, self.calls + 1
-        keeps_levels = dotted(node.func) == "C" and node.args and _is_slot(node.args[0])
-        kept = node.args[:1] if keeps_levels else []
-        node.args = node.args[len(kept) :]
-        self.generic_visit(node)
-        arguments = [ast.Constant(key), node.func, *kept, *node.args]
-        return ast.Call(ast.Name("_call", ast.Load()), arguments, node.keywords)
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        return _wrap("_series", node) if _is_slot(node) else node
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        node.left, node.right = self.operand(node, node.left), self.operand(node, node.right)
-        return node
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        node.operand = self.operand(node, node.operand)
-        return node
-
-    def operand(self, parent: ast.BinOp | ast.UnaryOp, node: ast.expr) -> ast.expr:
-        is_logical = isinstance(parent.op, ast.BitAnd | ast.BitOr | ast.Invert)
-        return _wrap("_logical", node) if is_logical and _is_slot(node) else self.visit(node)
-
-
-def _is_slot(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and node.id.rstrip("0123456789") == slot(0)[:-1]
-
-
-def _wrap(function: str, node: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name(function, ast.Load()), [node], [])
-
-
-@lru_cache(maxsize=1024)
-def _compile(code: str) -> CodeType:
-    tree = _Instrument().visit(ast.parse(code, mode="eval"))
-    return compile(ast.fix_missing_locations(tree), "<formula>", "eval")
 
 
 def _as_value(label: str, result: Any, length: int, notes: tuple[Note, ...]) -> Value:

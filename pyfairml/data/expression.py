@@ -189,6 +189,10 @@ def _as_code(value: Any) -> str | None:
         items = [_as_code(item) for item in value]
         text = "".join(f"{item}," for item in items)
         return None if None in items else f"[{text}]" if type(value) is list else f"({text})"
+    if type(value) is dict and len(value) <= _LONGEST_CONSTANT:
+        pairs = [(_as_code(key), _as_code(item)) for key, item in value.items()]
+        text = "".join(f"{key}: {item}," for key, item in pairs)
+        return None if any(None in pair for pair in pairs) else f"{{{text}}}"
     if type(value) is float and not np.isfinite(value):
         return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
     return repr(value) if value is None or type(value) in (bool, int, float, str) else None

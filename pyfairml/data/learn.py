@@ -98,7 +98,7 @@ def _vet_labels(plan: Plan, name: str, variable: Variable, counts: Counts) -> li
     if variable.kind in ("date", "duration"):
         raise ColumnError(
             f"Column {name!r} holds {variable.kind}s, which have no one meaning in a model. "
-            f"Convert it to a number, such as a count of days, or write C({written}) for categories.",
+            f"Convert it to a number, such as a count of days, or write C({written}) for levels.",
             name,
         )
     escape = f" If they really are categories, write C({written})."
@@ -109,10 +109,10 @@ def _vet_labels(plan: Plan, name: str, variable: Variable, counts: Counts) -> li
 def _whole_levels(levels: tuple, expression: Expression, frame: Frame) -> tuple:
     """Code sees whole numbers as floats; C(age // 10) should still have levels 2, 3 and so on."""
     inputs = [frame.variables[name].values.dtype.kind for name in expression.variables]
-    if expression.column is None and "f" not in inputs:  # noqa: SIM102
-        if all(isinstance(level, float) and level.is_integer() for level in levels):
-            return tuple(map(int, levels))
-    return levels
+    if expression.column is not None or "f" in inputs:
+        return levels
+    is_integral = all(isinstance(level, float) and level.is_integer() for level in levels)
+    return tuple(map(int, levels)) if is_integral else levels
 
 
 def _is_indicator(value: Value) -> bool:

@@ -48,7 +48,9 @@ def to_plain(value: Any, records: Mapping[str, type]) -> Any:
         return [to_plain(item, records) for item in value]
     for tag, record in records.items():
         if type(value) is record:
-            return {tag: {f.name: to_plain(getattr(value, f.name), records) for f in fields(value)}}
+            return {
+                tag: {f.name: to_plain(getattr(value, f.name), records) for f in fields(record)}
+            }
     for tag, (kind, write, _) in _TYPES.items():
         if isinstance(value, kind):
             return {tag: to_plain(write(value), records)}

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,6 +89,17 @@ def scope_source(request: Request, scope: Mapping[str, Any]) -> Source:
     """The caller's variables, as the table of a call that gave none."""
     words = re.findall(r"\w+", sides(request.formula)[0])
     return ScopeSource(scope, [reveal(word) for word in words])
+
+
+def mentioned(request: Request) -> set[str] | None:
+    """Every name that a request might mean as a column, or None if ``.`` makes that all of them."""
+    if parse_side(sides(request.formula)[1]).has_dot:
+        return None
+    listed = request.sensitive if isinstance(request.sensitive, Collection) else ()
+    given = [request.formula, request.sensitive, *listed, *(getattr(request, r) for r in ROLES)]
+    texts = {text for text in given if isinstance(text, str)}
+    patterns = (r"\w+", r"[\w.]+", r"([\w.]+)\.", "`([^`]*)`", '"([^"]*)"', "'([^']*)'")
+    return texts.union(*(re.findall(pattern, text) for pattern in patterns for text in texts))
 
 
 def make_plan(request: Request, source: Source, scope: Mapping[str, Any]) -> Plan:

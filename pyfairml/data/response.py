@@ -80,7 +80,7 @@ def learn_response(
         y = _numbers(name, value, several=len(values) > 1)
         if y.min() == y.max():
             raise _constant(name, f"{y[0]:g}")
-        if kind == "count" and (fractions := np.count_nonzero(y != np.floor(y))):
+        if kind == "count" and (fractions := int((y != np.floor(y)).sum())):
             text = (
                 f"The Poisson response {name!r} is not a whole number in {rows_text(fractions)}. "
                 "The coefficients hold, but the log-likelihood is only formal. For rates, give "

@@ -7,28 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import InputError, Note, listing, suggestion
+from pyfairml.core.errors import InputError, Note
 from pyfairml.core.types import Indices, Mask
 from pyfairml.data.assemble import assemble, factor_inputs, keep_rows, plain_columns
 from pyfairml.data.complete import (
     Completeness,
     dropped_note,
     find_complete,
-    missing_cells,
     require_rows,
 )
-from pyfairml.data.conform import conform, file_types
+from pyfairml.data.conform import conform, file_types, require_columns
 from pyfairml.data.design import Design
 from pyfairml.data.evaluate import Frame
 from pyfairml.data.learn import learn
 from pyfairml.data.levels import unseen_error
 from pyfairml.data.matrix import require_room
-from pyfairml.data.plan import Plan, make_plan, scope_source, variables_of
+from pyfairml.data.plan import Plan, make_plan, mentioned, scope_source, variables_of
 from pyfairml.data.request import Request, array_label
-from pyfairml.data.response import refuse_rows
+from pyfairml.data.roles import new_roles, read_roles
 from pyfairml.data.rows import Rows
-from pyfairml.data.source import Source, open_source
-from pyfairml.data.variable import ColumnError, Variable, as_numbers
+from pyfairml.data.source import Source, is_path, open_source
+from pyfairml.data.variable import ColumnError, Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,12 +116,15 @@ def prepare(request: Request, data: Any, scope: Mapping[str, Any] | None = None)
     functions or constants that the formula names.
     """
     scope = {} if scope is None else scope
-    source = scope_source(request, scope) if data is None else open_source(data)
+    if data is None:
+        source = scope_source(request, scope)
+    else:
+        source = open_source(data, used=mentioned(request) if is_path(data) else None)
     plan = make_plan(request, source, scope)
     given = {role: getattr(request, role) for role in plan.roles}
     try:
         variables = _read(source, variables_of([plan.expressions]))
-        _read_roles(variables, source, given, plan.roles)
+        read_roles(variables, source, given, plan.roles)
         return _prepare(plan, variables, source.index)
     except ColumnError as error:
         raise InputError(f"{error}{plan.how_to_omit(error.column)}") from None
@@ -175,28 +177,32 @@ def encode(
         skip_unseen: Whether to leave out and count rows with an unknown level, not refuse them.
             There may then be no rows left.
     """
-    source = open_source(data, *file_types(design))
     terms = (design.sensitive if sensitive else ()) + design.predictors
     factors = design.factors_of(terms)
     outcome = design.response.factors if response else ()
     expressions = [factor.expression for factor in (*outcome, *factors)]
-    _require_columns(design, source, variables_of([expressions]))
+    needed = variables_of([expressions])
+    beside = (design.weights, design.offset, design.exposure, weights, offset, exposure)
+    used = [*needed, *(name for name in beside if isinstance(name, str))]
+    source = open_source(data, *file_types(design, needed), used=used)
+    require_columns(design, source, needed)
     computed = variables_of([[e for e in expressions if e.column is None]])
     variables = {
         name: conform(name, variable, design.types[name], name in computed)
-        for name, variable in _read(source, variables_of([expressions])).items()
+        for name, variable in _read(source, needed).items()
     }
-    given, notes = _new_roles(design, source, response, weights, offset, exposure)
+    given, notes = new_roles(design, source, response, weights, offset, exposure)
     roles = {role: v if isinstance(v, str) else array_label(role) for role, v in given.items()}
-    _read_roles(variables, source, given, roles)
+    read_roles(variables, source, given, roles)
     found = find_complete(variables, source.index, roles.get("weights"))
     if response:
         require_rows(found, "drop")
         protected = design.sensitive_variables if sensitive else ()
         notes += dropped_note(found, ((name, variables[name]) for name in protected))
     require_room(design.sensitive + design.predictors, int(found.kept.sum()), 0, False)
+    others = [*design.response_variables, *design.levels, *roles.values()]
     predictors = [[design.factors[f].expression for f in t.factors] for t in design.predictors]
-    plain = plain_columns(variables, predictors, [*design.response_variables, *roles.values()])
+    plain = plain_columns(variables, predictors, others)
     kept = found.kept.copy()
     while True:  # twice if there are unseen levels to leave out
         frame = keep_rows(variables, source.index, kept, plain, design.helpers)
@@ -228,77 +234,6 @@ def encode(
 def _read(source: Source, names: Collection[str]) -> dict[str, Variable]:
     wanted = set(names)
     return {name: source.read(name) for name in dict.fromkeys(source.names) if name in wanted}
-
-
-def _read_roles(
-    variables: dict[str, Variable],
-    source: Source,
-    given: Mapping[str, Any],
-    roles: Mapping[str, str],
-) -> None:
-    """Add the weights, offset, exposure and groups to the variables, under their ``roles`` names."""
-    for role, name in roles.items():
-        if not isinstance(given[role], str):
-            variables[name] = source.align(role, given[role])
-        elif name not in source:
-            raise source.unknown(name, role)
-        elif name not in variables:
-            variables[name] = source.read(name)
-        if role != "groups":
-            variables[name] = as_numbers(name, variables[name], f"it is used as the {role}")
-    if "weights" in roles:
-        column = variables[roles["weights"]]
-        label = "" if roles["weights"] == array_label("weights") else f" {roles['weights']!r}"
-        negative = (column.values < 0) & ~missing_cells(column)
-        remedy = "Weights must be 0 or more: correct or remove those rows."
-        refuse_rows(negative, f"The weight{label} is negative", source.index, remedy)
-
-
-def _require_columns(design: Design, source: Source, names: Sequence[str]) -> None:
-    lacking = [name for name in names if name not in source]
-    if not lacking:
-        return
-    close = suggestion(lacking[0], (name for name in source.names if name not in design.types))
-    if set(lacking) <= set(design.sensitive_variables):
-        raise InputError(
-            f"The data lacks the sensitive {listing(lacking)}.{close} This model needs the "
-            "sensitive attributes of each row: to take their influence out of the predictors, or "
-            "to measure fairness. Add them to the data. To predict without them, fit zlm, zlrm or "
-            "facil, which do not need them."
-        )
-    what = "the response " if set(lacking) <= set(design.response_variables) else ""
-    raise InputError(
-        f"The data lacks {what}{listing(lacking)}, which the model was fitted with.{close} "
-        "Add or rename the column."
-    )
-
-
-def _new_roles(
-    design: Design, source: Source, response: bool, weights: Any, offset: Any, exposure: Any
-) -> tuple[dict[str, Any], list[Note]]:
-    """The column's name or the array for each role that new rows have."""
-    given, notes = {}, []
-    for role, value in (("offset", offset), ("exposure", exposure)):
-        name = getattr(design, role)
-        if name is None and value is not None:
-            raise InputError(f"The model was fitted with no {role}, so it cannot take one now.")
-        if name is not None and value is None and name not in source:
-            column = "" if name == array_label(role) else f"add the column {name!r}, or "
-            raise InputError(
-                f"The model was fitted with an {role}, so new rows need one too: {column}"
-                f"pass {role}=."
-            )
-        if name is not None:
-            given[role] = name if value is None else value
-    if response:
-        if weights is not None or design.weights in source:
-            given["weights"] = design.weights if weights is None else weights
-        elif design.weights is not None:
-            text = "The model was fitted with weights, but these rows have none: each counts once."
-            notes.append(Note(text))
-        if design.groups in source:
-            given["groups"] = design.groups
-    return given, notes
 
 
 def _held(

@@ -104,12 +104,22 @@ class ScopeSource(Source):
         )
 
 
-def open_source(data: Any, numeric: Collection[str] = (), text: Collection[str] = ()) -> Source:
-    """Open a table, a dict of arrays or a file. A file's known column types may be given."""
-    if isinstance(data, str | os.PathLike):
+def is_path(data: Any) -> bool:
+    """Whether the data is the name of a file."""
+    return isinstance(data, str | os.PathLike)
+
+
+def open_source(
+    data: Any,
+    numeric: Collection[str] = (),
+    text: Collection[str] = (),
+    used: Collection[str] | None = None,
+) -> Source:
+    """Open a table, a dict of arrays or a file. The other arguments are for a file's reader."""
+    if is_path(data):
         from pyfairml.data.files import read_table
 
-        data = read_table(data, numeric=numeric, text=text)
+        data = read_table(data, numeric=numeric, text=text, used=used)
     is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
     if is_records or (isinstance(data, np.ndarray) and data.dtype.names):
         data = pd.DataFrame(data)

@@ -143,9 +143,23 @@ def _any(mask: Mask) -> Mask | None:
     return mask if mask.any() else None
 
 
+def _factorize(cells: Any) -> tuple[Indices, Any]:
+    """``pd.factorize``, quicker where equal cells are one object, as pandas' readers leave them."""
+    head = cells[:256]
+    if len(cells) < 4096 or len(set(map(id, head))) > len(head) // 2:
+        return pd.factorize(cells)
+    same, objects = pd.factorize(np.frombuffer(cells.tobytes(), dtype=np.intp))  # their addresses
+    example = np.empty(len(objects), dtype=np.intp)
+    example[same] = np.arange(len(cells))
+    codes, found = pd.factorize(cells[example])
+    return codes[same], found
+
+
 def _read_objects(name: str, series: pd.Series) -> Variable:
     try:
-        codes, found = pd.factorize(series.to_numpy() if series.dtype == object else series)
+        codes, found = (
+            _factorize(series.to_numpy()) if series.dtype == object else pd.factorize(series)
+        )
     except (TypeError, NotImplementedError):
         raise ColumnError(
             f"Column {name!r} holds lists or other containers. Give each cell one number or label.",

@@ -42,7 +42,7 @@ _WITH_OPTIONS = {
 _SIZES = ("df", "degree", "decimals")
 _LISTS = ("knots", "constraints", "bins", "test_elements")
 _CONTRASTS = {
-    *(f"contr.{name}" for name in "treatment SAS sum helmert diff poly custom".split()),  # noqa: SIM905
+    *(f"contr.{name}" for name in ("treatment", "SAS", "sum", "helmert", "diff", "poly", "custom")),
     *("Treatment", "Sum", "Helmert", "Diff", "Poly"),
 }
 _CONSTANTS = {"np.pi": np.pi, "np.e": np.e, "np.inf": np.inf}
@@ -81,7 +81,7 @@ def check_trusted(factor: Factor, numeric: Collection[str], helpers: Collection[
 
 def _is_small(state: dict[str, Any]) -> bool:
     """Whether a transform's state makes a bounded number of columns."""
-    scalars = all(np.ndim(state.get(name)) == 0 for name in ("center", "scale"))
+    scalars = all(np.ndim(state.get(name, 0)) == 0 for name in ("center", "scale"))
     return scalars and len(state.get("knots", ())) <= 3 * _LARGEST_SIZE + 2
 
 

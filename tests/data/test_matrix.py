@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from formulaic import model_matrix
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyfairml.core.errors import InputError
@@ -60,6 +62,14 @@ def test_saved_design_encodes_any_batch_alike(df, prep, side):
         again = encode(design, new, response=False, sensitive=True)
         assert again.index.equals(new.index)
         assert_allclose(again.rows.to_arrays().columns.array(), whole[list(rows)], atol=1e-12)
+
+
+FACTORS = ["x", "flag", "job", "grade", "C(k, contr.sum)", "bs(z, df=4, include_intercept=True)"]
+
+
+@given(st.lists(st.lists(st.sampled_from(FACTORS), min_size=1, max_size=3), min_size=1, max_size=4))
+def test_any_set_of_terms_equals_formulaic(df, prep, terms):
+    test_predictors_equal_formulaic(df, prep, " + ".join(map(":".join, terms)))
 
 
 def test_sensitive_terms_equal_formulaic(df, prep):
