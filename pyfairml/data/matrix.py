@@ -34,6 +34,8 @@ def require_room(terms: Sequence[Term], n_rows: int, responses: int, fitting: bo
     widest = max(widths, key=widths.__getitem__)
     if fitting and widths[widest] > max(width / 4, 1):
         remedy = f"{widest!r} makes {widths[widest]:,} of them: merge its levels, or leave it out."
+    if responses > max(per_row, 2):
+        remedy = f"The response has {responses:,} classes: merge them, or treat it as a number."
     require_memory(needed, f"A design of {n_rows:,} rows and {width:,} columns", remedy)
 
 

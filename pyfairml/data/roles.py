@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from pyfairml.core.errors import InputError, Note
 from pyfairml.data.complete import missing_cells
 from pyfairml.data.design import Design
@@ -10,6 +12,8 @@ from pyfairml.data.request import array_label
 from pyfairml.data.response import refuse_rows
 from pyfairml.data.source import Source
 from pyfairml.data.variable import Variable, as_numbers
+
+_LARGEST_WEIGHT = 1e290
 
 
 def read_roles(
@@ -31,6 +35,10 @@ def read_roles(
     if "weights" in roles:
         column = variables[roles["weights"]]
         label = "" if roles["weights"] == array_label("weights") else f" {roles['weights']!r}"
+        if np.nanmax(column.floats(), initial=0) > _LARGEST_WEIGHT:
+            raise InputError(
+                f"The weight{label} is infinite or too large to sum. Correct or rescale it."
+            )
         negative = (column.values < 0) & ~missing_cells(column)
         remedy = "Weights must be 0 or more: correct or remove those rows."
         refuse_rows(negative, f"The weight{label} is negative", source.index, remedy)

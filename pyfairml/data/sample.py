@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.errors import InputError, Note
-from pyfairml.core.types import Indices, Mask
+from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.data.assemble import assemble, factor_inputs, keep_rows, plain_columns
 from pyfairml.data.complete import (
     Completeness,
@@ -100,13 +100,16 @@ class Sample:
             values = self.rows.collect(lambda block: block.columns.array(at))
         rebuilt = dict(zip(plain, values.T, strict=True))
         return {
-            name: column
-            if isinstance(column, Variable)
-            else Variable(
-                "boolean" if column.kind == "b" else "number", rebuilt[name].astype(column)
-            )
+            name: column if isinstance(column, Variable) else _retyped(rebuilt[name], column)
             for name, column in held.items()
         }
+
+
+def _retyped(values: Array, dtype: np.dtype) -> Variable:
+    """A column from the blocks in its first type, unless float64 has rounded its integers."""
+    is_rounded = dtype.kind in "iu" and np.abs(values).max(initial=0) > 2**53
+    kind = "boolean" if dtype.kind == "b" else "number"
+    return Variable(kind, values if is_rounded else values.astype(dtype))
 
 
 def prepare(request: Request, data: Any, scope: Mapping[str, Any] | None = None) -> Sample:

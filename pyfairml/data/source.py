@@ -74,6 +74,8 @@ class Source:
         """The error for a name that is no column."""
         if name in self.index.names:
             advice = " It is the index: make it a column with reset_index()."
+        elif not self.names:
+            advice = " The data has no columns."
         else:
             advice = suggestion(name, self.names) or f" The columns are {listing(self.names, 12)}."
         return InputError(f"{name!r}, in {where}, is not a column of the data.{advice}")
@@ -158,6 +160,8 @@ def _from_narwhals(data: Any) -> Source:
         column = frame.get_column(name)
         if column.dtype == nw.Categorical and frame.implementation.is_polars():
             column = column.cast(nw.String)  # its order is an accident of how it was read
+        if column.dtype in (nw.Int128, nw.UInt128):
+            column = column.cast(nw.Float64)  # Arrow has no such type
         if column.dtype.is_float() or column.dtype == nw.Object:
             return column.to_numpy()
         if column.dtype.is_temporal():

@@ -59,13 +59,35 @@ def apply_stateful(
     extends = function in (_BS, _CR) and "extrapolation" not in options
     if extends:
         options["extrapolation"] = "extend"
+    if not state:
+        _check_spread(function, x, options)
     if counts is not None and not state:
         function(x, **options, _state=state)
         _reweigh(function, x, options, state, counts)
-    result = function(x, **options, _state=state)
+    held = _hold_at_ties(x, options, state) if extends and function is _BS and state else x
+    result = function(held, **options, _state=state)
     if not extends:
         return result, 0
     return result, int(np.count_nonzero((x < state["lower_bound"]) | (x > state["upper_bound"])))
+
+
+def _check_spread(function: Any, x: Array, options: dict[str, Any]) -> None:
+    """Refuse to learn from too few distinct values, where rounding noise would be scaled up."""
+    needed = 1 if function is _CENTER else 2
+    if function is _POLY:
+        needed = 1 if options.get("raw") else options.get("degree", 1) + 1
+    if function in (_BS, _CR, _CC) and "lower_bound" in options:
+        return
+    if len(np.unique(x[:1000])) < needed and (found := len(np.unique(x))) < needed:
+        raise ValueError(f"it needs {needed} distinct values, and the rows used have {found}")
+
+
+def _hold_at_ties(x: Array, options: dict[str, Any], state: State) -> Array:
+    """Stop at an end where knots pile up, as at a mass of zeros: no polynomial continues it."""
+    knots, edge = state["knots"], options.get("degree", 3) + 1
+    low = knots[0] if knots[edge] == knots[0] else -np.inf
+    high = knots[-1] if knots[-edge - 1] == knots[-1] else np.inf
+    return np.clip(x, low, high)
 
 
 def _reweigh(function: Any, x: Array, options: dict[str, Any], state: State, counts: Array) -> None:

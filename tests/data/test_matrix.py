@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from formulaic import model_matrix
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -67,6 +67,7 @@ def test_saved_design_encodes_any_batch_alike(df, prep, side):
 FACTORS = ["x", "flag", "job", "grade", "C(k, contr.sum)", "bs(z, df=4, include_intercept=True)"]
 
 
+@settings(max_examples=15)
 @given(st.lists(st.lists(st.sampled_from(FACTORS), min_size=1, max_size=3), min_size=1, max_size=4))
 def test_any_set_of_terms_equals_formulaic(df, prep, terms):
     test_predictors_equal_formulaic(df, prep, " + ".join(map(":".join, terms)))

@@ -166,6 +166,7 @@ def test_rows_of_weight_zero_are_as_if_absent(df, prep):
         ({"weights": "x"}, "weight 'x' is negative"),
         ({"weights": np.zeros(200)}, "Every weight is 0"),
         ({"weights": np.full(200, np.inf)}, "infinite"),
+        ({"weights": np.full(200, 1e308)}, "too large"),
         ({"exposure": np.arange(200)}, "zero or negative in 1 row"),
         ({"weight_type": "freq"}, "Did you mean 'frequency'"),
         ({"missing": "none"}, "missing='none' is not known"),

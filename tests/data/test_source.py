@@ -143,3 +143,9 @@ def test_one_row_as_a_dict_of_values(df, prep):
     design = prep("y ~ x + job", df).design
     one = encode(design, {"x": 2, "job": "smith", "sex": "M"}, response=False, sensitive=True)
     assert_array_equal(one.rows.to_arrays().columns.array(), [[1, 2, 0, 1]])
+
+
+def test_very_wide_integers(df, prep):
+    huge = np.uint64(2**64 - 1) // df.k.astype("uint64")
+    assert_allclose(prep("y ~ k", df.assign(k=huge)).table()["k"], huge.astype(float))
+    same(prep("y ~ k", pl.from_pandas(df).cast({"k": pl.Int128})), prep("y ~ k", df))

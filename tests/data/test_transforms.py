@@ -87,3 +87,17 @@ def test_splines_extrapolate_with_a_note(df, prep, term, degree):
     assert_allclose(np.diff(X, degree + 1, axis=0), 0, atol=1e-9)
     assert np.abs(np.diff(X, degree, axis=0)).max() > 0.1
     assert encode(design, df, response=False, sensitive=True).notes == ()
+
+
+def test_a_spline_is_held_past_an_end_where_its_knots_coincide(df, prep):
+    design = prep("y ~ bs(x, df=6)", df.assign(x=df.x.clip(-0.3, 0.3))).design
+    new = encode(design, {"x": [-0.3, -0.31, 0.3, 0.31]}, response=False, sensitive=False)
+    X = new.rows.to_arrays().X
+    assert_allclose(X[[1, 3]], X[[0, 2]])
+    assert "2 rows" in new.notes[0].text
+
+
+@pytest.mark.parametrize("term", ["poly(k, 4)", "scale(tenth)", "bs(tenth, df=3)"])
+def test_rounding_noise_is_never_scaled_up(df, prep, term):
+    with pytest.raises(InputError, match="distinct values, and the rows used have"):
+        prep(f"y ~ {term}", df.assign(tenth=0.1))
