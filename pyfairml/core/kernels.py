@@ -42,8 +42,8 @@ class Kernel(ABC):
         """The length scale of a kernel that is not radial, or ``None`` if it has none to tune."""
         return None
 
-    def check(self, points: Array) -> None:
-        """Refuse a function that is not a kernel on these points."""
+    def check(self, draw: Callable[[int], Array]) -> None:
+        """Refuse a function that is not a kernel on the points that ``draw(count)`` gives."""
         return
 
     def scale_gradient(self, points: Array, weights: Array) -> Array:
@@ -194,7 +194,8 @@ class Custom(Kernel):
             raise InputError(f"The kernel {self.name!r} gave NaN or inf. It must be finite.")
         return matrix
 
-    def check(self, points: Array) -> None:
+    def check(self, draw: Callable[[int], Array]) -> None:
+        points = draw(200)
         matrix = self(points, points)
         slack = 1e-7 * np.abs(matrix).max() * len(matrix)
         if np.abs(matrix - matrix.T).max() > slack or np.linalg.eigvalsh(matrix)[0] < -slack:

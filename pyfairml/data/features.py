@@ -117,13 +117,15 @@ class Scaling(Features):
 class Nystrom(Features):
     """φ(x) = F⁻¹k(landmarks, x), where FFᵀ is the landmarks' own kernel matrix.
 
-    This is K_nm K_mm^(−1/2) but for a rotation, which changes no fit.
+    This is K_nm K_mm^(−1/2) but for a rotation, which changes no fit. It is ``complete`` if it
+    kept every point that it was offered.
     """
 
     scaling: Scaling
     kernel: Kernel
     landmarks: Array
     factor: Array
+    complete: bool
 
     @classmethod
     def of(cls, scaling: Scaling, kernel: Kernel, points: Array) -> "Nystrom":
@@ -134,7 +136,7 @@ class Nystrom(Features):
             "Pass a smaller number, such as landmarks=1000.",
         )
         kept, factor = pivoted_cholesky(kernel(points, points))
-        return cls(scaling, kernel, points[kept], factor)
+        return cls(scaling, kernel, points[kept], factor, len(kept) == len(points))
 
     @property
     def width(self) -> int:

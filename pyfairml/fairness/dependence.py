@@ -80,7 +80,7 @@ class Dependence:
         if self.kernel.linear:
             return scaling
         points = draw_landmarks(rows, scaling, self.landmarks, self.seed)
-        self.kernel.check(points[:200])
+        self.kernel.check(lambda count: points[:count])
         return Nystrom.of(scaling, self.kernel, points)
 
     def cross(self, cov: Array, n_outputs: int, width: int) -> Array:

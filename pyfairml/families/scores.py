@@ -1,0 +1,72 @@
+"""Least squares on several responses or on class indicators, as the kernel models fit them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pyfairml.core.types import Array, Indices
+from pyfairml.data.block import Block
+from pyfairml.data.linear import Predictor
+from pyfairml.data.rows import Rows
+from pyfairml.families.base import Family
+from pyfairml.families.gaussian import Gaussian
+from pyfairml.families.pointwise import weighted_mean
+
+
+@dataclass(frozen=True)
+class Outputs(Gaussian):
+    """Several numeric responses, whose squared errors add."""
+
+    def residuals(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
+        return lambda block: block.y - predict(block)
+
+
+@dataclass(frozen=True)
+class BinaryScore(Outputs):
+    """One score for a 0/1 response. Clipped to [0, 1], it is the event's probability."""
+
+    name = "binary (least squares)"
+    response: ClassVar[Any] = "binary"
+
+    def inverse_link(self, eta: Array) -> Array:
+        return np.clip(eta, 0.0, 1.0)
+
+    def classify(self, eta: Array) -> Indices:
+        return (eta[:, 0] > 0.5).astype(np.intp)
+
+    def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
+        right = weighted_mean(rows, lambda b: self.classify(predict(b)) == self.classify(b.y))
+        return {**super().goodness(rows, predict), "Accuracy": float(right)}
+
+
+@dataclass(frozen=True)
+class ClassScores(BinaryScore):
+    """One score for each class. They sum to 1; clipped and rescaled, they are probabilities."""
+
+    name = "classes (least squares)"
+    response = "classes"
+
+    def inverse_link(self, eta: Array) -> Array:
+        clipped = np.clip(eta, 0.0, 1.0)
+        return clipped / clipped.sum(axis=1, keepdims=True)
+
+    def classify(self, eta: Array) -> Indices:
+        return eta.argmax(axis=1)
+
+    def n_free(self, n_outputs: int) -> int:
+        return n_outputs - 1
+
+
+def least_squares_family(rows: Rows) -> Family:
+    """The family for whatever the response holds: numbers, one indicator, or one for each class."""
+    n_outputs = len(rows.layout.response)
+
+    def indicates(block: Block) -> bool:
+        exclusive = n_outputs == 1 or (n_outputs > 2 and (block.y.sum(axis=1) == 1).all())
+        return bool(exclusive and (block.y * (1 - block.y) == 0).all())
+
+    if all(list(rows.each(indicates))):
+        return BinaryScore() if n_outputs == 1 else ClassScores()
+    return Gaussian() if n_outputs == 1 else Outputs()

@@ -1,0 +1,243 @@
+"""The settings of ``facil``, and the choice between its linear, landmark and exact forms."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from pyfairml.core.errors import InputError
+from pyfairml.core.kernels import RBF, Dot, Kernel
+from pyfairml.core.memory import require_memory
+from pyfairml.core.types import Array
+from pyfairml.data.features import Features, LengthScale, Nystrom, Scaling, draw_landmarks
+from pyfairml.data.landmarks import points_at
+from pyfairml.data.moments import Moments, moments
+from pyfairml.data.rows import Rows
+from pyfairml.fairness.dependence import DEFINITIONS, Dependence, inverse_root
+from pyfairml.fairness.value import Fairness
+from pyfairml.families.scores import least_squares_family
+from pyfairml.models.facil.dual import Gram
+from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
+from pyfairml.models.facil.inputs import Inputs, choose_inputs
+from pyfairml.models.facil.penalised import Penalised, named_scales
+from pyfairml.models.facil.primal import FeatureMoments
+from pyfairml.models.facil.tradeoff import Tradeoff
+from pyfairml.models.facil.tuning import Spectrum
+
+#: Above this many rows, a kernel is expanded on ``DEFAULT_LANDMARKS`` of them by default.
+MOST_EXACT_ROWS = 5000
+DEFAULT_LANDMARKS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facil(Penalised):
+    """Fair kernel ridge regression. The fields are the arguments of ``pyfairml.facil``."""
+
+    definition: str = "eo"
+    normalised: bool | Literal["full"] = False
+    kernel: Kernel = field(default_factory=RBF)
+    length_scale: LengthScale | Literal["ard"] = None
+    sensitive_kernel: Kernel = field(default_factory=Dot)
+    sensitive_length_scale: LengthScale = None
+    eps: float = 1e-3
+    lambda_: float | None = None
+    landmarks: int | tuple[int, ...] | Literal[False] | None = None
+    gp: bool = False
+    aware: bool = False
+    random_state: int = 0
+
+    @property
+    def name(self) -> str:
+        return "facil"
+
+    @property
+    def title(self) -> str:
+        if self.gp:
+            return "Fair Gaussian Process"
+        return "Fair Linear Regression (FACIL)" if self.is_linear else "Fair Kernel Regression"
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model is linear in X, and so has coefficients."""
+        return self.kernel.linear and not self.aware
+
+    def unconstrained(self, rows: Rows) -> KernelFit:
+        layout, count = rows.layout, self._landmark_count(rows)
+        if count is None:
+            self._require_room(layout.n_rows)
+        first, measure = moments(rows, lambda block: block.y), self._measure(rows)
+        on_s, notes = measure.scaling(rows, first)
+        of_s = measure.features(rows, on_s)
+        inputs = choose_inputs(
+            rows,
+            first,
+            self.kernel,
+            self.length_scale,
+            beside=(on_s, measure.kernel) if self.aware else None,
+            lambda_=self.lambda_,
+            gp=self.gp,
+            seed=self.random_state,
+        )
+        try:
+            if count is None:
+                tradeoff = self._exact(rows, inputs, measure, of_s)
+            else:
+                joint = FeatureMoments.of(rows, of_s, self._features(rows, inputs, count), first)
+                lambda_ = (
+                    self._tuned(joint.spectrum(rows)) if self.lambda_ is None else self.lambda_
+                )
+                tradeoff = joint.solve(lambda_, self._cross(joint, measure))
+        except LinAlgError:
+            raise InputError(
+                f"lambda_={self.lambda_} is too small for the {inputs.kernel.name} kernel on these "
+                "rows: rounding error swamps the fit. Raise it, or leave it out."
+            ) from None
+        settings = self._settings(rows, inputs, tradeoff, on_s, count)
+        fields: dict[str, Any] = {
+            "family": least_squares_family(rows),
+            "fairness": Fairness(1.0, self.definition),
+            "notes": (*notes, *inputs.notes),
+            "converged": inputs.converged,
+            "tradeoff": tradeoff,
+            "mu": 0.0,
+            "dependence": replace(measure, length_scale=measure.length_scale or _one(on_s)),
+            "truncated": isinstance(of_s, Nystrom)
+            and measure.kernel.radial
+            and (not of_s.complete or measure.landmarks == of_s.width < layout.n_rows),
+            "scaling": inputs.scaling,
+            "q": layout.q,
+            "nobs": layout.nobs,
+            "gp": self.gp,
+            "settings": settings,
+            "reading": self._reading(rows, settings),
+        }
+        if not self.is_linear:
+            return KernelFit(**fields)
+        shown = range(layout.q, len(layout.names))
+        parts = linear_parts(inputs.scaling, tradeoff.mean, tradeoff.start, shown)
+        return LinearKernelFit(**fields, **parts)
+
+    def _landmark_count(self, rows: Rows) -> int | None:
+        """How many rows a kernel is expanded on, or ``None`` for the exact n × n form."""
+        n = rows.layout.n_rows
+        if self.landmarks:
+            return len(self.landmarks) if isinstance(self.landmarks, tuple) else self.landmarks
+        if self.landmarks is None and n > MOST_EXACT_ROWS:
+            return DEFAULT_LANDMARKS
+        # With every row as a landmark, passes over the rows give the exact fit too.
+        return n if self.is_linear or (self.landmarks is None and not rows.in_memory) else None
+
+    def _require_room(self, n: int) -> None:
+        copies = (4 if self.lambda_ is None else 1) + (0 if self.sensitive_kernel.linear else 2)
+        require_memory(
+            8.0 * n * (copies * n + 2048),
+            f"An exact kernel fit to {n:,} rows",
+            f"Pass landmarks={min(DEFAULT_LANDMARKS, n // 4)}, which takes far less.",
+        )
+
+    def _measure(self, rows: Rows) -> Dependence:
+        return Dependence(
+            self.definition,
+            bool(self.normalised),
+            self.sensitive_kernel,
+            self.sensitive_length_scale,
+            0.0 if self.normalised == "full" else self.eps,
+            max(self._landmark_count(rows) or rows.layout.n_rows, DEFAULT_LANDMARKS),
+            self.random_state,
+        )
+
+    def _features(self, rows: Rows, inputs: Inputs, count: int) -> Features:
+        if self.is_linear:
+            return inputs.scaling
+        if not isinstance(self.landmarks, tuple):
+            points = draw_landmarks(rows, inputs.scaling, count, self.random_state)
+        elif max(self.landmarks) < rows.layout.n_rows:
+            points = points_at(rows, inputs.scaling, np.unique(self.landmarks))
+        else:
+            raise InputError(
+                f"landmarks has the position {max(self.landmarks):,}, but only "
+                f"{rows.layout.n_rows:,} rows are fitted. Positions count from 0 among those rows, "
+                "after any with missing values are dropped. To have them chosen, pass a number."
+            )
+        return Nystrom.of(inputs.scaling, inputs.kernel, points)
+
+    def _tuned(self, spectrum: Spectrum) -> float:
+        return spectrum.by_marginal_likelihood() if self.gp else spectrum.by_leave_one_out()
+
+    def _exact(self, rows: Rows, inputs: Inputs, measure: Dependence, of_s: Features) -> Tradeoff:
+        whole = rows.to_arrays()
+        gram = Gram(whole, rows.layout, inputs.scaling, inputs.kernel)
+        lambda_ = self._tuned(gram.spectrum()) if self.lambda_ is None else self.lambda_
+        values, n_outputs = np.hstack([whole.y, of_s(whole)]), whole.y.shape[1]
+        joint = Moments.of(values, whole.weights)
+        contrasts = (values - joint.mean) @ measure.contrast(joint.cov, n_outputs)
+        return gram.solve(lambda_, contrasts, float(joint.variance[n_outputs:].sum()))
+
+    def _cross(self, joint: FeatureMoments, measure: Dependence) -> Array:
+        cross = measure.cross(joint.cov, joint.y.stop, joint.of_s.width)
+        if self.normalised == "full":
+            return inverse_root(joint.cov[joint.x, joint.x]) @ cross
+        return cross
+
+    def dependences(self, fit: KernelFit, rows: Rows) -> tuple[float, float]:
+        if self.normalised != "full":
+            return super().dependences(fit, rows)
+        # This penalty is on the coefficients, so it cannot be read from the predictions.
+        first = moments(rows, lambda block: block.y)
+        joint = FeatureMoments.of(rows, fit.dependence.scaling(rows, first)[0], fit.scaling)
+        cross = self._cross(joint, fit.dependence)
+        own, whole = (((cross.T @ fit.tradeoff.coefs(mu)) ** 2).sum() for mu in (fit.mu, 0.0))
+        return float(own), float(whole)
+
+    def _settings(
+        self, rows: Rows, inputs: Inputs, tradeoff: Tradeoff, on_s: Scaling, count: int | None
+    ) -> dict[str, Any]:
+        names = rows.layout.names
+        settings: dict[str, Any] = {
+            "lambda_": tradeoff.smoother.lambda_,
+            "kernel": self.kernel.name,
+        }
+        if not self.kernel.linear or self.length_scale is not None:
+            settings["length_scale"] = named_scales(names, inputs.of_x)
+        settings["sensitive_kernel"] = self.sensitive_kernel.name
+        if not self.sensitive_kernel.linear or self.sensitive_length_scale is not None:
+            settings["sensitive_length_scale"] = named_scales(names, on_s)
+        if self.normalised:
+            settings["normalised"] = "full" if self.normalised == "full" else f"eps={self.eps:g}"
+        if (
+            count is not None
+            and not self.is_linear
+            and (self.landmarks or count < rows.layout.n_rows)
+        ):
+            settings["landmarks"] = min(count, rows.layout.n_rows)
+        return settings
+
+    def _reading(self, rows: Rows, settings: dict[str, Any]) -> tuple[str, ...]:
+        given = ", given the response," if self.definition == "eo" else ""
+        lines = [
+            f"Unfairness ({DEFINITIONS[self.definition]}) is the predictions' dependence on the "
+            f"sensitive attributes{given} as a share of that of the same model without a bound. "
+            f"Prediction {'uses' if self.aware else 'does not use'} the sensitive attributes.",
+            "Degrees of freedom are effective ones: the trace of the hat matrix.",
+        ]
+        if self.lambda_ is None:
+            rule = (
+                "maximises the marginal likelihood"
+                if self.gp
+                else "has the least leave-one-out error"
+            )
+            lines.append(f"lambda_ {rule} at mu = 0.")
+        if self.gp:
+            lines.append("The log-likelihood is the Gaussian process's marginal one.")
+        if "landmarks" in settings:
+            why = f", as is the default above {MOST_EXACT_ROWS:,} rows" * (self.landmarks is None)
+            lines.append(
+                f"The kernel is approximated on {settings['landmarks']:,} landmark rows (Nyström)"
+                f"{why}. The bound holds for this model."
+            )
+        return tuple(lines)
+
+
+def _one(scaling: Scaling) -> float:
+    return float(scaling.length_scale[0])

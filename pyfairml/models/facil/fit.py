@@ -1,0 +1,136 @@
+"""A fitted FACIL model: one point of a trade-off."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pyfairml.core.errors import UnavailableError
+from pyfairml.core.types import Array
+from pyfairml.data.block import Block
+from pyfairml.data.features import Scaling
+from pyfairml.data.linear import Linear
+from pyfairml.data.rows import Rows
+from pyfairml.fairness.dependence import Dependence
+from pyfairml.models.base import Coefficients, Fit, LinearFit, Statistics
+from pyfairml.models.facil.tradeoff import Tradeoff
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KernelFit(Fit):
+    """The fit at one μ.
+
+    Attributes:
+        tradeoff: What it shares with the fits at every other μ.
+        mu: The weight of the dependence penalty.
+        dependence: The measure that is penalised, with its length scales settled.
+        scaling: The columns that the model reads, as its kernel sees them.
+        q: The number of columns of S.
+        nobs: The number of observations.
+        gp: Whether it is read as a Gaussian process.
+        truncated: Whether the kernel on S has fewer features than S has distinct values.
+        settings: The hyperparameters, for ``details``.
+        reading: The sentences for ``remarks``.
+    """
+
+    tradeoff: Tradeoff
+    mu: float
+    dependence: Dependence
+    scaling: Scaling
+    q: int
+    nobs: float
+    gp: bool = False
+    truncated: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+    reading: tuple[str, ...] = ()
+
+    @property
+    def needs_sensitive(self) -> bool:
+        return bool((self.scaling.at < self.q).any())
+
+    def link(self, block: Block) -> Array:
+        tradeoff = self.tradeoff
+        return tradeoff.mean + tradeoff.smoother.evaluate(block, tradeoff.coefs(self.mu))
+
+    def beside_unconstrained(self, block: Block) -> Array:
+        """The columns of ``link``, then those of the fit at μ = 0."""
+        tradeoff = self.tradeoff
+        both = np.hstack([tradeoff.coefs(self.mu), tradeoff.start])
+        return np.tile(tradeoff.mean, 2) + tradeoff.smoother.evaluate(block, both)
+
+    def coefficients(self) -> Coefficients:
+        raise UnavailableError(
+            "A kernel fit has no coefficients. Use get_margeff() for each predictor's average "
+            "effect, plot_partial_dependence() for its shape, or fit with kernel='linear'."
+        )
+
+    def raw_coefficients(self) -> Coefficients:
+        return self.coefficients()
+
+    def details(self) -> dict[str, Any]:
+        return {"mu": self.mu, **self.settings}
+
+    def remarks(self) -> tuple[str, ...]:
+        return self.reading
+
+    @property
+    def noise(self) -> Array:
+        """The Gaussian process's noise variance σ², for each response."""
+        return self.tradeoff.objective(self.mu) * self.nobs / (self.nobs - 1)
+
+    def posterior_variance(self) -> Callable[[Block], Array]:
+        """A function that gives the Gaussian process's latent variance, (n, K)."""
+        unit, scale = self.tradeoff.latent_variance(self.mu), self.noise / self.nobs
+        return lambda block: np.outer(unit(block), scale)
+
+    def statistics(self, rows: Rows) -> Statistics:
+        """Degrees of freedom are effective ones. A Gaussian process's likelihood is marginal."""
+        link, n = self.link, self.nobs
+        squares = rows.sum(lambda block: block.weights @ (block.y - link(block)) ** 2)
+        slopes = self.tradeoff.degrees_of_freedom(self.mu)
+        df_resid = n - 1 - slopes
+        with np.errstate(divide="ignore"):
+            if self.gp:
+                terms = (n - 1) * (np.log(2 * np.pi * self.noise) + 1)
+                llf = -float((terms + self.tradeoff.fair_log_det(self.mu)).sum()) / 2
+                variance = float(self.noise.mean())
+                # The function is integrated out: λ, the length scales and each σ² are left.
+                scales = np.unique(self.scaling.length_scale[self.scaling.at >= self.q])
+                n_parameters = 1.0 + int((scales != 1).sum()) + len(squares)
+            else:
+                llf = -n / 2 * float((np.log(2 * np.pi * squares / n) + 1).sum())
+                variance = squares.mean() / df_resid if df_resid > 0 else np.nan
+                n_parameters = self.family.n_free(len(squares)) * (slopes + 2)
+        return Statistics(
+            deviance=float(squares.sum()),
+            llf=llf,
+            aic=-2 * llf + 2 * n_parameters,
+            bic=-2 * llf + float(np.log(n)) * n_parameters,
+            sigma=float(np.sqrt(variance)),
+            df_model=slopes,
+            df_resid=df_resid,
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearKernelFit(KernelFit, LinearFit):
+    """The fit of a linear kernel, which has coefficients."""
+
+    def coefficients(self) -> Coefficients:
+        return self.params
+
+    def raw_coefficients(self) -> Coefficients:
+        return self.params
+
+
+def linear_parts(scaling: Scaling, mean: Array, coefs: Array, shown: range) -> dict[str, Any]:
+    """The fields of a ``LinearFit`` that reports the columns of Z in ``shown``."""
+    centre, values = np.zeros(shown.stop), np.zeros((1 + shown.stop, len(mean)))
+    centre[scaling.at] = scaling.centre
+    values[0], values[1 + scaling.at] = mean, coefs / scaling.scale[:, None]
+    linear = Linear(centre, values)
+    params = linear.uncentred()
+    params[1 + np.delete(np.arange(shown.stop), scaling.at)] = np.nan
+    at = np.append(0, 1 + np.array(shown, dtype=np.intp))
+    return {"linear": linear, "params": Coefficients(at, params[at])}

@@ -1,0 +1,104 @@
+"""What ``facil`` and ``gaussian_eo`` share: from one solved trade-off to the fit at any bound."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyfairml.core.errors import Note
+from pyfairml.core.linalg import share
+from pyfairml.core.types import ResponseKind
+from pyfairml.data.features import Scaling
+from pyfairml.data.rows import Rows
+from pyfairml.fairness.value import Fairness
+from pyfairml.models.base import Estimator, Fit
+from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Penalised(Estimator):
+    """Least squares with a penalty on dependence, whose weight is ``mu`` or follows from ``r``."""
+
+    instead_of_r = ("mu",)
+
+    mu: float | None = None
+
+    @property
+    def response(self) -> ResponseKind:
+        return "any"
+
+    @abstractmethod
+    def unconstrained(self, rows: Rows) -> KernelFit:
+        """The fit at μ = 0, which holds the whole trade-off."""
+
+    def components(self, base: KernelFit, mu: float) -> dict[str, float]:
+        """The named figures of the fit at μ, on the training rows."""
+        tradeoff = base.tradeoff
+        return {"penalty": tradeoff.dependence(mu), "unconstrained": tradeoff.dependence(0.0)}
+
+    def fit(self, rows: Rows, start: Fit | None = None) -> KernelFit:
+        return self.constrain(self.unconstrained(rows))
+
+    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[KernelFit]:
+        base = self.unconstrained(rows)
+        return (self.at(r).constrain(base) for r in grid)
+
+    def constrain(self, base: KernelFit) -> KernelFit:
+        """Move from the fit at μ = 0 to the one that these settings ask for."""
+        tradeoff = base.tradeoff
+        mu = tradeoff.mu_for(self.r) if self.r is not None else self.mu or 0.0
+        value = float(share(tradeoff.dependence(mu), tradeoff.dependence(0.0)))
+        fairness = replace(
+            base.fairness,
+            value=value,
+            components=self.components(base, mu),
+            bound=self.r,
+            active=bool(mu > 0 and len(tradeoff.strength)),
+        )
+        notes = base.notes + (self._limit_notes(base) if mu == np.inf else ())
+        fit = replace(base, mu=mu, fairness=fairness, notes=notes)
+        if not isinstance(fit, LinearKernelFit):
+            return fit
+        width = len(fit.linear.centre)
+        shown = range(0 if fit.needs_sensitive else fit.q, width)
+        return replace(fit, **linear_parts(fit.scaling, tradeoff.mean, tradeoff.coefs(mu), shown))
+
+    def _limit_notes(self, base: KernelFit) -> tuple[Note, ...]:
+        count = len(base.tradeoff.strength)
+        if count and base.tradeoff.is_constant(np.inf):
+            text = (
+                "With no dependence allowed, the model is a constant: the sensitive attributes set "
+                f"as many conditions as it has free directions ({count:,}). Raise r, add "
+                "predictors, or use a linear sensitive_kernel with fewer sensitive columns."
+            )
+            return (Note(text),)
+        if base.truncated:
+            text = (
+                f"With no dependence allowed, the {base.dependence.kernel.name} sensitive_kernel "
+                "sets one condition for each distinct value of the sensitive attributes, which "
+                f"leaves little or nothing but a constant. This fit meets the {count:,} conditions "
+                "that can be told from rounding error. Raise r, or use sensitive_kernel='linear'."
+            )
+            return (Note(text),)
+        return ()
+
+    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        """The dependence on these rows, as a share of the unconstrained fit's on the same rows."""
+        assert isinstance(fit, KernelFit)
+        penalty, whole = self.dependences(fit, rows)
+        components = {"penalty": penalty, "unconstrained": whole}
+        return replace(fit.fairness, value=float(share(penalty, whole)), components=components)
+
+    def dependences(self, fit: KernelFit, rows: Rows) -> tuple[float, float]:
+        """The dependence, on any rows, of a fit and of its unconstrained form."""
+        own, whole = fit.dependence.by_column(rows, fit.beside_unconstrained).reshape(2, -1).sum(1)
+        return float(own), float(whole)
+
+
+def named_scales(names: Sequence[str], scaling: Scaling) -> float | dict[str, float]:
+    """The one length scale of all columns, or each column's by name."""
+    scales = scaling.length_scale
+    if (scales == scales[0]).all():
+        return float(scales[0])
+    return {names[j]: float(scale) for j, scale in zip(scaling.at, scales, strict=True)}
