@@ -16,24 +16,26 @@ import pandas as pd
 from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array
 
-# glmnet stops when no update lowers the objective by this share of the null deviance.
-_THRESHOLD = 1e-20
-_MAX_PASSES = 100_000
+_MAX_PASSES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """A ridge problem in glmnet's terms: the penalty is ½ strength Σ factor_j θ_j².
 
-    glmnet rescales ``factors`` to a mean of 1, so they are given with that mean.
+    Attributes:
+        strengths: A falling path of strengths. The last is the one wanted.
+        factors: glmnet rescales them to a mean of 1, so they are given with that mean.
+        threshold: glmnet stops when no update gains this share of the null deviance.
     """
 
     columns: Array
     y: Array
     weights: Array
     offset: Array | None
-    strength: float
+    strengths: Array
     factors: Array
+    threshold: float
 
 
 #: Solves a task, giving the intercept stacked on the slopes, and glmnet's error code.
@@ -57,10 +59,10 @@ def _glmstar(glmnet: ModuleType, estimator: str, task: Task) -> tuple[Array, int
         table["y"], options["response_id"] = _labels(task.y), "y"
     model = getattr(glmnet, estimator)(
         alpha=0.0,
-        lambda_values=np.array([task.strength]),
+        lambda_values=task.strengths.copy(),
         penalty_factor=task.factors.copy(),
         standardize=False,
-        control=FastNetControl(thresh=_THRESHOLD, maxit=_MAX_PASSES, pmin=1e-15, mxitnr=100),
+        control=FastNetControl(thresh=task.threshold, maxit=_MAX_PASSES, pmin=1e-15, mxitnr=100),
         **options,
     )
     model.fit(task.columns.copy(order="F"), table)
@@ -74,15 +76,15 @@ def _glmstar(glmnet: ModuleType, estimator: str, task: Task) -> tuple[Array, int
 def _python_glmnet(glmnet: ModuleType, estimator: str, task: Task) -> tuple[Array, int]:
     if task.y.shape[1] == 2:
         # It fits any two classes as a binomial, whose slope b stands for (−b/2, b/2).
-        binary = replace(task, y=task.y[:, 1:], strength=task.strength / 2)
+        binary = replace(task, y=task.y[:, 1:], strengths=task.strengths / 2)
         coefs, code = _python_glmnet(glmnet, estimator, binary)
         return np.hstack([-coefs, coefs]) / 2, code
     model = getattr(glmnet, estimator)(
         alpha=0.0,
-        lambda_path=np.array([task.strength]),
+        lambda_path=task.strengths.copy(),
         n_splits=0,
         standardize=False,
-        tol=_THRESHOLD,
+        tol=task.threshold,
         max_iter=_MAX_PASSES,
     )
     model.fit(

@@ -15,6 +15,11 @@ from pyfairml.engines.problem import Point, Problem, Trajectory, flat_part
 
 # An answer counts as the optimum if a Newton step from it moves η by less than this share of sd(η).
 _ACCEPTED = 2e-7
+# glmnet's steps are not damped, so from a cold start they can diverge (Cox on flchain), and its
+# rounding can keep it from the tightest threshold. It is then led in along a path of larger
+# penalties, with looser thresholds.
+_APPROACH = (10.0, 1.0, 0.1, 0.01, 0.0)
+_ATTEMPTS = [(1e-20, (0.0,)), (1e-18, _APPROACH), (1e-16, _APPROACH)]
 
 
 class Glmnet(Engine):
@@ -72,7 +77,7 @@ class _Whitened:
 
     def __init__(self, problem: Problem) -> None:
         layout, basis = problem.rows.layout, problem.basis
-        self._problem = problem
+        self._problem, self._attempts = problem, _ATTEMPTS
         self._binding = find_binding(
             problem.family.name, layout.has_offset and not problem.family.quadratic
         )
@@ -103,21 +108,33 @@ class _Whitened:
             return problem.start.theta
         strength = float(penalties[used].mean())
         factors = penalties[used] / strength if strength else np.ones(used.sum())
-        task = Task(self._columns[:, used], self._y, self._weights, self._offset, strength, factors)
-        try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore")
-                coefs, code = self._binding(task)
-        except (ValueError, RuntimeError, IndexError) as error:
-            raise _failure(lambda_r, f"failed ({error})") from error
-        if code:
-            raise _failure(lambda_r, f"returned error code {code}")
+        coefs = self._call(self._columns[:, used], strength, factors, lambda_r)
         theta = np.vstack([coefs[0], self._rotation[:, used] @ coefs[1:]])
         if problem.family.quadratic or not problem.family.has_intercept:
             theta[0] += problem.null.intercept
         if problem.family.n_free(theta.shape[1]) < theta.shape[1]:
             theta -= theta.mean(axis=1, keepdims=True)
         return theta
+
+    def _call(self, columns: Array, strength: float, factors: Array, lambda_r: float) -> Array:
+        """glmnet's coefficients, under the first of the remaining settings that it can meet."""
+        while True:
+            threshold, approach = self._attempts[0]
+            strengths = strength + np.array(approach) * self._problem.null.curvature
+            task = Task(
+                columns, self._y, self._weights, self._offset, strengths, factors, threshold
+            )
+            try:
+                with warnings.catch_warnings(), np.errstate(all="ignore"):
+                    warnings.simplefilter("ignore")
+                    coefs, code = self._binding(task)
+            except (ValueError, RuntimeError, IndexError) as error:
+                raise _failure(lambda_r, f"failed ({error})") from error
+            if code == 0:
+                return coefs
+            if len(self._attempts) == 1:
+                raise _failure(lambda_r, f"returned error code {code}")
+            self._attempts = self._attempts[1:]
 
 
 def _failure(lambda_r: float, what: str) -> ConvergenceError:

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Any
+
+import numpy as np
 
 from pyfairml.reporting.tables import Table, count, number
 from pyfairml.reporting.trained import Trained
@@ -87,9 +90,17 @@ def fairness_facts(trained: Trained) -> list[tuple[str, str]]:
 def setting_facts(trained: Trained) -> list[tuple[str, str]]:
     """The penalties, the engine and whatever else is particular to the model."""
     return [
-        (name.replace("engine", "Engine"), value if isinstance(value, str) else f"{value:.6g}")
+        (name.replace("engine", "Engine"), _setting(value))
         for name, value in trained.fit.details().items()
     ]
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if np.size(value) == 1:
+        return f"{np.asarray(value).item():.6g}"
+    return f"{np.min(value):.4g} to {np.max(value):.4g}"
 
 
 def overview(trained: Trained) -> list[Table]:
