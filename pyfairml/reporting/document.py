@@ -1,10 +1,11 @@
-"""A title, tables and notes, shown as text, HTML, LaTeX or Markdown."""
+"""A title, tables and notes, shown as text, HTML, LaTeX, Markdown or CSV."""
 
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyfairml.reporting.tables import Table, html_text, latex_text, markdown_text, one_line
+from pyfairml.reporting.escape import html_text, latex_text, markdown_text, one_line
+from pyfairml.reporting.tables import Table, csv_lines
 
 _LEAST_WIDTH = 78
 
@@ -57,10 +58,10 @@ class Summary:
         return "\n".join(['<div class="pyfairml">', *parts, "</div>"])
 
     def as_latex(self) -> str:
-        """A LaTeX fragment, which needs the booktabs package."""
+        """A LaTeX fragment, which needs the booktabs package, and longtable for a long table."""
         parts = [rf"\textbf{{{latex_text(self.title)}}}", *map(latex_text, self.preamble)]
         parts += [rf"\medskip{chr(10)}{table.as_latex()}" for table in self.tables]
-        lines = [r"\begin{center}", "\n\n".join(parts), r"\end{center}"]
+        lines = [r"\begin{center}\small", "\n\n".join(parts), r"\end{center}"]
         lines += [rf"\noindent{{\footnotesize {latex_text(n)}\par}}" for n in self._numbered()]
         return "\n".join(lines)
 
@@ -71,6 +72,14 @@ class Summary:
         if self.notes:
             parts.append("\n".join(f"{k}. {markdown_text(n)}" for k, n in enumerate(self.notes, 1)))
         return "\n\n".join(parts)
+
+    def as_csv(self) -> str:
+        """Comma-separated values, with an empty line between the parts."""
+        parts = [csv_lines([[line] for line in (self.title, *self.preamble)])]
+        parts += [table.as_csv() for table in self.tables]
+        if self.notes:
+            parts.append(csv_lines([[note] for note in self._numbered()]))
+        return "\n".join(parts)
 
     def _numbered(self) -> list[str]:
         return [f"[{k}] {note}" for k, note in enumerate(self.notes, start=1)]

@@ -1,46 +1,26 @@
-"""Tables of text, written as plain text, HTML, LaTeX or Markdown. Every cell stays text."""
+"""Tables of text, written as plain text, HTML, LaTeX, Markdown or CSV. Every cell stays text."""
 
-import html
+import csv
+import io
 import math
-import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pyfairml.reporting.escape import (
+    csv_text,
+    html_text,
+    latex_figure,
+    latex_text,
+    markdown_text,
+    one_line,
+)
+
 DASH = "-"
-
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    "`": r"\textasciigrave{}",
-    # After \\, a bracket or a star would be read as an option of the line break.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
-
-
-def one_line(text: str) -> str:
-    """Text with line breaks and other control characters turned into spaces."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text)
-
-
-def latex_text(text: str) -> str:
-    """Escape text for LaTeX."""
-    escaped = "".join(_LATEX.get(character, character) for character in one_line(text))
-    return re.sub(r"-(?=-)", "-{}", escaped)
-
-
-def markdown_text(text: str) -> str:
-    """Escape text for Markdown."""
-    escaped = re.sub(r"([\\`*_\[\]|#])", r"\\\1", html.escape(one_line(text), quote=False))
-    return escaped.replace("$", "&#36;").replace("~", "&#126;")
+#: A row that is drawn as a line across the table.
+RULE: tuple[str, ...] = ()
+# A LaTeX tabular with more rows than this runs off a page.
+_PAGE = 40
 
 
 def number(value: float, decimals: int = 4) -> str:
@@ -52,6 +32,13 @@ def number(value: float, decimals: int = 4) -> str:
     if 10.0 ** (2 - decimals) / 10 <= abs(value) < 1e7:
         return f"{value:.{decimals}f}"
     return f"{value:.{max(decimals - 1, 3)}e}"
+
+
+def pvalue(value: float) -> str:
+    """A p-value to three decimals."""
+    if math.isnan(value):
+        return DASH
+    return "<0.001" if value < 0.0005 else f"{value:.3f}"
 
 
 def count(value: float) -> str:
@@ -67,12 +54,13 @@ def _width(text: str) -> int:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
     """Rows of text under an optional header and caption.
 
     Attributes:
-        rows: The cells. A row with a single cell, in a wider table, is a subheading.
+        rows: The cells. A row with a single cell, in a wider table, is a subheading, and
+            one with none is a rule.
         align: ``"l"`` or ``"r"`` for each column.
     """
 
@@ -80,6 +68,12 @@ class Table:
     align: str
     header: Sequence[str] = ()
     caption: str = ""
+
+    @property
+    def data(self) -> list[list[str]]:
+        """The header and the rows as lists of equal length, as in statsmodels' tables."""
+        rows = [row for row in (self.header, *self.rows) if row]
+        return [[*row, *[""] * (len(self.align) - len(row))] for row in rows]
 
     def _is_subheading(self, row: Sequence[str]) -> bool:
         return len(row) == 1 < len(self.align)
@@ -101,8 +95,8 @@ class Table:
             widths[stretched[k % len(stretched)]] += 1
 
         def line(row: Sequence[str]) -> str:
-            if self._is_subheading(row):
-                return one_line(row[0])
+            if len(row) < len(widths):
+                return one_line(row[0]) if row else "-" * width
             cells = []
             for cell, size, side in zip(map(one_line, row), widths, self.align, strict=True):
                 padding = " " * (size - _width(cell))
@@ -117,27 +111,36 @@ class Table:
     def as_html(self) -> str:
         """An HTML table that needs no style sheet."""
 
-        def line(row: Sequence[str], tag: str) -> str:
+        def line(row: Sequence[str], tag: str, ruled: bool = False) -> str:
+            opening = '<tr style="border-top:1px solid">' if ruled else "<tr>"
             if self._is_subheading(row):
                 start = f'<th colspan="{len(self.align)}" style="text-align:left">'
-                return f"<tr>{start}<em>{html_text(row[0])}</em></th></tr>"
+                return f"{opening}{start}<em>{html_text(row[0])}</em></th></tr>"
             sides = ("left" if side == "l" else "right" for side in self.align)
             cells = (
-                f'<{tag} style="text-align:{side}">{html_text(cell)}</{tag}>'
+                f'<{tag} style="text-align:{side};padding:0.1em 0.6em">{html_text(cell)}</{tag}>'
                 for cell, side in zip(row, sides, strict=True)
             )
-            return f"<tr>{''.join(cells)}</tr>"
+            return f"{opening}{''.join(cells)}</tr>"
 
-        lines = ["<table>"]
+        lines = ['<table style="border-collapse:collapse">']
         if self.caption:
             lines.append(f"<caption>{html_text(self.caption)}</caption>")
         if self.header:
             lines.append(f"<thead>{line(self.header, 'th')}</thead>")
-        lines += ["<tbody>", *(line(row, "td") for row in self.rows), "</tbody>", "</table>"]
-        return "\n".join(lines)
+        body = [
+            line(row, "td", k > 0 and not self.rows[k - 1])
+            for k, row in enumerate(self.rows)
+            if row
+        ]
+        return "\n".join([*lines, "<tbody>", *body, "</tbody>", "</table>"])
 
-    def as_latex(self, environment: str = "tabular") -> str:
-        """A ``tabular``, or a ``longtable``, with the rules of the booktabs package."""
+    def as_latex(self, environment: str | None = None) -> str:
+        """A table with the rules of the booktabs package.
+
+        By default it is a ``tabular``, or a ``longtable`` if it would not fit on a page.
+        """
+        environment = environment or ("longtable" if len(self.rows) > _PAGE else "tabular")
 
         def spanning(text: str, style: str) -> str:
             return rf"\multicolumn{{{len(self.align)}}}{{l}}{{\{style}{{{latex_text(text)}}}}} \\"
@@ -145,7 +148,13 @@ class Table:
         def line(row: Sequence[str]) -> str:
             if self._is_subheading(row):
                 return spanning(row[0], "emph")
-            return " & ".join(map(latex_text, row)) + r" \\"
+            if not row:
+                return r"\midrule"
+            cells = (
+                latex_text(cell) if side == "l" else latex_figure(cell)
+                for cell, side in zip(row, self.align, strict=True)
+            )
+            return " & ".join(cells) + r" \\"
 
         lines = [rf"\begin{{{environment}}}{{{self.align}}}"]
         lines += [spanning(self.caption, "textbf")] if self.caption else []
@@ -164,12 +173,28 @@ class Table:
         lines = [f"**{markdown_text(self.caption)}**", ""] if self.caption else []
         lines.append(line([markdown_text(cell) for cell in self.header]))
         lines.append(line([":--" if side == "l" else "--:" for side in self.align]))
-        for row in self.rows:
+        for row in filter(None, self.rows):
             cells = [markdown_text(cell) for cell in row]
             lines.append(line([f"*{cells[0]}*"] if self._is_subheading(row) else cells))
         return "\n".join(lines)
 
+    def as_csv(self) -> str:
+        """Comma-separated values."""
+        return csv_lines(([[self.caption]] if self.caption else []) + self.data)
 
-def html_text(text: str) -> str:
-    """Escape text for HTML. A dollar sign gets its own element, so that no notebook sees maths."""
-    return html.escape(text).replace("$", "<span>$</span>")
+    def as_latex_tabular(self) -> str:
+        """A ``tabular``, under statsmodels' name for it."""
+        return self.as_latex("tabular")
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return self.as_html()
+
+
+def csv_lines(rows: Sequence[Sequence[str]]) -> str:
+    """Rows of text as comma-separated values, of which none is a spreadsheet formula."""
+    stream = io.StringIO()
+    csv.writer(stream, lineterminator="\n").writerows(map(csv_text, row) for row in rows)
+    return stream.getvalue()
