@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 import pyarrow as pa
@@ -55,7 +55,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
             _write_sheet(frame, temporary)
         elif kind in _SEPARATORS:
             with _text_stream(temporary, packing, Path(path).stem) as stream:
-                _write_text(frame, stream, _SEPARATORS[kind])
+                write_csv(frame, stream, _SEPARATORS[kind])
         else:
             try:
                 frame.rename(columns=str).to_parquet(temporary, index=False)
@@ -84,7 +84,8 @@ def _defuse(value: Any) -> Any:
     return f"'{value}" if risky else value
 
 
-def _write_text(frame: pd.DataFrame, stream: io.TextIOWrapper, sep: str) -> None:
+def write_csv(frame: pd.DataFrame, stream: TextIO, sep: str = ",") -> None:
+    """Write delimited text to an open stream, as ``write_table`` does to a file."""
     safe = frame.copy(deep=False)
     names = [_defuse(str(name)) for name in frame.columns]
     texts = list(names)

@@ -1,0 +1,99 @@
+"""What a command says: results on stdout; warnings, errors and progress on stderr."""
+
+import io
+import re
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyfairml.cli.options import in_flags
+from pyfairml.core.errors import FairModelWarning
+
+# Names and levels come from files, and must not be able to steer the terminal.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def one_line(text: str) -> str:
+    """A message with its line breaks taken out."""
+    return _printable(re.sub(r"\s*[\r\n]\s*", " ", text.strip()))
+
+
+class Console:
+    """The two output streams of one command."""
+
+    def __init__(self, quiet: bool, progress: bool) -> None:
+        self.quiet = quiet
+        self.animated = sys.stderr.isatty() and not quiet
+        self._logged = progress and not self.animated
+        self._said: set[str] = set()
+        self._width = 0
+        self._lock = threading.Lock()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+
+    def show(self, result: object) -> None:
+        """Print a result."""
+        print(_printable(str(result)))
+
+    def tell(self, text: str) -> None:
+        """Say what was done, unless the user asked for quiet."""
+        if not self.quiet:
+            self._line(text)
+
+    def fail(self, text: str, status: int) -> int:
+        """Print an error, and return the exit status."""
+        self._line(f"error: {in_flags(text)}")
+        return status
+
+    def show_warnings(self) -> None:
+        """From now on, print each distinct warning once, as one line."""
+
+        def show(message: Warning | str, *_: object, **__: object) -> None:
+            if str(message) not in self._said:
+                self._said.add(str(message))
+                self._line(f"warning: {in_flags(str(message))}")
+
+        for of_libraries in (DeprecationWarning, FutureWarning):
+            warnings.simplefilter("ignore", of_libraries)
+        warnings.simplefilter("always", FairModelWarning)
+        warnings.showwarning = show
+
+    @contextmanager
+    def step(self, label: str, own_bar: bool = False) -> Iterator[None]:
+        """On a terminal, show what is being done and for how long, once it has taken a second."""
+        if self._logged:
+            self._line(f"{label}...")
+        if own_bar or not self.animated:
+            yield
+            return
+        done, start = threading.Event(), time.monotonic()
+
+        def tick() -> None:
+            while not done.wait(1.0):
+                self._status(f"{one_line(label)}... {time.monotonic() - start:.0f} s")
+
+        ticker = threading.Thread(target=tick, daemon=True)
+        ticker.start()
+        try:
+            yield
+        finally:
+            done.set()
+            ticker.join()
+            self._status("")
+
+    def _line(self, text: str) -> None:
+        self._status("")
+        print(f"pyfairml: {one_line(text)}", file=sys.stderr, flush=True)
+
+    def _status(self, text: str) -> None:
+        with self._lock:
+            if text or self._width:
+                print(f"\r{text:{self._width}}\r", end="", file=sys.stderr, flush=True)
+                self._width = len(text)

@@ -1,0 +1,70 @@
+"""``pyfairml fit``."""
+
+import inspect
+import re
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pyfairml
+from pyfairml.api.common import plan
+from pyfairml.cli.console import Console
+from pyfairml.cli.options import MODEL_KEYWORDS, flag
+from pyfairml.cli.parser import MODELS
+from pyfairml.cli.plain import describe, to_json
+from pyfairml.cli.reading import read_for_formula
+from pyfairml.core.errors import InputError
+from pyfairml.data.files import check_output
+from pyfairml.data.request import ROLES
+
+
+def run(options: Namespace, console: Console) -> None:
+    """Check everything that can be checked, then read, fit, write the files, and print."""
+    model, arguments = _call(options)
+    grid = options.r or [None]
+    if len(grid) > 1:
+        raise InputError("Give one value of --r.")
+    bound = {} if options.r is None else {"r": grid[0]}
+    plan(model, options.formula, **arguments, **bound)
+    if options.save is not None:
+        check_output(options.save, [options.data])
+
+    table = read_for_formula(options, console, [arguments[r] for r in ROLES if r in arguments])
+    with console.step("Fitting"):
+        fit = partial(getattr(pyfairml, model), options.formula, table, **arguments, **bound)
+        results = in_empty_scope(fit)
+    with console.step("Summarising"):
+        output = to_json(describe(results)) if options.json else str(results.summary())
+    # Files come first, so that they are written even if the reader of stdout has gone.
+    if options.save is not None:
+        with console.step("Saving the model"):
+            results.save(options.save)
+        console.tell(f"Saved the model as {options.save}.")
+    console.show(output)
+
+
+def in_empty_scope(call: Callable[[], Any]) -> Any:
+    """Make a call from a frame with no variables, since a formula can read its caller's."""
+    return eval("call()", {"__builtins__": {"call": call}})
+
+
+def _call(options: Namespace) -> tuple[str, dict[str, Any]]:
+    """The name of the fitting function, and its arguments other than r."""
+    given = {name: value for name in MODEL_KEYWORDS if (value := vars(options)[name]) is not None}
+    if options.model in (None, "fgrrm") and re.match(r"\s*Surv\s*\(", options.formula):
+        given.setdefault("family", "cox")
+    model = options.model or ("fgrrm" if given.keys() & {"family", "offset"} else "frrm")
+    if model == "fgrrm" and options.model is None:
+        given.setdefault("family", "gaussian")
+    for name in given:
+        if name not in _parameters(model):
+            owners = " or ".join(other for other in MODELS if name in _parameters(other))
+            raise InputError(f"{model} takes no {flag(name)}. It belongs to --model {owners}.")
+    if options.seed is not None and "random_state" in _parameters(model):
+        given["random_state"] = options.seed
+    return model, {"sensitive": options.sensitive, **given}
+
+
+def _parameters(model: str) -> list[str]:
+    return list(inspect.signature(getattr(pyfairml, model, lambda: 0)).parameters)

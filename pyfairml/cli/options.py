@@ -1,0 +1,148 @@
+"""The command line's spelling of each argument of the library."""
+
+import re
+from argparse import ArgumentTypeError
+from typing import Any
+
+_LONGEST_GRID = 1001
+
+
+def flag(name: str) -> str:
+    """The option that stands for a keyword."""
+    return "--na" if name == "na_values" else f"--{name.rstrip('_').replace('_', '-')}"
+
+
+def number(text: str) -> float:
+    """One number."""
+    try:
+        return float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a number, such as 0.05") from None
+
+
+def numbers(text: str) -> list[float]:
+    """Numbers between commas, of which any may be a range, FROM:TO:STEP."""
+    if re.fullmatch(r"0,\d*[1-9]\d*", text) and text != "0,1":
+        raise ArgumentTypeError(f"commas separate values, so write {text.replace(',', '.')}")
+    values = []
+    for part in text.split(","):
+        ends = [number(end) for end in part.split(":")]
+        if len(ends) == 1:
+            values += ends
+            continue
+        if len(ends) != 3 or not ends[2] > 0 or not ends[0] <= ends[1]:
+            raise ArgumentTypeError(f"write a range as FROM:TO:STEP, as in 0:0.2:0.05, not {part!r}")
+        steps = (ends[1] - ends[0]) / ends[2] + 1e-9
+        if not steps < _LONGEST_GRID:
+            raise ArgumentTypeError(f"{part!r} has over {_LONGEST_GRID:,} values; take larger steps")
+        values += [float(f"{ends[0] + i * ends[2]:.12g}") for i in range(int(steps) + 1)]
+    return list(dict.fromkeys(values))
+
+
+def _scale(text: str) -> Any:
+    if text.isalpha():
+        return text
+    values = [number(part) for part in text.split(",")]
+    return values if len(values) > 1 else values[0]
+
+
+def _definition(text: str) -> Any:
+    if "=" not in text:
+        return text
+    parts = [part.partition("=") for part in text.split(",")]
+    return {name.strip(): number(weight) for name, _, weight in parts}
+
+
+def _value(metavar: str, help: str, type: Any = str) -> dict[str, Any]:
+    return {"metavar": metavar, "help": help, "type": type}
+
+
+def _many(metavar: str, help: str) -> dict[str, Any]:
+    return {"metavar": metavar, "help": f"{help}; may be repeated", "action": "append"}
+
+
+def _switch(help: str) -> dict[str, Any]:
+    return {"help": help, "action": "store_const", "const": True}
+
+
+#: The keywords of ``read_table``.
+FILE_OPTIONS = {
+    "sep": _value("TEXT", "the text between cells; also tab or space"),
+    "decimal": _value("MARK", "the decimal mark"),
+    "thousands": _value("MARK", "the mark between groups of digits; '' for none"),
+    "encoding": _value("NAME", "such as cp1251"),
+    "header": _value("LINE", "the line of the column names, from 1, or none"),
+    "sheet": _value("NAME", "a sheet or an R data frame, by name or position from 1"),
+    "na_values": _many("TEXT", "another value that means missing"),
+    "text": _many("COLUMN", "a column to keep as text"),
+    "numeric": _many("COLUMN", "a column that must be numbers"),
+}
+
+#: The keywords of the fitting functions, under their headings in the help.
+MODEL_OPTIONS = {
+    "the model": {
+        "family": _value("NAME", "gaussian, binomial, poisson, multinomial or cox"),
+        "definition": _value(
+            "NAME",
+            "sp-komiyama (the default), sp-variance, eo-komiyama, eo-conditional, if-berk, or a "
+            "mix such as sp-komiyama=0.7,if-berk=0.3; for facil, eo (the default) or dp",
+            _definition,
+        ),
+        "lambda_": _value("X", "a ridge penalty on the predictors", number),
+        "lambda_r": _value("X", "in place of --r, a fixed penalty (frrm, fgrrm)", number),
+        "max_abs_cov": _value("X", "in place of --r, a bound on covariance (zlm, zlrm)", number),
+        "engine": _value("NAME", "auto (the default), glmnet or newton"),
+    },
+    "the rows": {
+        "weights": _value("COLUMN", "the weight of each row"),
+        "weight_type": _value("TYPE", "sampling (the default) or frequency"),
+        "offset": _value("COLUMN", "added to the linear predictor"),
+        "exposure": _value("COLUMN", "for poisson; its log is added to the linear predictor"),
+        "missing": _value("WHAT", "drop incomplete rows (the default), or raise an error"),
+    },
+    "standard errors": {
+        "cov_type": _value("TYPE", "HC1 (the default) or cluster"),
+        "groups": _value("COLUMN", "the cluster of each row"),
+        "confidence": _value("LEVEL", "make the bound hold in the population; say 0.95", number),
+    },
+    "facil": {
+        "mu": _value("X", "in place of --r, the weight of the dependence penalty", number),
+        "kernel": _value("NAME", "rbf (the default), linear, or another kernel's name"),
+        "length_scale": _value("X", "one number, one for each column (1,2.5), or ard", _scale),
+        "sensitive_kernel": _value("NAME", "the kernel on the sensitive attributes"),
+        "sensitive_length_scale": _value("X", "its length scale", _scale),
+        "normalised": {
+            "metavar": "full",
+            "help": "use the normalised dependence (NFACIL)",
+            "nargs": "?",
+            "const": True,
+            "choices": ["full"],
+        },
+        "eps": _value("X", "the regulariser of --normalised", number),
+        "landmarks": _value("N", "approximate the kernel on N rows", int),
+        "gp": _switch("fit the Gaussian-process form"),
+        "aware": _switch("let predictions use the sensitive attributes"),
+    },
+}
+MODEL_KEYWORDS = [name for group in MODEL_OPTIONS.values() for name in group]
+
+_KEYWORDS = "|".join([*MODEL_KEYWORDS, "r", "trusted", "max_unfairness", "threshold", "cv"])
+_PYTHON = re.compile(
+    rf"""(?<![\w=])'[^']*'|(?<![\w=])"[^"]*"  # the user's own text is left alone
+    |\b\w+=(?:\[[^\]]*\]|'[^']*'|\w*)\ \((?P<both>--\w+(?:\ '[^']*'|\ \w+)?)\)
+    |\b(?P<name>{_KEYWORDS})=(?P<value>'[^']*'|"[^"]*"|[\w.+-]*\w)
+    |\b(?P<bare>lambda_r?|max_abs_cov|weight_type|cov_type|length_scale)\b""",
+    re.VERBOSE,
+)
+
+
+def in_flags(message: str) -> str:
+    """A message of the library, with ``lambda_=0.1`` respelt as ``--lambda 0.1``."""
+
+    def respell(found: re.Match[str]) -> str:
+        if found["name"]:
+            value = found["value"].strip("'\"")
+            return flag(found["name"]) + ("" if value == "True" else f" {value}")
+        return flag(found["bare"]) if found["bare"] else found["both"] or found[0]
+
+    return _PYTHON.sub(respell, message)

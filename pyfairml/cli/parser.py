@@ -1,0 +1,159 @@
+"""The commands, their options and their help."""
+
+import argparse
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import pyfairml
+from pyfairml.cli.console import one_line
+from pyfairml.cli.options import FILE_OPTIONS, MODEL_OPTIONS, flag, number, numbers
+from pyfairml.core.errors import suggestion
+
+MODELS = ("frrm", "fgrrm", "nclm", "zlm", "zlrm", "facil", "gaussian_eo")
+_TABLE = "a CSV, TSV, Excel, Parquet, Stata, SPSS, SAS or R file"
+_FIT = 'fit loans.csv --formula "default ~ ." --sensitive sex --sensitive age'
+_EXAMPLES = {
+    "demo": "  pyfairml demo",
+    "fit": f"""  pyfairml {_FIT} \\
+      --family binomial --r 0.05 --save model.pfm --report report.html""",
+    "predict": "  pyfairml predict model.pfm new.csv --output scores.csv",
+}
+_MORE_EXAMPLES = {
+    "predict": "  pyfairml predict cox.pfm patients.xlsx --times 365,730 --keep id",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are one line, and name the option that was probably meant."""
+
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation in a script would break as soon as an option was added.
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings
+        )
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        args = list(sys.argv[1:] if args is None else args)
+        known = [name for name in self._option_string_actions if name.startswith("--")]
+        own: Sequence[str] = args[:1] if self._subparsers else args
+        for name in (word.partition("=")[0] for word in own):
+            if name == "--":
+                break
+            if name.startswith("--") and name not in known:
+                advice = suggestion("--r" if name == "--unfairness" else name, known)
+                self.error(f"There is no option {name}.{advice}")
+        options, extra = super().parse_known_args(args, namespace)
+        if extra:
+            self.error(
+                f"Did not expect {extra[0]!r}. Put a formula in quotes, and repeat an option to "
+                "give it several values."
+            )
+        return options, extra
+
+    def error(self, message: str) -> NoReturn:
+        message = one_line(message[0].upper() + message[1:])
+        stop = "" if message.endswith((".", "?")) else "."
+        self.exit(2, f"pyfairml: error: {message}{stop} See {self.prog} --help.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of the whole command line."""
+    parser = _Parser(
+        prog="pyfairml",
+        description="Fit regressions whose dependence on sensitive attributes is bounded.",
+        epilog="\n".join(["examples:", *_EXAMPLES.values()])
+        + "\n\nEach command has its own --help. The exit status is 2 after an error.",
+    )
+    parser.add_argument("--version", action="version", version=f"pyfairml {pyfairml.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (purpose, usage, add_options) in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            usage=f"%(prog)s {usage}[options]",
+            epilog="\n".join(["examples:", _EXAMPLES[name], _MORE_EXAMPLES.get(name, "")]),
+        )
+        add_options(command)
+        _add_general(command)
+    return parser
+
+
+def _add(parser: Any, title: str, options: Mapping[str, Mapping[str, Any]]) -> None:
+    group = parser.add_argument_group(title)
+    for name, settings in options.items():
+        group.add_argument(flag(name), dest=name, **settings)
+
+
+def _add_general(parser: Any) -> None:
+    group = parser.add_argument_group("messages")
+    for name, purpose in {
+        "--json": "print the result as JSON",
+        "--quiet": "put only warnings and errors on stderr",
+        "--progress": "name each step even when stderr is not a terminal",
+        "--traceback": "show where an internal fault arose",
+    }.items():
+        group.add_argument(name, action="store_true", help=purpose)
+
+
+def _add_fit(parser: Any) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help=_TABLE)
+    add(
+        "--formula",
+        required=True,
+        help='such as "y ~ x1 + np.log(x2)", "y ~ . - id" or "Surv(time, status) ~ ."',
+    )
+    add(
+        "--sensitive",
+        required=True,
+        action="append",
+        metavar="COLUMN",
+        help="a sensitive column, or a term such as sex:race; may be repeated",
+    )
+    add("--r", type=numbers, help="the most unfairness allowed, from 0 (none) to 1 (no bound)")
+    add(
+        "--model",
+        choices=MODELS,
+        metavar="NAME",
+        help=f"{', '.join(MODELS)}; by default frrm, or with --family, fgrrm",
+    )
+    add("--seed", type=int, metavar="N", help="for folds, landmarks and resampling (default 0)")
+    add("--save", metavar="FILE", help="save the model, for predict, audit and report")
+    for title, options in MODEL_OPTIONS.items():
+        _add(parser, title, options)
+    _add(parser, "reading DATA (seldom needed)", FILE_OPTIONS)
+
+
+def _add_saved_model(parser: Any) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model saved by fit --save")
+    parser.add_argument("data", metavar="DATA", help=_TABLE)
+    parser.add_argument(
+        "--trusted", action="store_true", help="let the model's formula run any Python code"
+    )
+    _add(parser, "reading DATA (seldom needed)", FILE_OPTIONS)
+
+
+def _add_predict(parser: Any) -> None:
+    _add_saved_model(parser)
+    add = parser.add_argument
+    add("--output", metavar="FILE", help=".csv, .tsv, .xlsx or .parquet; by default, CSV on stdout")
+    add("--keep", action="append", metavar="COLUMN", help="copy only this column; may be repeated")
+    add("--prefix", default="", metavar="TEXT", help="put this before the new columns' names")
+    add("--link", action="store_true", help="add the linear predictor")
+    add("--threshold", type=number, metavar="P", help="predict the event above P (default 0.5)")
+    add("--times", type=numbers, metavar="T,T", help="for Cox: add survival past these times")
+    add("--offset", metavar="COLUMN", help="the offset, if its column has another name")
+    add("--exposure", metavar="COLUMN", help="the exposure, likewise")
+
+
+_COMMANDS = {
+    "demo": ("fit real data that is already installed", "", lambda parser: None),
+    "fit": (
+        "fit a model to a file, and print its summary",
+        "DATA --formula FORMULA --sensitive COLUMN --r R ",
+        _add_fit,
+    ),
+    "predict": ("score a file with a saved model", "MODEL DATA ", _add_predict),
+}

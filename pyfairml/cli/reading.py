@@ -1,0 +1,67 @@
+"""Reading DATA with the file options, minding only the columns that the command needs."""
+
+import re
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from pyfairml.cli.console import Console
+from pyfairml.cli.options import FILE_OPTIONS
+from pyfairml.data.conform import file_types
+from pyfairml.data.design import Design
+from pyfairml.data.files import read_table
+from pyfairml.data.formula import parse_side
+from pyfairml.data.plan import sides
+from pyfairml.data.source import open_source
+
+_NAME = re.compile(r"""`([^`]*)`|"([^"]*)"|'([^']*)'|([\w.]+)""")
+
+
+def read_for_formula(options: Namespace, console: Console, columns: Sequence[str]) -> pd.DataFrame:
+    """The table to fit to. ``columns`` are needed besides the formula's and the sensitive ones."""
+    mentions = Counter([*options.sensitive, *columns])
+    for found in _NAME.finditer(" ".join([options.formula, *options.sensitive])):
+        name = found[found.lastindex or 0]
+        # In code, income.clip(0) reads income.
+        mentions.update({name.rsplit(".", cut)[0] for cut in range(name.count(".") + 1)})
+    side = parse_side(sides(options.formula)[1])
+    if not side.has_dot:
+        return _read(options, console, list(mentions))
+    added = {token.text for term in side.terms for token in term}
+    left_out = [name for name in side.written if name not in added and mentions[name] == 1]
+    return _read(options, console, None, text=left_out)
+
+
+def read_for_model(
+    options: Namespace, console: Console, design: Design, used: Collection[str]
+) -> pd.DataFrame:
+    """New rows for a model, with the ``used`` columns typed as they were in training."""
+    numeric, text = ([name for name in names if name in used] for names in file_types(design))
+    return _read(options, console, used, numeric, text)
+
+
+def _read(
+    options: Namespace,
+    console: Console,
+    used: Collection[str] | None,
+    numeric: Collection[str] = (),
+    text: Collection[str] = (),
+) -> pd.DataFrame:
+    given = {name: getattr(options, name) for name in FILE_OPTIONS}
+    stated = [*(options.numeric or ()), *(options.text or ())]
+    for name, implied in (("numeric", numeric), ("text", text)):
+        given[name] = [*(given[name] or ()), *(c for c in implied if c not in stated)]
+    with console.step("Reading the data"):
+        table = read_table(options.data, used=used, **given)
+    require_columns(table, "--text or --numeric", stated)
+    return table
+
+
+def require_columns(table: pd.DataFrame, option: str, names: Collection[str]) -> None:
+    """Refuse an option that names a column which the table lacks."""
+    source = open_source(table)
+    for name in names:
+        if name not in source:
+            raise source.unknown(name, option)
