@@ -1,19 +1,17 @@
 """``pyfairml fit``."""
 
-import inspect
 import re
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import pyfairml
-from pyfairml.api.common import plan
+from pyfairml.api.common import MODELS, fit_model, plan
 from pyfairml.cli.console import Console
 from pyfairml.cli.options import MODEL_KEYWORDS, flag
-from pyfairml.cli.parser import MODELS
 from pyfairml.cli.plain import describe, to_json
 from pyfairml.cli.reading import read_for_formula
+from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError
 from pyfairml.data.files import check_output
 from pyfairml.data.request import ROLES
@@ -32,7 +30,7 @@ def run(options: Namespace, console: Console) -> None:
 
     table = read_for_formula(options, console, [arguments[r] for r in ROLES if r in arguments])
     with console.step("Fitting"):
-        fit = partial(getattr(pyfairml, model), options.formula, table, **arguments, **bound)
+        fit = partial(fit_model, model, options.formula, table, **arguments, **bound)
         results = in_empty_scope(fit)
     with console.step("Summarising"):
         output = to_json(describe(results)) if options.json else str(results.summary())
@@ -57,6 +55,7 @@ def _call(options: Namespace) -> tuple[str, dict[str, Any]]:
     model = options.model or ("fgrrm" if given.keys() & {"family", "offset"} else "frrm")
     if model == "fgrrm" and options.model is None:
         given.setdefault("family", "gaussian")
+    check_choice("model", model, MODELS)
     for name in given:
         if name not in _parameters(model):
             owners = " or ".join(other for other in MODELS if name in _parameters(other))
@@ -67,4 +66,4 @@ def _call(options: Namespace) -> tuple[str, dict[str, Any]]:
 
 
 def _parameters(model: str) -> list[str]:
-    return list(inspect.signature(getattr(pyfairml, model, lambda: 0)).parameters)
+    return list(MODELS[model].signature.parameters)

@@ -31,10 +31,14 @@ def numbers(text: str) -> list[float]:
             values += ends
             continue
         if len(ends) != 3 or not ends[2] > 0 or not ends[0] <= ends[1]:
-            raise ArgumentTypeError(f"write a range as FROM:TO:STEP, as in 0:0.2:0.05, not {part!r}")
+            raise ArgumentTypeError(
+                f"write a range as FROM:TO:STEP, as in 0:0.2:0.05, not {part!r}"
+            )
         steps = (ends[1] - ends[0]) / ends[2] + 1e-9
         if not steps < _LONGEST_GRID:
-            raise ArgumentTypeError(f"{part!r} has over {_LONGEST_GRID:,} values; take larger steps")
+            raise ArgumentTypeError(
+                f"{part!r} has over {_LONGEST_GRID:,} values; take larger steps"
+            )
         values += [float(f"{ends[0] + i * ends[2]:.12g}") for i in range(int(steps) + 1)]
     return list(dict.fromkeys(values))
 

@@ -87,7 +87,8 @@ def _scores(trained: Trained, table: pd.DataFrame, options: Namespace) -> pd.Dat
     sample = predictions.rows_to_predict(trained, table, options.offset, options.exposure)
     if n_lost := len(table) - len(sample.index):
         counts = ", ".join(f"{name!r}: {n:,}" for name, n in sample.missing_counts.items())
-        announce([Note(f"{n_lost:,} of {len(table):,} rows get no score, for missing values ({counts}).")])
+        text = f"{n_lost:,} of {len(table):,} rows get no score, for missing values ({counts})."
+        announce([Note(text)])
     classes, response = trained.design.classes, predictions.predict(trained, sample, "response")
     if classes:
         columns = _named("probability", response, classes[1])
@@ -95,7 +96,9 @@ def _scores(trained: Trained, table: pd.DataFrame, options: Namespace) -> pd.Dat
             chosen = predictions.predict(trained, sample, "class")
         else:
             event = response if response.ndim == 1 else response.iloc[:, 1]
-            chosen = (event > options.threshold).map(dict(enumerate(classes)).get).mask(event.isna())
+            chosen = (
+                (event > options.threshold).map(dict(enumerate(classes)).get).mask(event.isna())
+            )
         columns["predicted_class"] = chosen.convert_dtypes()
     else:
         is_cox = trained.design.kind == "survival"

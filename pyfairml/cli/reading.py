@@ -38,7 +38,7 @@ def read_for_model(
     options: Namespace, console: Console, design: Design, used: Collection[str]
 ) -> pd.DataFrame:
     """New rows for a model, with the ``used`` columns typed as they were in training."""
-    numeric, text = ([name for name in names if name in used] for names in file_types(design))
+    numeric, text = file_types(design, [name for name in used if name in design.types])
     return _read(options, console, used, numeric, text)
 
 

@@ -1,0 +1,51 @@
+"""Keeping a model: as a file of data, or as a pickle."""
+
+import os
+import pickle
+import sys
+from contextlib import suppress
+from typing import Any
+
+from pyfairml.core.errors import UnavailableError, announce
+from pyfairml.data.files import check_output
+from pyfairml.results.base import Members
+from pyfairml.storage import refuse_unsaveable, write_model
+
+#: The members that must work without the rows. Using each leaves its figures in ``known``.
+_KEPT = ("summary", "baseline_hazard")
+
+
+class Saving(Members):
+    """Keeping a model."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file, such as ``"model.pfm"``, for ``pyfairml.load``.
+
+        The covariance and the summary's figures are computed first. The file holds no code and no
+        training rows, except those that a kernel needs, of which a warning tells. Of your own
+        functions it keeps only the names. It is written whole or not at all.
+
+        Raises:
+            InputError: The path cannot be written, or the model's kernel is a function.
+        """
+        check_output(path)
+        refuse_unsaveable(self._trained)
+        for name in _KEPT:
+            with suppress(UnavailableError):
+                member = getattr(self, name)
+                if callable(member):
+                    member()
+        announce(write_model(self._trained, path, sys.modules["pyfairml"].__version__))
+
+    def __getstate__(self) -> dict[str, Any] | bytes:
+        """Lambdas and local functions cannot be pickled by name, so they are pickled whole."""
+        try:
+            pickle.dumps((self._trained.estimator, self._trained.design.helpers))
+        except (pickle.PicklingError, AttributeError, TypeError):
+            import cloudpickle
+
+            return cloudpickle.dumps(vars(self))
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any] | bytes) -> None:
+        vars(self).update(pickle.loads(state) if isinstance(state, bytes) else state)
