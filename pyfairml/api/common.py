@@ -12,6 +12,7 @@ from pyfairml.core.arguments import check_bound, check_choice
 from pyfairml.core.errors import InputError, announce, suggestion
 from pyfairml.data.request import Request
 from pyfairml.data.sample import Sample, prepare
+from pyfairml.inference.confidence import Confident
 from pyfairml.models.base import Estimator, Fit
 from pyfairml.reporting.trained import Trained
 from pyfairml.results import Results
@@ -84,7 +85,11 @@ def plan(model: Any, formula: str, **arguments: Any) -> Plan:
     call.apply_defaults()
     given = {key: value for key, value in call.arguments.items() if key not in ("formula", "data")}
     of_table = {key: given.pop(key) for key in _OF_THE_TABLE & set(given)}
+    _check_covariance(given.pop("cov_type", None), of_table.get("groups"))
+    confidence = given.pop("confidence", None)
     estimator = MODELS[name].settings(**given)
+    if confidence is not None:
+        estimator = Confident.of(estimator, confidence)
     estimator.check_table_arguments([key for key, value in of_table.items() if value is not None])
     return Plan(estimator, Request(formula=formula, response=estimator.response, **of_table))
 
@@ -114,6 +119,22 @@ def caller_scope() -> Mapping[str, Any]:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "pyfairml":
         frame = frame.f_back
     return ChainMap(frame.f_locals, frame.f_globals)
+
+
+def _check_covariance(cov_type: object, groups: object) -> None:
+    """Errors are clustered exactly when the rows have groups, so ``cov_type`` must agree."""
+    if cov_type is None:
+        return
+    if cov_type == "bootstrap":
+        raise InputError("For bootstrap errors, fit without cov_type and call .bootstrap().")
+    clustered = check_choice("cov_type", cov_type, ("HC1", "cluster")) == "cluster"
+    if clustered and groups is None:
+        raise InputError("cov_type='cluster' needs each row's cluster, as in groups='school'.")
+    if not clustered and groups is not None:
+        raise InputError(
+            "cov_type='HC1' treats rows as independent and would ignore groups. Use "
+            "cov_type='cluster', or leave groups out."
+        )
 
 
 def _check_keywords(model: str, keywords: Mapping[str, Any]) -> None:

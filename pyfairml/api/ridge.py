@@ -39,6 +39,9 @@ def frrm(
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
     missing: Literal["drop", "raise"] = "drop",
+    cov_type: Literal["HC1", "cluster"] | None = None,
+    groups: Any = None,
+    confidence: float | None = None,
 ) -> Results:
     """Fair ridge regression: least squares whose dependence on sensitive attributes is bounded.
 
@@ -62,6 +65,10 @@ def frrm(
         weights: A column name or an array.
         weight_type: With ``"frequency"``, a row of weight w counts as w observations.
         missing: Whether to drop rows with a missing value, with a warning, or to refuse them.
+        cov_type: The sandwich covariance: ``"cluster"`` if ``groups`` is given, else ``"HC1"``.
+        groups: Each row's cluster, as a column name or an array.
+        confidence: Such as 0.95: fit to a tighter bound, so that the model's unfairness in the
+            population is at most ``r`` with this confidence.
 
     Raises:
         InputError: The data or an argument cannot be used as given.
@@ -87,6 +94,9 @@ def fgrrm(
     offset: Any = None,
     exposure: Any = None,
     missing: Literal["drop", "raise"] = "drop",
+    cov_type: Literal["HC1", "cluster"] | None = None,
+    groups: Any = None,
+    confidence: float | None = None,
 ) -> Results:
     """Fair generalised ridge regression: ``frrm`` for classes, counts and survival times.
 

@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pyfairml.core.errors import InfeasibleError, Note
+from pyfairml.core.errors import InfeasibleError, Note, UnavailableError
 from pyfairml.core.types import Array, Indices, ResponseKind
 from pyfairml.data.block import Block
-from pyfairml.data.linear import Linear
+from pyfairml.data.columns import Columns
+from pyfairml.data.linear import Linear, Predictor
 from pyfairml.data.rows import Rows
+from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
+from pyfairml.models.influence import Influence
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,18 @@ class Fit(ABC):
     def statistics(self, rows: Rows) -> Statistics:
         """The fit statistics on the training rows."""
 
-    def details(self) -> dict[str, float | str]:
+    def features(self, block: Block) -> Columns:
+        """F, (n, D − 1), such that the error of ``link`` is [1, F] times that of D coefficients.
+
+        Errors of predictions and of marginal effects follow from the covariance of those.
+        """
+        raise UnavailableError("This model's predictions have no standard errors.")
+
+    def posterior(self) -> tuple[Predictor, Array] | None:
+        """For a Gaussian process, what gives the variance of ``link``, and that of y's noise."""
+        return None
+
+    def details(self) -> dict[str, Any]:
         """What is particular to this model, such as ``lambda_r``, under its name in ``Results``."""
         return {}
 
@@ -99,6 +113,9 @@ class LinearFit(Fit):
 
     def link(self, block: Block) -> Array:
         return self.linear(block)
+
+    def features(self, block: Block) -> Columns:
+        return replace(block.columns, origin=block.columns.origin - self.linear.centre)
 
     def coefficients(self) -> Coefficients:
         return self.params
@@ -164,6 +181,22 @@ class Estimator(ABC):
     @abstractmethod
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         """The unfairness of a fit on other rows."""
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        """How each training row moves a fit. ``None``, for no derivative, means the bootstrap."""
+        return None
+
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+        """How each row moves ``unfairness(fit, rows)``. With ``None`` the rows are resampled."""
+        return None
+
+    def at_penalty_of(self, fit: Fit) -> "Estimator | None":
+        """The settings that give this fit at a fixed penalty, if it has sensitive coefficients."""
+        return None
+
+    def settled(self, fit: Fit) -> Self:
+        """These settings, with whatever was tuned for a fit held at the value that it got."""
+        return self
 
     def check_table_arguments(self, given: Sequence[str]) -> None:
         """Refuse any of the named arguments, such as ``offset``, that mean nothing here."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import Note, UnavailableError
+from pyfairml.core.errors import Note, UnavailableError, announce
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block, Layout
 from pyfairml.data.columns import Columns
@@ -15,6 +16,9 @@ from pyfairml.data.design import Design
 from pyfairml.data.rows import Rows
 from pyfairml.data.sample import Sample
 from pyfairml.families.base import Baseline
+from pyfairml.inference.sandwich import sandwich
+from pyfairml.inference.uncertainty import Uncertainty
+from pyfairml.inference.unfairness import UnfairnessError, unfairness_error
 from pyfairml.models.base import Coefficients, Estimator, Fit, Statistics
 
 T = TypeVar("T")
@@ -91,6 +95,25 @@ class Trained:
     def goodness(self) -> dict[str, float]:
         """The family's customary measures of fit."""
         return self.once("goodness", lambda rows: self.fit.family.goodness(rows, self.fit.link))
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        """The sampling error: by the sandwich, or by the bootstrap where there is no derivative."""
+
+        def compute(rows: Rows) -> Uncertainty:
+            found = sandwich(self.estimator, self.fit, rows)
+            if found is None:
+                from pyfairml.inference.bootstrap import default_bootstrap
+
+                found = default_bootstrap(self.estimator, self.fit, rows)
+            announce(found.notes)
+            return found
+
+        return self.once("uncertainty", compute)
+
+    def unfairness_error(self) -> UnfairnessError:
+        """How far the unfairness in the population may be from that on the training rows."""
+        return self.once("unfairness_error", partial(unfairness_error, self.estimator, self.fit))
 
     @property
     def baseline(self) -> Baseline:

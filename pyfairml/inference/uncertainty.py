@@ -1,0 +1,80 @@
+"""The sampling error of a fit, as frozen numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyfairml.core.errors import Note
+from pyfairml.core.types import Array
+from pyfairml.inference.intervals import critical_value, distance_to_zero, limits, two_sided
+from pyfairml.models.influence import Pieces
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Uncertainty:
+    """Covariances, intervals and p-values. Coefficients (P, K) are flattened row by row.
+
+    Attributes:
+        method: ``"HC1"``, ``"cluster"`` or ``"bootstrap"``.
+        description: The method in a few words, for a summary.
+        df: The degrees of freedom of the reference t distribution; ∞ for the normal.
+        params: The flattened ``Fit.coefficients()``, (PK,); empty if the model has none.
+        cov: Their covariance. It is NaN for a coefficient that is fixed, dropped or separated.
+        raw_cov: The covariance of the coefficients of ``Fit.features``, (DK, DK), first stage
+            included. It has no NaN: a dropped column's entries are 0.
+        null_cov: The covariance for a Wald test that sensitive coefficients are 0, (qK, qK): that
+            at a fixed penalty. ``None`` if ``cov`` serves.
+        pieces: Gives the intervals and p-values of the coefficients that have a kink.
+        draws: Replicates of ``params``, (B, PK). If given, intervals are their percentiles.
+        raw_draws: Replicates of the coefficients of ``Fit.features``, (B, DK).
+        notes: What to know when reading these numbers.
+    """
+
+    method: str
+    description: str
+    df: float
+    params: Array
+    cov: Array
+    raw_cov: Array
+    null_cov: Array | None = None
+    pieces: Pieces | None = None
+    draws: Array | None = None
+    raw_draws: Array | None = None
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def errors(self) -> Array:
+        """The standard errors, (PK,)."""
+        return np.sqrt(np.maximum(np.diag(self.cov), 0.0))
+
+    def critical(self, alpha: float) -> float:
+        """The multiple of a standard error that gives a two-sided Wald interval."""
+        return critical_value(alpha, self.df)
+
+    def conf_int(self, alpha: float) -> Array:
+        """Intervals at level 1 − alpha, (PK, 2). One excludes 0 when its p-value is below alpha."""
+        z, errors = self.critical(alpha), self.errors
+        found = self.params[:, None] + np.outer(errors, [-z, z])
+        if self.draws is not None:
+            # The order statistics at which the p-value of ``pvalues`` crosses alpha.
+            ordered, count = np.sort(self.draws, axis=0), (~np.isnan(self.draws)).sum(axis=0)
+            rank = np.maximum(np.ceil(alpha / 2 * (count + 1) - 1e-9).astype(int) - 2, 0)
+            ranks = np.stack([rank, np.maximum(count - 1 - rank, 0)])
+            found = np.take_along_axis(ordered, ranks, axis=0).T
+        elif self.pieces is not None:
+            found[self.pieces.at] = limits(self.pieces, z)
+        return np.where(np.isnan(errors)[:, None], np.nan, found)
+
+    def pvalues(self) -> Array:
+        """Two-sided p-values for a target of 0, (PK,)."""
+        errors = self.errors
+        if self.draws is not None:
+            beyond = np.minimum((self.draws <= 0).sum(axis=0), (self.draws >= 0).sum(axis=0))
+            found = np.minimum(2 * (beyond + 1) / ((~np.isnan(self.draws)).sum(axis=0) + 1), 1.0)
+        else:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                distance = self.params / errors
+            if self.pieces is not None:
+                distance[self.pieces.at] = distance_to_zero(self.pieces)
+            found = two_sided(distance, self.df)
+        return np.where(np.isnan(errors), np.nan, found)

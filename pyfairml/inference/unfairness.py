@@ -1,0 +1,109 @@
+"""Intervals for the unfairness that a fitted model has in the population."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chndtr, chndtrinc, chndtrix, ndtr, ndtri, stdtrit
+
+from pyfairml.core.errors import UnavailableError
+from pyfairml.core.types import Array
+from pyfairml.data.rows import MemoryRows, Rows
+from pyfairml.inference.meat import mean_covariance
+from pyfairml.models.base import Estimator, Fit
+
+_RESAMPLES = 399
+# Past this noncentrality the root of a χ² variable is normal to well within its use here.
+_NORMAL = 1e4
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnfairnessError:
+    """How far the unfairness on some rows may be from that in the population.
+
+    Attributes:
+        value: The unfairness on the rows.
+        variance: The variance of its first-order error.
+        bias: For a value ‖v‖², the trace of the covariance V of v.
+        bias_variance: 2 tr V², the variance of the second-order error.
+        squared: Whether the value is a square.
+        held_out: Whether the rows are other than those that the model was fitted to.
+        df: The degrees of freedom of the variance.
+        draws: The values on resampled rows, which are used instead where there is no derivative.
+    """
+
+    value: float
+    variance: float = 0.0
+    bias: float = 0.0
+    bias_variance: float = 0.0
+    squared: bool = True
+    held_out: bool = False
+    df: float = np.inf
+    draws: Array | None = None
+
+    def limit(self, level: float) -> float:
+        """The number that the population's value is below, with confidence ``level``."""
+        if self.draws is not None:
+            return float(np.quantile(self.draws, level))
+        z = float(ndtri(level) if np.isinf(self.df) else stdtrit(self.df, level))
+        value = self.value
+        if not self.squared:
+            return value + z * self.variance**0.5
+        value = max(value, 0.0)
+        if self.variance + self.bias_variance <= 0 or value + self.bias <= 0:
+            return value
+        # ‖v + error‖² is taken as scale · χ²(df, value / scale), with its mean and variance.
+        scale = (self.variance + self.bias_variance) / (4 * value + 2 * self.bias)
+        df, centre = self.bias / scale, value / scale
+        if df == 0 or centre + df > _NORMAL:
+            shift = -self.bias if self.held_out else self.bias
+            return max(max(value + shift, 0.0) ** 0.5 + z * scale**0.5, 0.0) ** 2
+        level = float(ndtr(z))
+        if not self.held_out:
+            # Fitting fixed v on these rows, so the population's is the one that has the error.
+            return scale * float(chndtrix(level, df, centre))
+        least = 0.0 if level < 0.5 else scale * z**2
+        if chndtr(centre, df, 0.0) <= 1 - level:
+            return least
+        return max(scale * float(chndtrinc(centre, df, 1 - level)), least)
+
+
+def unfairness_error(
+    estimator: Estimator, fit: Fit, rows: Rows, held_out: bool = False
+) -> UnfairnessError:
+    """The sampling error of a fixed model's unfairness on these rows."""
+    noise = estimator.unfairness_noise(fit, rows)
+    if noise is None:
+        value = estimator.unfairness(fit, rows).value
+        return UnfairnessError(value=value, draws=_resampled(estimator, fit, rows))
+    meat = mean_covariance(noise.rows, noise.terms)
+    second = meat.cov[1:, 1:]
+    return UnfairnessError(
+        value=noise.value,
+        variance=max(float(meat.cov[0, 0]), 0.0),
+        bias=float(np.trace(second)),
+        bias_variance=2 * float(np.sum(second**2)),
+        squared=noise.squared,
+        held_out=held_out,
+        df=meat.n_units - 1,
+    )
+
+
+def _resampled(estimator: Estimator, fit: Fit, rows: Rows) -> Array:
+    """The fixed model's unfairness on seeded resamples of the rows, or of their clusters."""
+    if not isinstance(rows, MemoryRows):
+        raise UnavailableError(
+            "An interval for this kind of unfairness resamples the rows, so they must be in "
+            "memory. Use a built-in definition, or a sample of the rows."
+        )
+    whole, rng = rows.to_arrays(), np.random.default_rng(0)
+    if whole.groups is None and rows.layout.frequency:
+        total, shares = round(rows.layout.nobs), whole.weights / whole.weights.sum()
+        rows = MemoryRows.split(replace(whole, weights=np.ones(len(whole))), rows.layout)
+        units = np.arange(len(whole))
+    else:
+        units = np.arange(len(whole)) if whole.groups is None else whole.groups
+        units = np.unique(units, return_inverse=True)[1]
+        total = int(units.max()) + 1
+        shares = np.full(total, 1 / total)
+    resamples = (rows.reweighted(rng.multinomial(total, shares)[units]) for _ in range(_RESAMPLES))
+    return np.array([estimator.unfairness(fit, resample).value for resample in resamples])
