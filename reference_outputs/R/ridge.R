@@ -56,8 +56,9 @@ ridge_case <- function(task, design, definition, lambda, r, scan, measure) {
     corrected <- list(value = measured[["value"]], components = as.list(measured[-1]))
   }
   if (task$family == "multinomial") {
-    # R takes rows times classes for the number of observations.
-    corrected$sigma <- sqrt(deviance(model) / (length(task$y) - length(coef(model))))
+    # R takes rows times classes for the number of observations, and counts redundant coefficients.
+    free <- nrow(coef(model)) * (nlevels(task$y) - 1)
+    corrected$sigma <- sqrt(deviance(model) / (length(task$y) - free))
   }
   kind <- ridge_kind(task$family, definition, r, lr, measured[["value"]], scan)
   if (kind == "missed" && r < 1 && !is_step(task$family, definition)) {
