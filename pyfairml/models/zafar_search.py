@@ -19,6 +19,10 @@ _MAX_HALVINGS = 40
 _TRUSTED = 1e-5
 # How close to r a correlation must come.
 _CLOSE = 1e-10
+# Over a change in η of this size, the quadratic model is all but exact.
+_NEAR = 1e-3
+# A dip in the model's correlation to this multiple of r is worth an exact fit.
+_TEMPTING = 1.5
 _FAILED = (
     "Newton's method did not converge under the covariance constraints. Look for extreme values "
     "in the predictors, and for levels with no events."
@@ -44,6 +48,10 @@ class Solution:
     def programme(self) -> Programme:
         """The quadratic model of the loss here."""
         return quadratic_model(self.problem, self.constraints, self.point)
+
+    def distance(self, c: float) -> float:
+        """How far the quadratic model moves η, in root mean square, to reach another limit."""
+        return float(np.linalg.norm(self.programme.at(c) - self.z))
 
 
 def quadratic_model(problem: Problem, constraints: Constraints, point: Point) -> Programme:
@@ -131,40 +139,53 @@ class Descent:
         """Lower c until the bound is met, then close in on the root."""
         if above.correlation <= r + _CLOSE:
             return above
-        latest, below = above, None
         for _ in range(_MAX_STEPS):
-            if below is None:
-                c = self._next_limit(r, above)
-            else:
-                c = latest.programme.limit(r, above.c)
-                if not below.c < c < above.c:
-                    c = (below.c + above.c) / 2
-            latest = self.at(c, latest)
-            if c == 0 or abs(latest.correlation - r) <= _CLOSE:
+            latest = self.at(self._next_limit(r, above), above)
+            latest = self._look_back(r, latest, above) or latest
+            if latest.c == 0:
                 return latest
-            if latest.correlation > r:
-                above = latest
-            else:
-                below = latest
-            if below is not None and above.c - below.c <= 1e-13 * above.c:
-                return below
+            if latest.correlation <= r + _CLOSE:
+                return self._refine(r, latest, above)
+            above = latest
         raise ConvergenceError(_FAILED)
 
     def _next_limit(self, r: float, above: Solution) -> float:
-        """A lower limit, near enough for the quadratic model not to pass over a root unseen."""
-        programme, excess = above.programme, above.correlation - r
-        if self.problem.family.quadratic:
-            return programme.limit(r, above.c)
-
-        def distance(c: float) -> float:
-            return float(np.linalg.norm(programme.at(c) - above.z))
-
-        c = programme.limit(r, above.c)
-        if distance(c) < 0.1:
+        """The quadratic model's root, or an earlier stop where the model may be misleading."""
+        c = above.programme.limit(r, above.c)
+        if self.problem.family.quadratic or above.distance(c) < _NEAR:
             return c
-        # Stop first where the correlation comes close to r: it may dip under r there.
-        c = programme.limit(r + excess / 10, above.c) or above.c / 4
+        c = c or above.c / 4
         reach = max(1.0, float(np.linalg.norm(above.z[1:])) / 2)
-        while distance(c) > reach and c < 0.99 * above.c:
+        while above.distance(c) > reach and c < 0.99 * above.c:
             c = float(np.sqrt(c * above.c))
-        return c
+        dips = above.programme.dips(c, above.c, _TEMPTING * r)
+        return next((dip for dip in dips if above.distance(dip) > _NEAR), c)
+
+    def _look_back(self, r: float, latest: Solution, above: Solution) -> Solution | None:
+        """A solution that meets the bound in a dip between these two, if there is one."""
+        if self.problem.family.quadratic or above.distance(latest.c) < _NEAR:
+            return None
+        probe = latest
+        for _ in range(4):
+            dip = next(probe.programme.dips(latest.c, above.c, _TEMPTING * r), None)
+            if dip is None:
+                return None
+            settled, probe = probe.distance(dip) < _NEAR, self.at(dip, probe)
+            if probe.correlation <= r:
+                return probe
+            if settled:
+                break
+        return None
+
+    def _refine(self, r: float, below: Solution, above: Solution) -> Solution:
+        """The root between a solution that meets the bound and one that does not."""
+        latest = below
+        for _ in range(_MAX_STEPS):
+            if abs(latest.correlation - r) <= _CLOSE:
+                return latest
+            if above.c - below.c <= 1e-13 * above.c:
+                return below
+            c = latest.programme.limit(r, above.c)
+            latest = self.at(c if below.c < c < above.c else (below.c + above.c) / 2, latest)
+            below, above = (below, latest) if latest.correlation > r else (latest, above)
+        raise ConvergenceError(_FAILED)
