@@ -1,0 +1,1 @@
+"""Choosing r and other settings: paths and cross-validation."""
