@@ -2,11 +2,10 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from pyfairml.api.common import MODELS, fit_model, plan
+from pyfairml.api.scope import in_empty_scope
 from pyfairml.cli.console import Console
 from pyfairml.cli.options import MODEL_KEYWORDS, flag
 from pyfairml.cli.plain import describe, to_json
@@ -30,8 +29,7 @@ def run(options: Namespace, console: Console) -> None:
 
     table = read_for_formula(options, console, [arguments[r] for r in ROLES if r in arguments])
     with console.step("Fitting"):
-        fit = partial(fit_model, model, options.formula, table, **arguments, **bound)
-        results = in_empty_scope(fit)
+        results = in_empty_scope(fit_model, model, options.formula, table, **arguments, **bound)
     with console.step("Summarising"):
         output = to_json(describe(results)) if options.json else str(results.summary())
     # Files come first, so that they are written even if the reader of stdout has gone.
@@ -40,11 +38,6 @@ def run(options: Namespace, console: Console) -> None:
             results.save(options.save)
         console.tell(f"Saved the model as {options.save}.")
     console.show(output)
-
-
-def in_empty_scope(call: Callable[[], Any]) -> Any:
-    """Make a call from a frame with no variables, since a formula can read its caller's."""
-    return eval("call()", {"__builtins__": {"call": call}})
 
 
 def _call(options: Namespace) -> tuple[str, dict[str, Any]]:

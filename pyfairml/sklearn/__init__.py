@@ -1,0 +1,20 @@
+"""The models as scikit-learn estimators.
+
+The sensitive attributes are columns of X that ``sensitive=`` names, or they are passed beside X
+as ``sensitive_features=``, as in fairlearn. A fitted estimator's ``results_`` is its ``Results``.
+"""
+
+from pyfairml.sklearn.constrained import NclmRegressor, ZafarClassifier, ZafarRegressor
+from pyfairml.sklearn.kernel import FacilClassifier, FacilRegressor, GaussianEORegressor
+from pyfairml.sklearn.ridge import FairRidgeClassifier, FairRidgeRegressor
+
+__all__ = [
+    "FacilClassifier",
+    "FacilRegressor",
+    "FairRidgeClassifier",
+    "FairRidgeRegressor",
+    "GaussianEORegressor",
+    "NclmRegressor",
+    "ZafarClassifier",
+    "ZafarRegressor",
+]

@@ -1,0 +1,261 @@
+"""What the estimators share: ``fit``, ``predict`` and ``score`` over a ``Results``."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from pyfairml.api.common import fit_model
+from pyfairml.api.scope import in_empty_scope
+from pyfairml.core.errors import InputError, announce, listing
+from pyfairml.core.types import Array
+from pyfairml.data.formula import quote
+from pyfairml.reporting import predictions
+from pyfairml.sklearn.inputs import (
+    Columns,
+    coded_groups,
+    feature_columns,
+    sensitive_columns,
+    sensitive_terms,
+)
+
+_REQUESTED = {"sensitive_features": True}
+
+
+class FairEstimator(BaseEstimator):
+    """An estimator whose parameters, but for ``sensitive``, are those of a fitting function."""
+
+    # Under metadata routing, the attributes arrive with no call of set_fit_request.
+    __metadata_request__fit = _REQUESTED
+    __metadata_request__predict = _REQUESTED
+    __metadata_request__score = _REQUESTED
+
+    #: The name of the fitting function.
+    _model: ClassVar[str]
+    #: The parameter that overrides ``r`` when it is set.
+    _instead_of_r: ClassVar[str] = ""
+
+    r: float | None
+    sensitive: Any
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> Self:
+        """Fit the model. Rows are matched by position, and none may have a missing value.
+
+        Args:
+            X: An array, or a data frame whose text and categorical columns are encoded for you.
+            y: The response.
+            sample_weight: Whole weights give the predictions of repeated rows.
+            sensitive_features: The sensitive attributes that are not in X: one column or several.
+        """
+        self.__dict__.pop("results_", None)  # a failed fit must not leave the last one in place
+        if y is None:
+            name = type(self).__name__
+            raise InputError(f"{name} requires y to be passed, but the target y is None.")
+        table = feature_columns(self, X, reset=True)
+        terms = sensitive_terms(self.sensitive, list(table), hasattr(self, "feature_names_in_"))
+        n_rows = _length(table)
+        if n_rows < 2:
+            raise InputError(f"X has {n_rows} sample(s), which is too few to fit to.")
+        beside = self._beside(table, terms, sensitive_features)
+        if set(table) <= set(terms):
+            raise InputError(
+                f"X has {len(table)} feature(s), and every one is sensitive. Add a predictor."
+            )
+        weights = _weights(sample_weight, n_rows)
+        table |= beside
+        responses = _named(self._responses(y, n_rows, weights), y, table)
+        formula = f"{' + '.join(map(quote, responses))} ~ ."
+        self._beside_names = tuple(beside)
+        self.results_ = in_empty_scope(
+            fit_model,
+            self._model,
+            formula,
+            table | responses,
+            sensitive=[*terms, *beside],
+            weights=weights,
+            missing="raise",
+            **self._arguments(),
+        )
+        return self
+
+    def _beside(self, table: Columns, terms: list[str], given: Any) -> Columns:
+        if given is None and not terms:
+            raise InputError(
+                f"{type(self).__name__} needs the sensitive attributes. Name columns of X, as in "
+                "sensitive=['sex'], or pass sensitive_features= to fit."
+            )
+        beside = {} if given is None else sensitive_columns(given, _length(table))
+        if twice := [name for name in beside if name in table]:
+            raise InputError(
+                f"{listing(twice)} is in both X and sensitive_features. Drop it from X, or name it "
+                "in sensitive= and pass no sensitive_features (with metadata routing, set this "
+                "estimator's requests for them to False)."
+            )
+        announce(coded_groups(beside))
+        return beside
+
+    def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
+        raise NotImplementedError
+
+    def _arguments(self) -> dict[str, Any]:
+        arguments = self.get_params(deep=False)
+        del arguments["sensitive"]
+        if arguments.get(self._instead_of_r) is not None:
+            arguments["r"] = None
+        return arguments
+
+    def _predict(self, X: Any, sensitive_features: Any, scale: str) -> Array:
+        check_is_fitted(self)
+        trained, table = self.results_._trained, feature_columns(self, X, reset=False)
+        if self._beside_names and trained.fit.needs_sensitive:
+            if sensitive_features is None:
+                raise InputError(
+                    f"{type(self).__name__} was fitted with sensitive_features, and needs them to "
+                    "predict too. Named scorers and cross_val_predict cannot pass them on: for "
+                    "those, put the attributes in X and name them in sensitive=."
+                )
+            table |= sensitive_columns(sensitive_features, _length(table), self._beside_names)
+        sample = predictions.rows_to_predict(trained, table)
+        if sample.missing_counts:
+            raise InputError(
+                f"The input has missing values (NaN) in {listing(sample.missing_counts)}. Impute "
+                "them first, or use results_.predict, which gives NaN for those rows."
+            )
+        return predictions.predict(trained, sample, scale).to_numpy(copy=True)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "results_")  # the name lambda_ looks like a fitted attribute's
+
+
+class FairRegressor(RegressorMixin, FairEstimator):
+    """An estimator of a numeric response."""
+
+    def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        if not self.__sklearn_tags__().target_tags.multi_output:
+            values = column_or_1d(values, warn=True)
+        _require_length("y", values, n_rows)
+        self._row_shape = values.shape[1:]
+        return list(values.reshape(n_rows, -1).T)
+
+    def predict(self, X: Any, *, sensitive_features: Any = None) -> Array:
+        """The mean response. ``sensitive_features`` is ignored by a model that does not use it."""
+        check_is_fitted(self)
+        # The link is not clipped when a response happens to hold only 0 and 1.
+        scale = "link" if self.results_._trained.fit.family.link == "identity" else "response"
+        return self._predict(X, sensitive_features, scale).reshape(-1, *self._row_shape)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> float:
+        """R². It measures accuracy alone, and so favours a looser bound."""
+        predicted = self.predict(X, sensitive_features=sensitive_features)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = self.r != 1  # a bound may cost any amount of accuracy
+        return tags
+
+
+class FairClassifier(ClassifierMixin, FairEstimator):
+    """An estimator of classes."""
+
+    __metadata_request__predict_proba = _REQUESTED
+    __metadata_request__predict_log_proba = _REQUESTED
+    __metadata_request__decision_function = _REQUESTED
+
+    #: The linear predictor at which two classes are equally probable.
+    _boundary: ClassVar[float] = 0.0
+
+    def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
+        labels = check_array(
+            column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y"
+        )
+        _require_length("y", labels, n_rows)
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels if weights is None else labels[weights > 0])
+        if len(self.classes_) < 2:
+            raise InputError(f"y has one class, {listing(self.classes_)}. It needs two or more.")
+        if len(self.classes_) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
+            raise InputError(
+                f"Only binary classification is supported. y has {len(self.classes_)} classes: "
+                "use FairRidgeClassifier or FacilClassifier."
+            )
+        return [pd.Categorical(labels, categories=np.unique(labels))]
+
+    def decision_function(self, X: Any, *, sensitive_features: Any = None) -> Array:
+        """A score for each class; of two classes, one score that is positive for the second."""
+        scores = self._predict(X, sensitive_features, "link")
+        return scores - self._boundary if scores.ndim == 1 else scores
+
+    def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
+        """The most probable class."""
+        scores = self.decision_function(X, sensitive_features=sensitive_features)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Array:
+        """The probability of each of ``classes_``."""
+        found = self._predict(X, sensitive_features, "response")
+        return np.column_stack([1 - found, found]) if found.ndim == 1 else found
+
+    def predict_log_proba(self, X: Any, *, sensitive_features: Any = None) -> Array:
+        """The logarithm of ``predict_proba``."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, sensitive_features=sensitive_features))
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> float:
+        """The share of rows classified rightly. It favours a looser bound."""
+        predicted = self.predict(X, sensitive_features=sensitive_features)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = self.r != 1  # a bound may cost any amount of accuracy
+        return tags
+
+
+def _length(table: Columns) -> int:
+    return len(next(iter(table.values())))
+
+
+def _require_length(name: str, values: np.ndarray, n_rows: int) -> None:
+    if len(values) != n_rows:
+        raise InputError(
+            f"{name} has {len(values):,} rows but X has {n_rows:,}. Give one for each row of X."
+        )
+
+
+def _weights(given: Any, n_rows: int) -> Array | None:
+    if given is None or np.isscalar(given):
+        weights = None if given is None else np.full(n_rows, given, dtype=np.float64)
+    else:
+        weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights is not None and weights.shape != (n_rows,):
+        raise InputError(f"sample_weight must have shape ({n_rows},), not {weights.shape}.")
+    if weights is not None and ((weights < 0).any() or not weights.any()):
+        raise InputError("No sample_weight may be negative, and the weights cannot all be zero.")
+    return weights
+
+
+def _named(responses: list[Any], y: Any, taken: Columns) -> Columns:
+    """The responses under their own names where they have any, so that summaries read well."""
+    own = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    named: Columns = {}
+    for j, values in enumerate(responses):
+        name = own[j] if len(own) == len(responses) else None
+        if not isinstance(name, str) or not name.strip() or "`" in name:
+            name = "y" if len(responses) == 1 else f"y{j}"
+        while name in taken or name in named:
+            name += "_"
+        named[name] = values
+    return named

@@ -1,0 +1,140 @@
+"""scikit-learn's X and fairlearn's ``sensitive_features`` as named columns, matched by position."""
+
+from collections.abc import Collection, Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import validate_data
+
+from pyfairml.core.errors import InputError, Note, listing
+
+Columns = dict[str, Any]
+
+_MOST_CODES = 10
+
+
+def _frame_columns(table: Any) -> list[tuple[Any, Any]] | None:
+    """The names and columns of a data frame, with their types kept; None for anything else."""
+    if isinstance(table, pd.DataFrame):
+        return [(name, column.array) for name, column in table.items()]
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return [(name, frame.get_column(name).to_native()) for name in frame.columns]
+    return None
+
+
+def _typed(cells: np.ndarray) -> np.ndarray:
+    """A column of a mixed array: numbers if every cell is one, and otherwise labels."""
+    if cells.dtype.kind not in "OUS":
+        return cells
+    try:
+        return cells.astype(np.float64)
+    except ValueError:
+        return cells.astype(object)
+
+
+def feature_columns(estimator: Any, X: Any, reset: bool) -> Columns:
+    """X's columns, checked as scikit-learn does. Those of an array are named x0, x1, ..."""
+    found = _frame_columns(X)
+    if found:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        columns = [column for _, column in found]
+    else:
+        columns = [
+            _typed(cells) for cells in validate_data(estimator, X, reset=reset, dtype=None).T
+        ]
+    names = list(getattr(estimator, "feature_names_in_", (f"x{j}" for j in range(len(columns)))))
+    if len(set(names)) < len(names):
+        raise InputError("X has columns that share a name. Rename or remove them.")
+    return dict(zip(names, columns, strict=True))
+
+
+def sensitive_terms(sensitive: Any, names: list[str], is_named: bool) -> list[str]:
+    """``sensitive`` as names and terms, with each position replaced by its column's name."""
+    if sensitive is None:
+        return []
+    is_many = isinstance(sensitive, Iterable) and not isinstance(sensitive, str)
+    terms = []
+    for entry in sensitive if is_many else [sensitive]:
+        if isinstance(entry, Integral) and not isinstance(entry, bool):
+            if not -len(names) <= int(entry) < len(names):
+                raise InputError(
+                    f"sensitive has the position {entry}, but X has {len(names)} feature(s), "
+                    "counted from 0."
+                )
+            entry = names[int(entry)]
+        elif not isinstance(entry, str):
+            raise InputError(
+                f"sensitive takes the names or positions of columns of X, not {entry!r}. Pass "
+                "the attributes' values to fit, as sensitive_features."
+            )
+        elif not is_named and entry.isidentifier() and entry not in names:
+            raise InputError(
+                f"sensitive names {entry!r}, but X has no column names. Give its position, or "
+                "pass a data frame; in a Pipeline, call set_output(transform='pandas')."
+            )
+        terms.append(entry)
+    return terms
+
+
+def sensitive_columns(given: Any, n_rows: int, expected: Collection[str] | None = None) -> Columns:
+    """The columns of ``sensitive_features``. At prediction, ``expected`` has their names."""
+    if isinstance(given, Mapping):
+        found = [(name, _vector(column)) for name, column in given.items()]
+    elif (found := _frame_columns(given) or []) == []:
+        found = _unframed(given)
+    for _, column in found:
+        if len(column) != n_rows:
+            raise InputError(
+                f"sensitive_features has {len(column):,} rows but X has {n_rows:,}. Give one "
+                "value of each attribute for each row of X."
+            )
+    names = [
+        name if isinstance(name, str) and name else f"sensitive_feature_{j}"
+        for j, (name, _) in enumerate(found)
+    ]
+    if len(set(names)) < len(names):
+        raise InputError("sensitive_features has columns that share a name. Rename them.")
+    if expected is not None and set(names) != set(expected):
+        unnamed = any(name.startswith("sensitive_feature_") for name in (*names, *expected))
+        if len(names) != len(expected) or not unnamed:
+            raise InputError(
+                f"sensitive_features has {listing(names)}, but the model was fitted with "
+                f"{listing(expected)}. Pass the same attributes."
+            )
+        names = list(expected)
+    return {name: column for name, (_, column) in zip(names, found, strict=True)}
+
+
+def _vector(values: Any) -> Any:
+    return values.array if isinstance(values, pd.Series) else values
+
+
+def _unframed(given: Any) -> list[tuple[Any, Any]]:
+    if hasattr(given, "name") or isinstance(given, pd.api.extensions.ExtensionArray):
+        return [(getattr(given, "name", None), _vector(given))]
+    cells = np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
+    if cells.ndim not in (1, 2) or cells.size == 0:
+        raise InputError(
+            "sensitive_features must hold the attributes' values, with one row for each row of X. "
+            "To name columns of X instead, give the estimator sensitive=."
+        )
+    return [(None, column) for column in cells.reshape(len(cells), -1).T]
+
+
+def coded_groups(columns: Columns) -> list[Note]:
+    """fairlearn reads integers as groups, so say where they are read as quantities instead."""
+    notes = []
+    for name, column in columns.items():
+        is_whole = pd.api.types.infer_dtype(values := pd.Series(column)) == "integer"
+        if is_whole and 2 < (count := values.nunique()) <= _MOST_CODES:
+            text = (
+                f"The sensitive feature {name!r} holds {count} different integers, and is used as "
+                "a quantity. If they are codes for groups, pass them as strings or a categorical; "
+                "if not, pass floats to silence this."
+            )
+            notes.append(Note(text))
+    return notes
