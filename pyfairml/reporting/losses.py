@@ -197,7 +197,7 @@ def weighted(value: float, weight: float) -> Array:
 def pool(parts: Iterable[Sums], scales: Iterable[float]) -> Sums:
     """The sums of several sets of rows, each times the factor that restores its weights."""
     total: Sums = {}
-    for sums, scale in zip(parts, scales, strict=True):
+    for sums, scale in zip(parts, scales, strict=False):
         for key, pair in sums.items():
             total[key] = total.get(key, 0.0) + scale * pair
     return total
@@ -224,7 +224,7 @@ def finish(design: Design, sums: Sums) -> dict[str, float]:
     names = list(dict.fromkeys(name for name, part in values if part is not None))
     if design.kind == "binary":
         overall["brier"] /= 2
-        return overall | {name: values[name, design.classes[1]] for name in names}
+        return overall | {name: values.get((name, design.classes[1]), np.nan) for name in names}
     parts = design.classes or design.response_names
     for name in names:
         known = [v for part in parts if not np.isnan(v := values.get((name, part), np.nan))]

@@ -9,7 +9,9 @@ from pyfairml.core.errors import Note
 K = TypeVar("K", bound=Hashable)
 
 # Names, counts and lists of them, which differ between fits that have the same trouble.
-_PARTICULARS = re.compile(r"(?<!\w)'[^']*'|\band [\d,]+ more\b|\brows?\b|[\d\W]+?")
+_PARTICULARS = re.compile(
+    r"\bvalues of r from [^ ]+ to\b|\br =|(?<!\w)'[^']*'|\band [\d,]+ more\b|\brows?\b|[\d\W]+?"
+)
 
 
 def _trouble(note: Note) -> str:

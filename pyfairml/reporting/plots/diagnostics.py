@@ -88,7 +88,9 @@ def _residuals(seen: _Observed, ax: Any, j: int) -> None:
 
 
 def _deviance_residuals(seen: _Observed, ax: Any, j: int) -> None:
-    seen.against(ax, seen.eta[:, 0], seen.residuals[:, 0], slope=0)
+    # No trend is drawn: even under the true model, these residuals do not average 0.
+    marks.cloud(ax, seen.eta[:, 0], seen.residuals[:, 0])
+    marks.reference(ax, slope=0)
     seen.label(ax, "Residuals", "Linear predictor", "Deviance residual")
 
 
@@ -155,7 +157,9 @@ def _confusion(seen: _Observed, ax: Any, j: int) -> None:
 
 def _events(seen: _Observed) -> list[tuple[int, str]]:
     """The column of y and the name of each class to draw: the commonest, if there are many."""
-    names = seen.design.classes[-seen.y.shape[1] :]
+    names = seen.design.classes
+    if seen.y.shape[1] == 1:
+        return [(0, f"{plain(seen.design.response_label, 20)} = {plain(names[1], 16)}")]
     sizes = seen.weights @ seen.y
     commonest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_LISTED])
     return [(k, plain(names[k], 20)) for k in commonest]

@@ -60,6 +60,7 @@ def draw_tradeoff(
     (line,) = ax.plot(unfairness, loss, marker=marker, ms=3.5, label=plain(label), **style)
     setattr(line, _CURVE, scales)
     if not before:
+        ax.margins(y=0.09)
         _name_ends(ax, unfairness, loss, style["color"])
     ax.set(xlabel=plain(names[1], 70), ylabel=plain(names[0]))
     if ax.get_xscale() == "linear":
@@ -83,7 +84,7 @@ def _name_ends(ax: Any, x: pd.Series, y: pd.Series, colour: str) -> None:
         ax.annotate(
             plain(f"{x.index.name} {sign} {shown}"),
             (across, up),
-            (6 if left else 0, 2 if left else 7),
+            (6, 3) if left else (2, -12),
             textcoords="offset points",
             ha="left" if left else "right",
             color=colour,

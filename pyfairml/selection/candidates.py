@@ -1,0 +1,151 @@
+"""The settings that cross-validation compares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+from pyfairml.api.common import Plan, plan
+from pyfairml.core.errors import InputError
+from pyfairml.data.block import Layout
+from pyfairml.data.request import Request
+from pyfairml.data.variable import native
+from pyfairml.models.base import Estimator
+from pyfairml.selection.paths import check_grid, is_list
+
+_OF_THE_TABLE = {field.name for field in fields(Request)}
+
+#: Settings whose one value may be a list, with an entry for each of these columns.
+_PER_COLUMN = {"length_scale": "predictors", "sensitive_length_scale": "sensitive"}
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One combination of the settings that vary, as arguments of the fitting function."""
+
+    settings: dict[str, Any]
+    plan: Plan
+    estimator: Estimator
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Every combination of some lists of settings, with r varying fastest.
+
+    Attributes:
+        plans: The checked call for each combination of the settings other than r.
+        bounds: The values of r in rising order, or ``None`` if something stands in for it.
+        lists: The values of each other setting.
+        inferred: The lists of numbers that were taken as grids without being named in ``grid``.
+    """
+
+    plans: list[Plan]
+    bounds: list[float] | None
+    lists: dict[str, list[Any]]
+    inferred: dict[str, list[Any]]
+
+    @classmethod
+    def of(
+        cls, model: Any, formula: str, r: Any, grid: Any, arguments: dict[str, Any]
+    ) -> "Candidates":
+        """Check every combination before any is fitted."""
+        lists = _explicit(grid, {**arguments, **({} if r is None else {"r": r})})
+        r = lists.pop("r", r)
+        inferred = {
+            name: list(value)
+            for name, value in arguments.items()
+            if name not in _OF_THE_TABLE and is_list(value)
+        }
+        if "landmarks" in inferred:
+            raise InputError(
+                "A list of landmarks gives row positions, which differ in every fold. Give their "
+                "number, or compare several numbers with grid={'landmarks': [200, 500]}."
+            )
+        lists = {name: _distinct(name, values) for name, values in (inferred | lists).items()}
+        bounds = None if r is None else check_grid(r)
+        fixed = arguments | ({} if bounds is None else {"r": bounds[-1]})
+        plans = [
+            plan(model, formula, **fixed | dict(zip(lists, values, strict=True)))
+            for values in product(*lists.values())
+        ]
+        if len({planned.request.response for planned in plans}) > 1:
+            raise InputError(
+                "These settings need different kinds of response, whose losses cannot be compared. "
+                "Cross-validate each family by itself."
+            )
+        flat = [n for n, v in inferred.items() if all(isinstance(x, Real) for x in v)]
+        return cls(plans, bounds, lists, {name: inferred[name] for name in flat})
+
+    def refuse_ambiguous(self, layout: Layout) -> None:
+        """Refuse a list that could be a grid, or one value with an entry for each column."""
+        for name, values in self.inferred.items():
+            if name in _PER_COLUMN and len(values) == len(getattr(layout, _PER_COLUMN[name])) > 1:
+                shown = f"[{', '.join(f'{value:g}' for value in values)}]"
+                raise InputError(
+                    f"{name} has {len(values)} values and applies to {len(values)} columns, so it "
+                    f"could mean two things. For one value to each column, write {name}=[{shown}]. "
+                    f"To compare the values, write grid={{{name!r}: {shown}}}."
+                )
+
+    def each(self) -> list[Candidate]:
+        """The combinations, in the order of ``index``."""
+        found = []
+        for planned, values in zip(self.plans, product(*self.lists.values()), strict=True):
+            settings = dict(zip(self.lists, values, strict=True))
+            if self.bounds is None:
+                found.append(Candidate(settings, planned, planned.estimator))
+            for r in self.bounds or ():
+                found.append(Candidate({"r": r, **settings}, planned, planned.estimator.at(r)))
+        return found
+
+    @property
+    def index(self) -> pd.Index:
+        """A label for each combination."""
+        levels = {name: list(map(_label, values)) for name, values in self.lists.items()}
+        if self.bounds is not None:
+            levels["r"] = self.bounds
+        if len(levels) > 1:
+            return pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
+        name, labels = next(iter(levels.items()), ("model", [self.plans[0].estimator.name]))
+        return pd.Index(labels, name=name)
+
+
+def _explicit(grid: Any, arguments: Mapping[str, Any]) -> dict[str, list[Any]]:
+    if grid is None:
+        return {}
+    if not isinstance(grid, Mapping) or not all(map(is_list, grid.values())):
+        raise InputError("grid must give a list for each setting, as in {'lambda_': [0, 0.1]}.")
+    for name in grid:
+        if name in _OF_THE_TABLE or name == "data":
+            raise InputError(
+                f"{name} defines the rows and columns that all candidates share, so it cannot be "
+                "in grid. Cross-validate once for each value."
+            )
+        if name in arguments:
+            raise InputError(f"{name} is given both by itself and in grid. Give it once.")
+    return {str(name): list(values) for name, values in grid.items()}
+
+
+def _distinct(name: str, values: list[Any]) -> list[Any]:
+    """The values without repeats. Numbers are sorted, as r is."""
+    if not values:
+        raise InputError(f"{name} is an empty list. Give at least one value.")
+    if all(isinstance(value, Real) for value in values):
+        return sorted({native(value) for value in values})
+    by_label: dict[Any, Any] = {}
+    for value in values:
+        if by_label.setdefault(_label(value), value) is not value and callable(value):
+            raise InputError(f"{name} has two functions named {_label(value)}. Rename one of them.")
+    return list(by_label.values())
+
+
+def _label(value: Any) -> Any:
+    """A setting as it stands in an index."""
+    if isinstance(value, Real | str):
+        return native(value)
+    if is_list(value) or isinstance(value, pd.Series):
+        return str([native(entry) for entry in value])
+    return getattr(value, "__name__", str(value))
