@@ -1,6 +1,12 @@
 """Fair regression: models whose dependence on sensitive attributes is bounded."""
 
+from importlib import import_module
+from types import ModuleType
+
 from pyfairml import datasets
+from pyfairml.api.constrained import nclm, zlm, zlrm
+from pyfairml.api.kernel import facil, gaussian_eo
+from pyfairml.api.load import load
 from pyfairml.api.ridge import fgrrm, frrm
 from pyfairml.core.errors import (
     ConvergenceError,
@@ -22,7 +28,20 @@ __all__ = [
     "InputError",
     "Results",
     "datasets",
+    "facil",
     "fgrrm",
     "frrm",
+    "gaussian_eo",
+    "load",
+    "nclm",
     "read_table",
+    "zlm",
+    "zlrm",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # scikit-learn is slow to import, so this submodule waits until it is asked for.
+    if name == "sklearn":
+        return import_module("pyfairml.sklearn")
+    raise AttributeError(f"module 'pyfairml' has no attribute {name!r}")

@@ -115,6 +115,7 @@ def assemble(
         frequency,
         offset is not None,
         groups is not None,
+        design.kind,
     )
     blocks = [
         Block(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array, Indices, ResponseKind
 from pyfairml.data.columns import Columns
 
 
@@ -27,6 +27,7 @@ class Layout:
         frequency: Whether a row of weight w stands for w independent observations.
         has_offset: Whether blocks carry an offset.
         has_groups: Whether blocks carry cluster codes.
+        kind: The kind of the response; ``"any"`` for rows that were made from bare arrays.
     """
 
     sensitive: tuple[str, ...]
@@ -38,6 +39,7 @@ class Layout:
     frequency: bool = False
     has_offset: bool = False
     has_groups: bool = False
+    kind: ResponseKind = "any"
 
     @property
     def q(self) -> int:

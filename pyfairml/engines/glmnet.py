@@ -120,6 +120,8 @@ class _Whitened:
         """glmnet's coefficients, under the first of the remaining settings that it can meet."""
         while True:
             threshold, approach = self._attempts[0]
+            if strength == 0 and not self._problem.family.has_intercept:
+                threshold = _ATTEMPTS[-1][0]  # an unpenalised Cox fit never meets a tighter one
             strengths = strength + np.array(approach) * self._problem.null.curvature
             task = Task(
                 columns, self._y, self._weights, self._offset, strengths, factors, threshold

@@ -1,10 +1,8 @@
 """The parts of a summary that describe the model, its fit and its fairness."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
-
-import numpy as np
 
 from pyfairml.reporting.tables import Table, count, number
 from pyfairml.reporting.trained import Trained
@@ -98,15 +96,24 @@ def setting_facts(trained: Trained) -> list[tuple[str, str]]:
 def _setting(value: Any) -> str:
     if isinstance(value, str):
         return value
-    if np.size(value) == 1:
-        return f"{np.asarray(value).item():.6g}"
-    return f"{np.min(value):.4g} to {np.max(value):.4g}"
+    return "by column" if isinstance(value, Mapping) else f"{value:.6g}"
+
+
+def relevance(trained: Trained) -> list[Table]:
+    """The columns ranked by 1 / length scale, if each has a length scale of its own."""
+    scales: Any = trained.fit.details().get("length_scale")
+    if not isinstance(scales, Mapping):
+        return []
+    ranked = sorted(scales.items(), key=lambda item: item[1])
+    rows = [[name, number(scale), number(1 / scale)] for name, scale in ranked]
+    return [Table(rows, "lrr", ["Relevance", "length scale", "1 / length scale"])]
 
 
 def overview(trained: Trained) -> list[Table]:
-    """The two tables at the head of a summary."""
+    """The tables at the head of a summary."""
     components = [(name, number(value)) for name, value in trained.fit.fairness.components.items()]
     return [
         side_by_side(model_facts(trained), fit_facts(trained)),
         side_by_side(fairness_facts(trained) + components, setting_facts(trained)),
+        *relevance(trained),
     ]

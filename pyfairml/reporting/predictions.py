@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.arguments import check_choice
-from pyfairml.core.errors import InputError, announce
+from pyfairml.core.errors import InputError, UnavailableError, announce
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
 from pyfairml.data.sample import Sample, encode
@@ -43,6 +43,11 @@ def predict(trained: Trained, sample: Sample, type: str) -> Any:
     if type == "response":
         return trained.by_row(
             sample, lambda block: family.inverse_link(block.with_offset(fit.link(block))), fill
+        )
+    if not trained.design.classes:
+        raise UnavailableError(
+            f"The response {trained.design.response_label!r} has no classes. "
+            "Use type='response' or type='link'."
         )
     codes = trained.by_row(
         sample,

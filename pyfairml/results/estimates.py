@@ -1,5 +1,6 @@
 """The coefficients and the fit statistics."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -52,13 +53,18 @@ class Estimates(Members):
         return self._detail("lambda_")
 
     @property
+    def max_abs_cov(self) -> float:
+        """The limit on the covariances of ``zlm`` or ``zlrm``: as given, or as found from r."""
+        return self._detail("max_abs_cov")
+
+    @property
     def mu(self) -> float:
         """The weight of FACIL's dependence penalty."""
         return self._detail("mu")
 
     @property
     def length_scale(self) -> Any:
-        """The length scale of the kernel on the predictors."""
+        """The length scale of the kernel on the predictors; a series if each has its own."""
         return self._detail("length_scale")
 
     @property
@@ -71,7 +77,8 @@ class Estimates(Members):
         if name not in details:
             has = f"It has {', '.join(details)}." if details else "See fairness."
             raise UnavailableError(f"This {self._trained.estimator.name} fit has no {name}. {has}")
-        return details[name]
+        value = details[name]
+        return pd.Series(value) if isinstance(value, Mapping) else value
 
     @property
     def fittedvalues(self) -> Any:
