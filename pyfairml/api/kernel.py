@@ -23,12 +23,16 @@ def _flag(name: str, value: object, other: str = "") -> bool:
     raise InputError(f"{name} must be True or False{other}, not {value!r}.")
 
 
+def _is_several(value: Any) -> bool:
+    return isinstance(value, list | tuple) or np.ndim(value) > 0
+
+
 def _length_scale(name: str, value: Any) -> LengthScale:
     if value is None:
         return None
     if hasattr(value, "items") and all(isinstance(key, str) for key, _ in value.items()):
         return {key: check_number(name, scale, positive=True) for key, scale in value.items()}
-    if isinstance(value, list | tuple) or np.ndim(value) > 0:
+    if _is_several(value):
         return tuple(check_number(name, scale, positive=True) for scale in value)
     return check_number(name, value, positive=True)
 
@@ -36,7 +40,7 @@ def _length_scale(name: str, value: Any) -> LengthScale:
 def _landmarks(value: Any) -> int | tuple[int, ...] | Literal[False] | None:
     if value is None or value is False:
         return value
-    if not (isinstance(value, list | tuple) or np.ndim(value) > 0):
+    if not _is_several(value):
         return check_count("landmarks", value)
     whole = all(isinstance(at, Integral) and not isinstance(at, bool) for at in value)
     if len(value) == 0 or not whole or min(value) < 0:
@@ -122,6 +126,9 @@ def facil(
     random_state: int = 0,
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
+    cov_type: Literal["HC1", "cluster"] | None = None,
+    groups: Any = None,
+    confidence: float | None = None,
     missing: Literal["drop", "raise"] = "drop",
 ) -> Results:
     """Fair kernel regression, which needs no sensitive attributes to predict.
@@ -129,7 +136,7 @@ def facil(
     It minimises (1/n)‖y − b − f‖² + λ‖f‖² + μ fᵀPf, where fᵀPf is the squared cross-covariance of
     the predictions with a kernel's features of S. Columns are standardised first. The response may
     be numeric, several numbers (``"y1 + y2 ~ ..."``), binary or categorical. ``formula``, ``data``,
-    ``sensitive``, ``weights``, ``weight_type`` and ``missing`` are as in ``frrm``.
+    ``sensitive`` and the arguments from ``weights`` on are as in ``frrm``.
 
     Args:
         r: The share of the unconstrained model's dependence that may remain, from 0 to 1.
@@ -165,6 +172,9 @@ def gaussian_eo(
     r: float = 0.0,
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
+    cov_type: Literal["HC1", "cluster"] | None = None,
+    groups: Any = None,
+    confidence: float | None = None,
     missing: Literal["drop", "raise"] = "drop",
 ) -> Results:
     """The best linear predictor from X and S that is uncorrelated with S given the response.

@@ -152,6 +152,13 @@ class Nystrom(Features):
         dual = solve_triangular(self.factor, coefs, lower=True, trans="T", check_finite=False)
         return by_pieces(lambda b: self.kernel(self.scaling(b), self.landmarks) @ dual, block)
 
+    def leading(self, count: int) -> "Nystrom":
+        """The map on the first landmarks, which are those that explain the most."""
+        if count >= self.width:
+            return self
+        factor = np.asfortranarray(self.factor[:count, :count])
+        return replace(self, landmarks=self.landmarks[:count], factor=factor, complete=False)
+
     def missed(self, block: Block, features: Array) -> Array:
         return np.maximum(self.kernel.diagonal(self.scaling(block)) - (features**2).sum(1), 0.0)
 

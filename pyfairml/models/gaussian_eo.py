@@ -71,7 +71,7 @@ class GaussianEO(Penalised):
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, KernelFit)
-        found, both = super().unfairness(fit, rows), fit.beside_unconstrained
+        found, both = super().unfairness(fit, rows), fit.beside_unconstrained()
         squares = rows.sum(lambda b: b.weights @ (np.tile(b.y, 2) - both(b)) ** 2)
         own, least = squares.reshape(2, -1).sum(axis=1) / rows.layout.nobs
         return replace(found, components={"price": float(own - least), **found.components})

@@ -9,6 +9,7 @@ from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, listing
 from pyfairml.reporting.measured import held_out_rows
 from pyfairml.reporting.plots import diagnostics
+from pyfairml.reporting.plots.partial_dependence import partial_dependence
 from pyfairml.results.base import Members
 
 #: What draws each kind. It takes ``trained``, ``ax``, its own options and, if it shows rows,
@@ -17,6 +18,7 @@ _KINDS: dict[str, Callable[..., Any]] = {
     "diagnostics": diagnostics.plot_diagnostics,
     **{name: partial(diagnostics.plot_panel, name) for name in diagnostics.PANEL_KINDS},
     "groups": diagnostics.plot_groups,
+    "partial-dependence": partial_dependence,
 }
 _OF_THE_ROWS = ("data", "weights", "offset", "exposure")
 
@@ -32,6 +34,7 @@ class Plots(Members):
                 the predictions by sensitive group. Single panels are ``"residuals"`` and ``"qq"``;
                 ``"fitted"`` for numbers, counts and times; ``"confusion"``, ``"roc"`` and
                 ``"calibration"`` for classes; ``"martingale"`` and ``"cox-snell"`` for Cox.
+                ``"partial-dependence"`` draws the prediction against each of ``variables``.
             ax: The axes to draw on: one for each panel.
             **options: ``data`` draws other rows than the training rows, with their ``weights``,
                 ``offset`` and ``exposure`` if these are not columns. ``by`` chooses the sensitive

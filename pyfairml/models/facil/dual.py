@@ -87,10 +87,8 @@ class Dual(Smoother):
         inverse = lapack.dtrtri(self._factor(), lower=True, overwrite_c=True)[0]
         return len(inverse) - self.lambda_ * float(np.einsum("ij,ij->", inverse, inverse))
 
-    def as_features(self, coefs: Array) -> tuple[Features, Array]:
-        features = Nystrom.of(self.scaling, self.kernel, self.points)
-        values = self.kernel(features.landmarks, self.points) @ coefs
-        return features, solve_triangular(features.factor, values, lower=True)
+    def as_features(self) -> Features:
+        return Nystrom.of(self.scaling, self.kernel, self.points)
 
 
 class Gram:
@@ -112,6 +110,8 @@ class Gram:
     def spectrum(self) -> Spectrum:
         """What choosing λ needs."""
         values, vectors = eigh(self.matrix, driver="evd", check_finite=False)
+        root = np.sqrt(self.shares)
+        vectors -= np.outer(root, root @ vectors)  # leaves out the intercept's own direction
         values, rotated = np.maximum(values, 0.0), vectors.T @ self.target
 
         def unexplained(lambda_: float) -> Array:
@@ -119,9 +119,8 @@ class Gram:
 
         def left_out(grid: Array) -> Array:
             kept = grid / (values[:, None] + grid)
-            leverage = 1 + self.shares[:, None] - vectors**2 @ kept
             part = left_out_share(self.whole.weights, self.layout) / self.shares
-            slack = np.maximum(1 - part[:, None] * leverage, 1e-150)
+            slack = np.maximum((1 - part)[:, None] + part[:, None] * (vectors**2 @ kept), 1e-150)
             errors = (vectors @ (kept * y[:, None]) / slack for y in rotated.T)
             return np.sum([(error**2).sum(axis=0) for error in errors], axis=0)
 

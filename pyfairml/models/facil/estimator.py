@@ -1,12 +1,13 @@
 """The settings of ``facil``, and the choice between its linear, landmark and exact forms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from pyfairml.core.errors import InputError
+from pyfairml.core.errors import InputError, Note
 from pyfairml.core.kernels import RBF, Dot, Kernel
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
@@ -15,8 +16,10 @@ from pyfairml.data.landmarks import points_at
 from pyfairml.data.moments import Moments, moments
 from pyfairml.data.rows import Rows
 from pyfairml.fairness.dependence import DEFINITIONS, Dependence, inverse_root
+from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.scores import least_squares_family
+from pyfairml.models.base import Fit
 from pyfairml.models.facil.dual import Gram
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
 from pyfairml.models.facil.inputs import Inputs, choose_inputs
@@ -24,6 +27,7 @@ from pyfairml.models.facil.penalised import Penalised, named_scales
 from pyfairml.models.facil.primal import FeatureMoments
 from pyfairml.models.facil.tradeoff import Tradeoff
 from pyfairml.models.facil.tuning import Spectrum
+from pyfairml.models.influence import Influence
 
 #: Above this many rows, a kernel is expanded on ``DEFAULT_LANDMARKS`` of them by default.
 MOST_EXACT_ROWS = 5000
@@ -81,12 +85,10 @@ class Facil(Penalised):
         )
         try:
             if count is None:
-                tradeoff = self._exact(rows, inputs, measure, of_s)
+                tradeoff, more = self._exact(rows, inputs, measure, of_s)
             else:
                 joint = FeatureMoments.of(rows, of_s, self._features(rows, inputs, count), first)
-                lambda_ = (
-                    self._tuned(joint.spectrum(rows)) if self.lambda_ is None else self.lambda_
-                )
+                lambda_, more = self._penalty(lambda: joint.spectrum(rows))
                 tradeoff = joint.solve(lambda_, self._cross(joint, measure))
         except LinAlgError:
             raise InputError(
@@ -97,7 +99,7 @@ class Facil(Penalised):
         fields: dict[str, Any] = {
             "family": least_squares_family(rows),
             "fairness": Fairness(1.0, self.definition),
-            "notes": (*notes, *inputs.notes),
+            "notes": (*notes, *inputs.notes, *more),
             "converged": inputs.converged,
             "tradeoff": tradeoff,
             "mu": 0.0,
@@ -117,6 +119,11 @@ class Facil(Penalised):
         shown = range(layout.q, len(layout.names))
         parts = linear_parts(inputs.scaling, tradeoff.mean, tradeoff.start, shown)
         return LinearKernelFit(**fields, **parts)
+
+    def settled(self, fit: Fit) -> Self:
+        assert isinstance(fit, KernelFit)
+        chosen = ("lambda_", "length_scale", "sensitive_length_scale")
+        return replace(self, **{k: v for k, v in fit.settings.items() if k in chosen})
 
     def _landmark_count(self, rows: Rows) -> int | None:
         """How many rows a kernel is expanded on, or ``None`` for the exact n × n form."""
@@ -162,23 +169,41 @@ class Facil(Penalised):
             )
         return Nystrom.of(inputs.scaling, inputs.kernel, points)
 
-    def _tuned(self, spectrum: Spectrum) -> float:
-        return spectrum.by_marginal_likelihood() if self.gp else spectrum.by_leave_one_out()
+    def _penalty(self, diagonalise: Callable[[], Spectrum]) -> tuple[float, list[Note]]:
+        if self.lambda_ is not None:
+            return self.lambda_, []
+        spectrum = diagonalise()
+        lambda_ = spectrum.by_marginal_likelihood() if self.gp else spectrum.by_leave_one_out()
+        text = (
+            f"At the chosen lambda_, {lambda_:.3g}, the unconstrained model all but passes through "
+            "every training row, so its fairness there says little about new rows. Repeated rows, "
+            "a response with no noise or a predictor that copies it can cause this. Check "
+            "unfairness(data) on other rows, or pass a larger lambda_."
+        )
+        return lambda_, [Note(text)] if spectrum.interpolates(lambda_) else []
 
-    def _exact(self, rows: Rows, inputs: Inputs, measure: Dependence, of_s: Features) -> Tradeoff:
+    def _exact(
+        self, rows: Rows, inputs: Inputs, measure: Dependence, of_s: Features
+    ) -> tuple[Tradeoff, list[Note]]:
         whole = rows.to_arrays()
         gram = Gram(whole, rows.layout, inputs.scaling, inputs.kernel)
-        lambda_ = self._tuned(gram.spectrum()) if self.lambda_ is None else self.lambda_
+        lambda_, notes = self._penalty(gram.spectrum)
         values, n_outputs = np.hstack([whole.y, of_s(whole)]), whole.y.shape[1]
         joint = Moments.of(values, whole.weights)
         contrasts = (values - joint.mean) @ measure.contrast(joint.cov, n_outputs)
-        return gram.solve(lambda_, contrasts, float(joint.variance[n_outputs:].sum()))
+        return gram.solve(lambda_, contrasts, float(joint.variance[n_outputs:].sum())), notes
 
     def _cross(self, joint: FeatureMoments, measure: Dependence) -> Array:
         cross = measure.cross(joint.cov, joint.y.stop, joint.of_s.width)
         if self.normalised == "full":
             return inverse_root(joint.cov[joint.x, joint.x]) @ cross
         return cross
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        return None if self.normalised == "full" else super().influence(fit, rows)
+
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+        return None if self.normalised == "full" else super().unfairness_noise(fit, rows)
 
     def dependences(self, fit: KernelFit, rows: Rows) -> tuple[float, float]:
         if self.normalised != "full":

@@ -1,7 +1,8 @@
 """A fitted FACIL model: one point of a trade-off."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,17 @@ import numpy as np
 from pyfairml.core.errors import UnavailableError
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
-from pyfairml.data.features import Scaling
-from pyfairml.data.linear import Linear
+from pyfairml.data.columns import Columns
+from pyfairml.data.features import Features, Nystrom, Scaling, by_pieces
+from pyfairml.data.linear import Linear, Predictor
 from pyfairml.data.rows import Rows
 from pyfairml.fairness.dependence import Dependence
 from pyfairml.models.base import Coefficients, Fit, LinearFit, Statistics
 from pyfairml.models.facil.tradeoff import Tradeoff
+
+# The sandwich has one term for each feature and response.
+_MOST_TERMS = 2000
+_FEWEST_FEATURES = 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,19 +56,20 @@ class KernelFit(Fit):
         return bool((self.scaling.at < self.q).any())
 
     def link(self, block: Block) -> Array:
-        tradeoff = self.tradeoff
-        return tradeoff.mean + tradeoff.smoother.evaluate(block, tradeoff.coefs(self.mu))
+        return self.tradeoff.predictor([self.mu])(block)
 
-    def beside_unconstrained(self, block: Block) -> Array:
+    def along(self, fits: Sequence["KernelFit"]) -> Predictor:
+        """The links of fits from this one's path, side by side, at about the cost of one."""
+        return self.tradeoff.predictor([fit.mu for fit in fits])
+
+    def beside_unconstrained(self) -> Predictor:
         """The columns of ``link``, then those of the fit at μ = 0."""
-        tradeoff = self.tradeoff
-        both = np.hstack([tradeoff.coefs(self.mu), tradeoff.start])
-        return np.tile(tradeoff.mean, 2) + tradeoff.smoother.evaluate(block, both)
+        return self.tradeoff.predictor([self.mu, 0.0])
 
     def coefficients(self) -> Coefficients:
         raise UnavailableError(
             "A kernel fit has no coefficients. Use get_margeff() for each predictor's average "
-            "effect, plot_partial_dependence() for its shape, or fit with kernel='linear'."
+            "effect, plot('partial-dependence') for its shape, or fit with kernel='linear'."
         )
 
     def raw_coefficients(self) -> Coefficients:
@@ -79,10 +86,26 @@ class KernelFit(Fit):
         """The Gaussian process's noise variance σ², for each response."""
         return self.tradeoff.objective(self.mu) * self.nobs / (self.nobs - 1)
 
-    def posterior_variance(self) -> Callable[[Block], Array]:
-        """A function that gives the Gaussian process's latent variance, (n, K)."""
+    def posterior(self) -> tuple[Predictor, Array] | None:
+        if not self.gp:
+            return None
         unit, scale = self.tradeoff.latent_variance(self.mu), self.noise / self.nobs
-        return lambda block: np.outer(unit(block), scale)
+        return lambda block: np.outer(unit(block), scale), self.noise
+
+    @cached_property
+    def basis(self) -> Features:
+        """The features that standard errors follow: a kernel's leading ones, if it has many."""
+        smoother = self.tradeoff.smoother
+        features = smoother.as_features()
+        if not isinstance(features, Nystrom):
+            return features
+        # A landmark that leaves far less than nλ of its k(x, x) unexplained hardly moves the fit.
+        felt = np.diag(features.factor) ** 2 > 1e-4 * self.nobs * smoother.lambda_
+        most = _MOST_TERMS // len(self.tradeoff.mean)
+        return features.leading(max(min(int(felt.sum()), most), _FEWEST_FEATURES))
+
+    def features(self, block: Block) -> Columns:
+        return Columns(by_pieces(self.basis, block), np.zeros(self.basis.width))
 
     def statistics(self, rows: Rows) -> Statistics:
         """Degrees of freedom are effective ones. A Gaussian process's likelihood is marginal."""
@@ -116,6 +139,9 @@ class KernelFit(Fit):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LinearKernelFit(KernelFit, LinearFit):
     """The fit of a linear kernel, which has coefficients."""
+
+    def features(self, block: Block) -> Columns:
+        return LinearFit.features(self, block)
 
     def coefficients(self) -> Coefficients:
         return self.params

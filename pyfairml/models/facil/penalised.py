@@ -11,9 +11,13 @@ from pyfairml.core.linalg import share
 from pyfairml.core.types import ResponseKind
 from pyfairml.data.features import Scaling
 from pyfairml.data.rows import Rows
+from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
 from pyfairml.models.base import Estimator, Fit
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
+from pyfairml.models.facil.influence import fit_influence, share_noise
+from pyfairml.models.facil.tradeoff import NOISE
+from pyfairml.models.influence import Influence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +48,12 @@ class Penalised(Estimator):
         base = self.unconstrained(rows)
         return (self.at(r).constrain(base) for r in grid)
 
+    def rebound(self, fit: Fit, rows: Rows) -> KernelFit:
+        assert isinstance(fit, KernelFit)
+        return self.constrain(fit)
+
     def constrain(self, base: KernelFit) -> KernelFit:
-        """Move from the fit at μ = 0 to the one that these settings ask for."""
+        """Move from any fit of the same trade-off to the one that these settings ask for."""
         tradeoff = base.tradeoff
         mu = tradeoff.mu_for(self.r) if self.r is not None else self.mu or 0.0
         value = float(share(tradeoff.dependence(mu), tradeoff.dependence(0.0)))
@@ -56,7 +64,9 @@ class Penalised(Estimator):
             bound=self.r,
             active=bool(mu > 0 and len(tradeoff.strength)),
         )
-        notes = base.notes + (self._limit_notes(base) if mu == np.inf else ())
+        at_limit = self._limit_notes(base)
+        notes = tuple(note for note in base.notes if note not in at_limit)
+        notes += at_limit if mu == np.inf else ()
         fit = replace(base, mu=mu, fairness=fairness, notes=notes)
         if not isinstance(fit, LinearKernelFit):
             return fit
@@ -87,12 +97,23 @@ class Penalised(Estimator):
         """The dependence on these rows, as a share of the unconstrained fit's on the same rows."""
         assert isinstance(fit, KernelFit)
         penalty, whole = self.dependences(fit, rows)
+        if whole <= NOISE * fit.tradeoff.explained:
+            penalty = whole = 0.0
         components = {"penalty": penalty, "unconstrained": whole}
         return replace(fit.fairness, value=float(share(penalty, whole)), components=components)
 
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        assert isinstance(fit, KernelFit)
+        return fit_influence(fit, rows, follows_r=self.r is not None)
+
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+        assert isinstance(fit, KernelFit)
+        return share_noise(fit, rows)
+
     def dependences(self, fit: KernelFit, rows: Rows) -> tuple[float, float]:
         """The dependence, on any rows, of a fit and of its unconstrained form."""
-        own, whole = fit.dependence.by_column(rows, fit.beside_unconstrained).reshape(2, -1).sum(1)
+        each = fit.dependence.by_column(rows, fit.beside_unconstrained())
+        own, whole = each.reshape(2, -1).sum(axis=1)
         return float(own), float(whole)
 
 

@@ -43,8 +43,8 @@ class Primal(Smoother):
         inverse = solve_triangular(self.factor, np.eye(len(self.factor)), lower=True)
         return len(inverse) - self.lambda_ * float((inverse**2).sum())
 
-    def as_features(self, coefs: Array) -> tuple[Features, Array]:
-        return self.features, coefs
+    def as_features(self) -> Features:
+        return self.features
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ u = VᵀCᵀω₀, Woodbury's identity gives
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy.optimize import brentq
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
 from pyfairml.data.features import Features
+from pyfairml.data.linear import Predictor
 from pyfairml.fairness.value import NO_UNFAIRNESS
 
 #: A dependence under this share of the most that is possible is rounding noise.
@@ -41,8 +42,8 @@ class Smoother(ABC):
         """The effective number of slopes at μ = 0."""
 
     @abstractmethod
-    def as_features(self, coefs: Array) -> tuple[Features, Array]:
-        """Explicit features that span the space, and the same functions' coefficients on them."""
+    def as_features(self) -> Features:
+        """Explicit features that span the space."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,12 @@ class Tradeoff:
     def coefs(self, mu: float) -> Array:
         """ω(μ)."""
         return self.start - self.directions @ (self.steps(mu)[:, None] * self.loading)
+
+    def predictor(self, mus: Sequence[float]) -> Predictor:
+        """b + f at each μ, side by side."""
+        smoother, mean = self.smoother, np.tile(self.mean, len(mus))
+        coefs = np.hstack([self.coefs(mu) for mu in mus])
+        return lambda block: mean + smoother.evaluate(block, coefs)
 
     def dependence(self, mu: float) -> float:
         """fᵀPf at μ."""

@@ -37,7 +37,17 @@ class Spectrum:
     @property
     def grid(self) -> Array:
         """The values of λ that bracket the search."""
-        return _GRID * (self.values.sum() or 1.0)
+        grid, free = _GRID * (self.values.sum() or 1.0), round(self.nobs) - 1
+        if not 0 < free <= len(self.values):
+            return grid
+        # Far below the last eigenvalue the fit passes through every row, and only rounding changes.
+        return grid[grid >= 1e-3 * np.sort(self.values)[-free]]
+
+    def interpolates(self, lambda_: float) -> bool:
+        """Whether the fit at this λ all but passes through every row."""
+        slopes = (self.values / (self.values + lambda_)).sum()
+        left, whole = (self.unexplained(value).sum() for value in (lambda_, self.grid[-1]))
+        return bool(slopes > 0.95 * (self.nobs - 1) or left < 1e-5 * whole)
 
     def by_leave_one_out(self) -> float:
         """The λ with the least error, placed between grid points by a parabola in log λ."""
