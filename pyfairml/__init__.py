@@ -17,6 +17,8 @@ from pyfairml.core.errors import (
 )
 from pyfairml.data.files import read_table
 from pyfairml.results import Results
+from pyfairml.selection.paths import path
+from pyfairml.selection.validation import cross_validate
 
 __version__ = "0.1.0"
 
@@ -27,6 +29,7 @@ __all__ = [
     "InfeasibleError",
     "InputError",
     "Results",
+    "cross_validate",
     "datasets",
     "facil",
     "fgrrm",
@@ -34,6 +37,7 @@ __all__ = [
     "gaussian_eo",
     "load",
     "nclm",
+    "path",
     "read_table",
     "zlm",
     "zlrm",

@@ -14,8 +14,6 @@ from pyfairml.fairness.descent import descend
 from pyfairml.fairness.scan import Scan
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 
-# The root is put this far inside the bound, so that rounding cannot leave a fit outside it.
-_MARGIN = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +71,9 @@ class Search:
         # A looser bound's penalty is the smaller one, so its fit is on the way to this one.
         if self._last_root is not None and r < self._last_root[0]:
             start = self._last_root[1]
-        found = descend(fits.problem, fits.engine, self.definition, r - _MARGIN, start)
+        # Aim just inside the bound, so that rounding does not leave the fit outside it.
+        target = r - min(1e-10, 1e-8 * r)
+        found = descend(fits.problem, fits.engine, self.definition, target, start)
         if found is None:
             return None
         fits.latest = found[1]

@@ -38,7 +38,8 @@ class Estimates(Members):
     def raw_params(self) -> Any:
         """The same model as coefficients on S and the original X: a scorecard to apply by hand.
 
-        Leave out the columns whose coefficient is NaN.
+        Leave out the columns whose coefficient is NaN. A Cox model has no intercept, so its
+        scorecard gives ``linear_predictor`` up to a constant, and the same hazard ratios.
         """
         return self._trained.labelled(self._trained.fit.raw_coefficients())
 
