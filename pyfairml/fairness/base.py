@@ -7,6 +7,8 @@ from typing import TypeAlias
 
 from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
+from pyfairml.data.per_row import PerRow
+from pyfairml.data.rows import Rows
 from pyfairml.engines.problem import Point
 from pyfairml.engines.space import Space
 from pyfairml.fairness.value import Fairness
@@ -30,6 +32,25 @@ class Context:
     held_out: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class Derivative:
+    """How the unfairness of a fit moves with the fit, on given rows.
+
+    Attributes:
+        gradient: In θ.
+        surrogate: The unfairness near θ.
+        by_first_stage: In a and α alone, when an error in the first stage moves them and not η.
+        by_reference: In θ_S of the unpenalised fit, if the definition refers to it.
+        metric: (W, w), if along λ_r the value goes as αᵀ(W + w λ_r I)α, for the flattened θ_S.
+    """
+
+    gradient: Array
+    surrogate: Surrogate
+    by_first_stage: Array | float = 0.0
+    by_reference: Array | None = None
+    metric: tuple[Array, float] | None = None
+
+
 class Definition(ABC):
     """A measure of unfairness: prepared once from the data, then evaluated on many fits."""
 
@@ -40,6 +61,10 @@ class Definition(ABC):
     smooth: bool = True
     #: Whether r = 0 asks for the λ_r with the least value, and not for α = 0.
     zero_is_minimiser: bool = False
+    #: Whether the value is a square, so that its root has the more nearly normal error.
+    squared: bool = True
+    #: Whether ``noise`` needs the rows in the order of ``pairs.by_position``.
+    pairwise: bool = False
 
     def __init__(self, context: Context) -> None:
         self.context, self.space, self.basis = context, context.space, context.space.basis
@@ -53,4 +78,12 @@ class Definition(ABC):
 
         With it, the search for λ_r and the Newton steps converge together.
         """
+        return None
+
+    def derivative(self, point: Point) -> Derivative | None:
+        """The derivatives at a fit to these rows. Without them, inference takes the bootstrap."""
+        return None
+
+    def noise(self, theta: Array, rows: Rows) -> PerRow | None:
+        """Each row's influence on the value at a fixed η, as ``Noise.terms`` describes it."""
         return None

@@ -9,8 +9,11 @@ import numpy as np
 from pyfairml.core.errors import InputError
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
+from pyfairml.data.block import Block
+from pyfairml.data.per_row import PerRow
+from pyfairml.data.rows import Rows
 from pyfairml.engines.problem import Point
-from pyfairml.fairness.base import Context, Definition, Surrogate
+from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
 from pyfairml.fairness.value import Fairness
 
 
@@ -117,6 +120,8 @@ class Combination(Definition):
         self.vanishes = all(part.vanishes for part, _ in parts)
         self.smooth = all(part.smooth for part, _ in parts)
         self.zero_is_minimiser = all(part.zero_is_minimiser for part, _ in parts)
+        self.squared = all(part.squared for part, _ in parts)
+        self.pairwise = any(part.pairwise for part, _ in parts)
 
     def measure(self, theta: Array) -> Fairness:
         found = [(part.measure(theta), weight) for part, weight in self.parts]
@@ -139,3 +144,28 @@ class Combination(Definition):
                 return None
             found.append((surrogate, weight))
         return lambda theta: np.sum([weight * part(theta) for part, weight in found], axis=0)
+
+    def derivative(self, point: Point) -> Derivative | None:
+        found = [(d, weight) for part, weight in self.parts if (d := part.derivative(point))]
+        if len(found) < len(self.parts):
+            return None
+        references = [w * d.by_reference for d, w in found if d.by_reference is not None]
+        return Derivative(
+            np.sum([w * d.gradient for d, w in found], axis=0),
+            lambda theta: np.sum([w * d.surrogate(theta) for d, w in found], axis=0),
+            sum(w * d.by_first_stage for d, w in found),
+            np.sum(references, axis=0) if references else None,
+        )
+
+    def noise(self, theta: Array, rows: Rows) -> PerRow | None:
+        found = [terms for part, _ in self.parts if (terms := part.noise(theta, rows))]
+        if len(found) < len(self.parts):
+            return None
+        weights = [weight for _, weight in self.parts]
+
+        def combine(block: Block, *values: Array) -> Array:
+            pairs = list(zip(weights, values, strict=True))
+            first = np.sum([w * part[:, 0] for w, part in pairs], axis=0)
+            return np.column_stack([first, *(w**0.5 * part[:, 1:] for w, part in pairs)])
+
+        return PerRow.join(combine, *found)

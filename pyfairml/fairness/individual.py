@@ -9,9 +9,12 @@ from pyfairml.core.linalg import quadratic_form, share
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
 from pyfairml.data.columns import Columns
+from pyfairml.data.per_row import PerRow
+from pyfairml.data.rows import Rows
 from pyfairml.engines.problem import Point
-from pyfairml.fairness.base import Context, Definition, Surrogate
-from pyfairml.fairness.pairs import pair_sums
+from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
+from pyfairml.fairness.noise import centred_sensitive
+from pyfairml.fairness.pairs import by_position, pair_sums
 from pyfairml.fairness.value import Fairness
 
 _VACUOUS = Note(
@@ -28,6 +31,7 @@ class IndividualFairness(Definition):
 
     name = "if-berk"
     vanishes = True
+    pairwise = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -39,18 +43,18 @@ class IndividualFairness(Definition):
             values[:, 1:] = block.columns.array(at, centre) / scale
             return replace(block, columns=Columns(values, np.zeros(1 + len(at))))
 
-        narrowed = rows.map(narrow).cached()
-        ordered, sums, carried = pair_sums(narrowed, self.space.family, lambda b: b.columns.dense)
+        ordered = by_position(rows.map(narrow).cached(), self.space.family)
+        sums = pair_sums(ordered, self.space.family, lambda block: block.columns.dense)
 
         def of_block(block: Block, before: Array) -> Array:
-            s, found = block.columns.dense[:, 1:], sums(block, before)
+            s, found = block.columns.dense[:, 1:], sums.function(block, before)
             return (s * block.weights[:, None]).T @ (s * found[:, :1] - found[:, 1:])
 
-        half = ordered.sum(of_block, carried) / rows.layout.nobs**2
+        half = ordered.sum(of_block, *sums.carried) / rows.layout.nobs**2
         #: M / n², for the standardised S.
         self.matrix = half + half.T
-        reference, self.notes = context.reference()
-        self.unconstrained = float(quadratic_form(self.matrix, reference))
+        self.reference, self.notes = context.reference()
+        self.unconstrained = float(quadratic_form(self.matrix, self.reference))
         if not self.matrix.any():
             self.notes = (_VACUOUS,)
 
@@ -61,6 +65,30 @@ class IndividualFairness(Definition):
 
     def near(self, point: Point) -> Surrogate:
         return self.ratio
+
+    def derivative(self, point: Point) -> Derivative:
+        slope = self.matrix * share(2.0, self.unconstrained)
+        gradient = np.zeros_like(point.theta)
+        gradient[self.basis.alpha] = slope @ point.theta[self.basis.alpha]
+        by_reference = -self.ratio(point.theta) * slope @ self.reference
+        return Derivative(gradient, self.ratio, gradient, by_reference)
+
+    def noise(self, theta: Array, rows: Rows) -> PerRow:
+        """Twice the mean over j of a row's terms in f(α) − value · f(α₀), as in any U-statistic."""
+        sensitive = centred_sensitive(self.space)
+        both = np.hstack([theta[self.basis.alpha], self.reference])
+        signs = np.repeat([1.0, -float(self.ratio(theta))], theta.shape[1])
+        signs *= share(2.0, self.unconstrained * rows.layout.nobs)
+
+        def values(block: Block) -> Array:
+            parts = sensitive(block) @ both
+            return np.column_stack([parts**2 @ signs, np.ones(len(block)), parts])
+
+        def combine(block: Block, own: Array, sums: Array) -> Array:
+            cross = (own[:, 2:] * sums[:, 2:]) @ signs
+            return (own[:, 0] * sums[:, 1] + sums[:, 0] - 2 * cross)[:, None]
+
+        return PerRow.join(combine, PerRow(values), pair_sums(rows, self.space.family, values))
 
     def measure(self, theta: Array) -> Fairness:
         components = {

@@ -1,38 +1,19 @@
 """Equality of opportunity: how much S explains of the prediction, beside the true response."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
+from abc import abstractmethod
 
 import numpy as np
 
-from pyfairml.core.errors import Note
 from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
-from pyfairml.data.columns import Columns
-from pyfairml.data.moments import Moments, moments
+from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
-from pyfairml.engines.basis import Basis, standardise
-from pyfairml.engines.newton import Newton
-from pyfairml.engines.problem import Problem
-from pyfairml.engines.space import Space
-from pyfairml.fairness.base import Context, Definition
+from pyfairml.engines.problem import Point
+from pyfairml.fairness.base import Context, Definition, Derivative
+from pyfairml.fairness.noise import centred_eta, centred_sensitive, explained, root, row_products
+from pyfairml.fairness.opportunity_glm import KomiyamaDeviances, sequential
 from pyfairml.fairness.value import Fairness
-
-_VACUOUS = Note(
-    "Every row gets the same predicted class, so eo-komiyama is 0 and its bound is vacuous. "
-    "definition='eo-conditional' measures the scores instead of the classes."
-)
-
-
-def _sequential(name: str, by_s: float, by_both: float, total: float) -> Fairness:
-    """The result, from what S explains alone, what S and y explain, and the total."""
-    components = {
-        "r_squared_S": float(share(by_s, total)),
-        "r_squared_y": float(share(by_both - by_s, total)),
-    }
-    return Fairness(float(share(by_s, by_both)), name, components)
 
 
 class _LeastSquares(Definition):
@@ -52,6 +33,47 @@ class _LeastSquares(Definition):
         #: Maps θ to the slopes of that regression.
         self.slopes = regression(self.joint, self.cross)
 
+    @abstractmethod
+    def sensitive_slopes(self) -> Array:
+        """The map from θ to the slopes φ on S̃, where the value is Var(S̃φ) over that of the fit."""
+
+    def ratio(self, theta: Array) -> Array:
+        """The value at θ, or at each θ along leading axes."""
+        q = self.basis.q
+        of_s = quadratic_form(self.joint[:q, :q], self.sensitive_slopes() @ theta)
+        return share(of_s, quadratic_form(self.joint, self.slopes @ theta))
+
+    def derivative(self, point: Point) -> Derivative:
+        theta, q, to_phi = point.theta, self.basis.q, self.sensitive_slopes()
+        gradient = to_phi.T @ (self.joint[:q, :q] @ to_phi @ theta)
+        gradient -= self.ratio(theta) * self.cross.T @ (self.slopes @ theta)
+        whole = quadratic_form(self.joint, self.slopes @ theta)
+        return Derivative(gradient * share(2.0, whole), self.ratio)
+
+    def _noise(self, theta: Array, rows: Rows, n_regressors: int) -> PerRow:
+        """The noise when φ comes from regressing η on that many columns of [S̃, y*]."""
+        q, space, joint = self.basis.q, self.space, self.joint[:n_regressors, :n_regressors]
+        sensitive, eta_of = centred_sensitive(space), centred_eta(space, theta)
+        outcome, mean = space.family.outcome(rows), space.outcome_mean
+        slopes, own = self.slopes @ theta, regression(joint, self.cross[:n_regressors] @ theta)
+        value, unit = (
+            float(self.ratio(theta)),
+            float(share(1.0, quadratic_form(self.joint, slopes))),
+        )
+        # v = Rᵀφ has the squared length of the value.
+        scale = root(joint[:q, :q] * unit)
+        v, whiten = scale.T @ own[:q], regression(joint, np.eye(n_regressors, q) @ scale)
+
+        def of_block(block: Block) -> Array:
+            s, eta = sensitive(block), eta_of(block)
+            both = np.hstack([s, outcome(block) - mean])
+            used = both[:, :n_regressors]
+            second = row_products(used @ whiten, eta - used @ own)
+            first = ((s @ own[:q]) ** 2).sum(axis=1) - value * explained(both @ slopes, eta)
+            return np.column_stack([first * unit + 2 * second @ v.ravel(), second])
+
+        return PerRow(of_block)
+
 
 class KomiyamaSquares(_LeastSquares):
     """The share of the explained sum of squares of η that S takes when it enters before y."""
@@ -63,11 +85,17 @@ class KomiyamaSquares(_LeastSquares):
         q = self.basis.q
         self.slopes_alone = regression(self.joint[:q, :q], self.cross[:q])
 
+    def sensitive_slopes(self) -> Array:
+        return self.slopes_alone
+
+    def noise(self, theta: Array, rows: Rows) -> PerRow:
+        return self._noise(theta, rows, self.basis.q)
+
     def measure(self, theta: Array) -> Fairness:
         cross = self.cross @ theta
         by_s = np.sum(cross[: self.basis.q] * (self.slopes_alone @ theta))
         by_both = np.sum(cross * (self.slopes @ theta))
-        return _sequential(self.name, by_s, by_both, float(quadratic_form(self.space.cov, theta)))
+        return sequential(self.name, by_s, by_both, float(quadratic_form(self.space.cov, theta)))
 
 
 class ConditionalOpportunity(_LeastSquares):
@@ -75,6 +103,12 @@ class ConditionalOpportunity(_LeastSquares):
 
     name = "eo-conditional"
     zero_is_minimiser = True
+
+    def sensitive_slopes(self) -> Array:
+        return self.slopes[: self.basis.q]
+
+    def noise(self, theta: Array, rows: Rows) -> PerRow:
+        return self._noise(theta, rows, len(self.joint))
 
     def measure(self, theta: Array) -> Fairness:
         q, slopes = self.basis.q, self.slopes @ theta
@@ -88,81 +122,6 @@ class ConditionalOpportunity(_LeastSquares):
         return Fairness(
             float(share(of_s, quadratic_form(self.joint, slopes))), self.name, components
         )
-
-
-class KomiyamaDeviances(Definition):
-    """The same share in deviances, from GLMs of the prediction on S, and on S and y.
-
-    The prediction is the mean for a count. For classes it is the predicted class, which makes the
-    value a step function of θ.
-    """
-
-    name = "eo-komiyama"
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self.smooth = self.space.family.response == "count"
-        self._known: dict[bytes, Fairness] = {}
-
-    def _auxiliary_rows(self, response: Callable[[Block], Array]) -> Rows:
-        """Rows with [S, y] as their predictors, and another response."""
-        layout = self.space.rows.layout
-
-        def convert(block: Block) -> Block:
-            columns = Columns.of(np.hstack([block.S, block.y]))
-            return replace(block, y=response(block), columns=columns, q=0)
-
-        names = layout.sensitive + layout.response
-        return self.space.rows.map(convert, replace(layout, sensitive=(), predictors=names))
-
-    @cached_property
-    def _bases(self) -> tuple[Moments, Basis, Basis]:
-        """The moments of [S, y], and the bases of the GLMs on S alone and on both."""
-        rows = self._auxiliary_rows(lambda block: block.y)
-        found = moments(rows, lambda block: block.y)
-        both, _ = standardise(found, rows.layout)
-        count = int(np.sum(both.predictors < self.space.rows.layout.q))
-        alone = replace(
-            both,
-            predictors=both.predictors[:count],
-            first_stage=both.first_stage[:, :count],
-            scale=both.scale[:count],
-        )
-        return found, alone, both
-
-    def _explained(self, rows: Rows) -> Fairness:
-        found, *bases = self._bases
-        problems = [Problem(Space(rows, self.space.family, basis, found)) for basis in bases]
-        null = problems[0].start.loss
-        by_s, by_both = (null - Newton().solve(p, 0.0, p.start).loss for p in problems)
-        return _sequential(self.name, max(by_s, 0.0), by_both, null)
-
-    def measure(self, theta: Array) -> Fairness:
-        family, linear = self.space.family, self.basis.linear(theta)
-        if self.smooth:
-            rows = self._auxiliary_rows(lambda b: family.inverse_link(b.with_offset(linear(b))))
-            return self._explained(rows.cached())
-        # One indicator for each class; a binary response has only that of its second.
-        labels = np.arange(theta.shape[1]) if theta.shape[1] > 1 else np.array([1])
-
-        def classes(block: Block) -> Array:
-            return (family.classify(block.with_offset(linear(block)))[:, None] == labels) * 1.0
-
-        def totals(block: Block) -> tuple[Array, Array]:
-            chosen = block.y * block.weights[:, None]
-            return block.columns.sums(chosen, centre), block.weights @ (1 - block.y)
-
-        rows, centre = self._auxiliary_rows(classes).cached(), self._bases[1].centre
-        sums, others = rows.sum(totals)
-        present = sums[0] > 0
-        if not present.any() or not others.all():
-            return replace(_sequential(self.name, 0.0, 0.0, 0.0), notes=(_VACUOUS,))
-        # The GLMs depend on the classes through these sums alone, and a search revisits them.
-        key = sums.tobytes()
-        if key not in self._known:
-            rows = rows.map(lambda block: replace(block, y=block.y[:, present]))
-            self._known[key] = self._explained(rows.cached())
-        return self._known[key]
 
 
 def eo_komiyama(context: Context) -> Definition:

@@ -6,42 +6,45 @@ import numpy as np
 
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
+from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
 from pyfairml.families.base import Family
 
 
-def pair_sums(
-    rows: Rows, family: Family, values: Callable[[Block], Array]
-) -> tuple[Rows, Callable[[Block, Array], Array], list[Array]]:
-    """Prepare a pass that has Σ_j w_j d(y_i, y_j) v_j for every row i.
+def by_position(rows: Rows, family: Family) -> Rows:
+    """The rows by falling position of the response, where the distance depends on one."""
 
-    With rows sorted by position t, Σ_j w_j |t_i − t_j| v_j = t_i (2P_i − P) − (2Q_i − Q), where P_i
+    def key(block: Block) -> Array:
+        position = family.distance(block)[0]
+        return np.zeros(0) if position is None else -position
+
+    has_position = any(rows.each(lambda block: len(key(block))))
+    return rows.sorted_by(key, split_ties=True) if has_position else rows
+
+
+def pair_sums(rows: Rows, family: Family, values: Callable[[Block], Array]) -> PerRow:
+    """Σ_j w_j d(y_i, y_j) v_j for every row i, (n, m).
+
+    With rows in rising order of t, Σ_j w_j |t_i − t_j| v_j = t_i (2P_i − P) − (2Q_i − Q), where P_i
     and Q_i are the running sums of w v and w t v, and P and Q their totals. Where the distance also
     takes different groups, such sums are kept for each group.
 
     Args:
-        rows: The sample.
+        rows: The sample, by falling position; t is minus the position.
         family: Defines the distance d.
         values: Gives v for a block, (n, m).
-
-    Returns:
-        The rows in the order that the pass needs; a function that gives a block's sums, (n, m),
-        from the block and its carried item; and the list of those items.
     """
 
-    def key(block: Block) -> Array:
+    def middle(block: Block) -> float:
         position = family.distance(block)[0]
-        return np.zeros(0) if position is None else position
+        return 0.0 if position is None else position[len(position) // 2]
 
-    samples = np.concatenate(list(rows.each(lambda block: key(block)[:1])))
-    origin = float(np.median(samples)) if len(samples) else 0.0
-    if len(samples):
-        rows = rows.sorted_by(key, split_ties=True)
+    origin = float(np.median(list(rows.each(middle))))
 
     def totals(block: Block) -> Array:
         position, groups = family.distance(block)
         members = block.weights[:, None] * (1.0 if groups is None else groups)
-        t = 0.0 if position is None else position[:, None] - origin
+        t = 0.0 if position is None else origin - position[:, None]
         v = values(block)
         return np.stack([members.T @ v, (members * t).T @ v])
 
@@ -52,7 +55,7 @@ def pair_sums(
         others = np.ones((len(block), 1)) if groups is None else 1 - groups
         if position is None:
             return others @ total[0]
-        t, v = position[:, None] - origin, values(block)
+        t, v = origin - position[:, None], values(block)
         result = np.zeros(v.shape)
         for group in range(others.shape[1]):
             members = block.weights if groups is None else block.weights * groups[:, group]
@@ -62,4 +65,4 @@ def pair_sums(
             result += others[:, [group]] * (t * plain - moment)
         return result
 
-    return rows, sums, rows.scan(totals)
+    return PerRow(sums, (rows.scan(totals),))

@@ -6,8 +6,11 @@ from pyfairml.core.errors import Note, listing
 from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
-from pyfairml.engines.problem import Point
-from pyfairml.fairness.base import Context, Definition, Surrogate
+from pyfairml.data.per_row import PerRow
+from pyfairml.data.rows import Rows
+from pyfairml.engines.problem import Point, for_each_output
+from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
+from pyfairml.fairness.noise import centred_eta, centred_sensitive, explained, root, row_products
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.pointwise import Pointwise
 
@@ -39,6 +42,30 @@ class VarianceParity(Definition):
     def near(self, point: Point) -> Surrogate:
         return self.ratio
 
+    def derivative(self, point: Point) -> Derivative:
+        theta, alpha, cov = point.theta, self.basis.alpha, self.space.cov
+        gradient = -self.ratio(theta) * (cov @ theta)
+        gradient[alpha] += cov[alpha, alpha] @ theta[alpha]
+        gradient *= share(2.0, quadratic_form(cov, theta))
+        metric = for_each_output(cov[alpha, alpha], theta.shape[1])
+        return Derivative(gradient, self.ratio, metric=(metric, 0.0))
+
+    def noise(self, theta: Array, rows: Rows) -> PerRow:
+        """That of the R² of η on [1, S], which takes in the first stage's error."""
+        alpha, cov = self.basis.alpha, self.space.cov
+        sensitive, eta_of = centred_sensitive(self.space), centred_eta(self.space, theta)
+        slopes = regression(cov[alpha, alpha], cov[alpha] @ theta)
+        value, unit = self.r_squared(theta), float(share(1.0, quadratic_form(cov, theta)))
+        whiten = regression(cov[alpha, alpha], root(cov[alpha, alpha] * unit))
+
+        def of_block(block: Block) -> Array:
+            s, eta = sensitive(block), eta_of(block)
+            fitted = s @ slopes
+            first = (explained(fitted, eta) - value * explained(eta, eta)) * unit
+            return np.column_stack([first, row_products(s @ whiten, eta - fitted)])
+
+        return PerRow(of_block)
+
     def measure(self, theta: Array) -> Fairness:
         # Only where η estimates y, or −log time, is that variance a yardstick for it.
         if self.space.family.variance_form:
@@ -69,6 +96,7 @@ class KomiyamaDeviance(Definition):
 
     name = "sp-komiyama"
     vanishes = True
+    squared = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -115,7 +143,45 @@ class KomiyamaDeviance(Definition):
         return Fairness(value, self.name, components, notes=self._origin_notes())
 
     def near(self, point: Point) -> Surrogate:
-        """Each deviance's own value and gradient, with the point's Hessian for all three."""
+        return self._expand(point)[0]
+
+    def derivative(self, point: Point) -> Derivative:
+        surrogate, excess, (of_both, of_u, of_neither) = self._expand(point)
+        value, alpha, beta = float(surrogate(point.theta)), self.basis.alpha, self.basis.beta
+        gradient = np.outer(self.only_intercept, of_u[0] - value * of_neither[0])
+        gradient[beta] += of_u[beta]
+        gradient -= (1 - value) * of_both
+        # With η fixed, the model without α is η − Sα, and the one with neither is a.
+        moved = -value * np.outer(self.only_intercept, of_neither[0])
+        moved[alpha] += np.outer(self.only_intercept[alpha], of_u[0]) - of_u[alpha]
+        # Where the loss has the slope −λ_r α, removing Sα raises it by λ_r ‖α‖² and a curvature.
+        removal = np.zeros((len(gradient), self.basis.q))
+        removal[0], removal[alpha] = -self.only_intercept[alpha], np.eye(self.basis.q)
+        removal = for_each_output(removal, gradient.shape[1])
+        unit = share(1.0, excess[2])
+        metric = removal.T @ point.hessian @ removal, 2.0
+        return Derivative(gradient * unit, surrogate, moved * unit, metric=metric)
+
+    def noise(self, theta: Array, rows: Rows) -> PerRow:
+        family = self.family
+        linears = [self.basis.linear(part) for part in (theta, *self.reduced(theta))]
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def gains(block: Block) -> Array:
+            d_ab, d_0b, d_00 = (
+                family.terms(block.y, block.with_offset(f(block)))[0] for f in linears
+            )
+            return np.column_stack([d_0b - d_ab, d_00 - d_ab])
+
+        part, total = rows.sum(lambda block: block.weights @ gains(block)) / rows.layout.nobs
+        weights = np.array([[1.0], [-part / total]]) / total if total else np.zeros((2, 1))
+        return PerRow(lambda block: gains(block) @ weights)
+
+    def _expand(self, point: Point) -> tuple[Surrogate, Array, Array]:
+        """A surrogate, and the loss over the point's and the gradient of each of the three models.
+
+        The surrogate has each one's own value and gradient, with the point's Hessian for all.
+        """
         without_alpha, neither = self.reduced(point.theta)
         family, level = self.family, neither[0]
         only_u = self.basis.linear(without_alpha)
@@ -144,7 +210,7 @@ class KomiyamaDeviance(Definition):
                 loss = excess + (steps * slopes).sum(axis=-1)
                 return share(loss[..., 1] - loss[..., 0], loss[..., 2] - loss[..., 0])
 
-        return surrogate
+        return surrogate, excess, gradients
 
     def _origin_notes(self) -> tuple[Note, ...]:
         distant = self.basis.sensitive[np.abs(self.only_intercept[self.basis.alpha]) > 2]

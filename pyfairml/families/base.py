@@ -11,6 +11,7 @@ from pyfairml.core.errors import UnavailableError
 from pyfairml.core.types import Array, Indices, ResponseKind
 from pyfairml.data.block import Block
 from pyfairml.data.linear import Linear, Predictor
+from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
 
 
@@ -66,6 +67,8 @@ class Family(ABC):
     accepts: ClassVar[tuple[str, ...]] = ("offset",)
     #: Parameters of the likelihood besides the coefficients, for AIC and BIC.
     n_nuisance: ClassVar[int] = 0
+    #: Whether ``arrange`` sorts the rows, which it does by falling ``distance`` position.
+    ordered: ClassVar[bool] = False
 
     @abstractmethod
     def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
@@ -90,6 +93,14 @@ class Family(ABC):
     @abstractmethod
     def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
         """The measures of fit that are customary in this family, by name."""
+
+    def scores(self, rows: Rows, linear: Linear) -> PerRow:
+        """Each row's influence on the gradient of ``expand``, on rows from ``arrange``.
+
+        It is [1, Z − centre] ⊗ slope + rest. The function gives the slope, (n, K), and the rest,
+        (n, 1 + d), which is ``None`` if a row's likelihood does not depend on other rows.
+        """
+        raise UnavailableError(f"A {self.name} model has no scores.")
 
     def loglik(self, rows: Rows, deviance: float) -> float:
         """The log-likelihood of a fit with this deviance."""

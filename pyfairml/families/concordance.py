@@ -12,7 +12,7 @@ def concordance(time: Array, status: Array, risk: Array, weights: Array | None =
     there are unequal weights, which lifelines does not take: a pair then counts w_i w_j.
     """
     if weights is not None and np.ptp(weights) > 0:
-        return _weighted(time, status, risk, weights)
+        return weighted_concordance(time, status, risk, weights)
     from lifelines.utils import concordance_index
 
     try:
@@ -21,7 +21,7 @@ def concordance(time: Array, status: Array, risk: Array, weights: Array | None =
         return float("nan")
 
 
-def _weighted(time: Array, status: Array, risk: Array, weights: Array) -> float:
+def weighted_concordance(time: Array, status: Array, risk: Array, weights: Array) -> float:
     # A row censored at an event's time outlives it; two events at one time are not comparable.
     survival = 2 * np.unique(time, return_inverse=True)[1] + (status == 0)
     rank = np.unique(risk, return_inverse=True)[1]

@@ -9,6 +9,7 @@ from scipy.special import xlogy
 from pyfairml.core.types import Array, Indices
 from pyfairml.data.block import Block
 from pyfairml.data.linear import Linear, Predictor
+from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
 from pyfairml.families.base import Baseline, Expansion, Family, Null
 from pyfairml.families.concordance import concordance
@@ -83,6 +84,7 @@ class Cox(Family):
     response = "survival"
     has_intercept = False
     variance_form = True
+    ordered = True
 
     def arrange(self, rows: Rows) -> Rows:
         return rows.sorted_by(lambda block: -block.y[:, 0])
@@ -122,6 +124,37 @@ class Cox(Family):
             return Expansion(deviance, gradient, None)
         second[0, :] = second[:, 0] = 0
         return Expansion(deviance, gradient, second[:, None, :, None])
+
+    def scores(self, rows: Rows, linear: Linear) -> PerRow:
+        """Minus the score residuals of Lin and Wei: ∫ (Z − Z̄(t)) (exp(η) Y(t) dΛ(t) − dN(t))."""
+        centre = linear.centre
+
+        def steps(block: Block, preceding: Array) -> tuple[RiskSets, Array]:
+            sets = RiskSets.of(block, linear, preceding[0])
+            means = np.ones((len(sets.ends), 1 + len(centre)), order="F")
+            means[:, 1:] = sets.means(block, centre, preceding[1:])
+            return sets, means
+
+        def total(block: Block, preceding: Array) -> Array:
+            sets, means = steps(block, preceding)
+            return sets.jumps @ means
+
+        def of_block(block: Block, preceding: Array, following: Array) -> tuple[Array, Array]:
+            sets, means = steps(block, preceding)
+            integral = np.zeros((len(means) + 1, len(following)), order="F")
+            np.cumsum((means * sets.jumps[:, None])[::-1], axis=0, out=integral[-2::-1])
+            integral += following
+            # The latest event time that each row lives to see; an event's is its own.
+            run = np.searchsorted(sets.ends, np.arange(len(block)))
+            status, events = block.y[:, 1], np.flatnonzero(block.y[:, 1])
+            rest = integral.T.take(run, axis=1).T
+            rest *= -np.exp(sets.eta)[:, None]
+            slope = -rest[:, :1] - status[:, None]
+            rest[events] += means[run[events]]
+            return slope, rest
+
+        preceding = rows.scan(lambda block: block.columns.sums(_risk(block, linear), centre)[:, 0])
+        return PerRow(of_block, (preceding, rows.scan(total, preceding, reverse=True)))
 
     def pin(self, hessian: Array, curvature: float) -> None:
         hessian[0, 0, 0, 0] += curvature

@@ -10,6 +10,7 @@ from pyfairml.core.linalg import share
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
 from pyfairml.data.linear import Linear, Predictor, constant
+from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
 from pyfairml.families.base import Expansion, Family
 
@@ -44,6 +45,9 @@ class Pointwise(Family):
         with np.errstate(over="ignore", invalid="ignore"):
             deviance, gradient, second = rows.sum(of_block)
         return Expansion(deviance, gradient, second if hessian else None)
+
+    def scores(self, rows: Rows, linear: Linear) -> PerRow:
+        return PerRow(lambda b: (self.terms(b.y, b.with_offset(linear(b)))[1], None))
 
     def deviance(self, rows: Rows, predict: Predictor) -> float:
         def of_block(block: Block) -> Array:

@@ -81,8 +81,10 @@ class Confident(Estimator):
         def excess(root: float) -> float:
             """How far the upper limit is above r. On the scale of roots it is nearly linear."""
             if root not in tried:
-                latest = next(reversed(tried.values()))[0] if tried else start
-                fit = self.inner.at(r if root == r**0.5 else root**2).fit(rows, latest)
+                if tried:
+                    fit = self.inner.at(root**2).rebound(next(reversed(tried.values()))[0], rows)
+                else:
+                    fit = self.inner.fit(rows, start)
                 tried[root] = fit, unfairness_error(self.inner, fit, rows).limit(self.confidence)
             return max(tried[root][1], 0.0) ** 0.5 - r**0.5
 

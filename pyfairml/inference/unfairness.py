@@ -76,6 +76,8 @@ def unfairness_error(
         value = estimator.unfairness(fit, rows).value
         return UnfairnessError(value=value, draws=_resampled(estimator, fit, rows))
     meat = mean_covariance(noise.rows, noise.terms)
+    if noise.draws is not None:
+        return UnfairnessError(value=noise.value, draws=noise.draws(meat.cov, held_out))
     second = meat.cov[1:, 1:]
     return UnfairnessError(
         value=noise.value,

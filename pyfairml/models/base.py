@@ -194,6 +194,10 @@ class Estimator(ABC):
         """The settings that give this fit at a fixed penalty, if it has sensitive coefficients."""
         return None
 
+    def rebound(self, fit: Fit, rows: Rows) -> Fit:
+        """The fit at this bound, given one of the same settings to the same rows at another."""
+        return self.fit(rows, fit)
+
     def settled(self, fit: Fit) -> Self:
         """These settings, with whatever was tuned for a fit held at the value that it got."""
         return self

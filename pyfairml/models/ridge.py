@@ -20,11 +20,14 @@ from pyfairml.engines.problem import Problem
 from pyfairml.engines.separation import separated_columns, separation_note
 from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context
+from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.registry import Mixture, prepare_definition
 from pyfairml.fairness.search import Search, Trial
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.models.base import Coefficients, Estimator, Fit, LinearFit
+from pyfairml.models.influence import Influence
+from pyfairml.models.ridge_influence import definition_noise, ridge_influence
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -143,6 +146,18 @@ class Ridge(Estimator):
         context = Context(fit.space(rows), reference, held_out=True)
         found = prepare_definition(self.definition, context).measure(fit.theta)
         return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        assert isinstance(fit, RidgeFit)
+        return ridge_influence(self, fit, rows)
+
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+        assert isinstance(fit, RidgeFit)
+        return definition_noise(self.definition, fit.space(rows), fit.theta, fit.reference)
+
+    def at_penalty_of(self, fit: Fit) -> "Ridge":
+        assert isinstance(fit, RidgeFit)
+        return replace(self, r=None, lambda_r=fit.lambda_r)
 
 
 class _Solver:

@@ -1,0 +1,183 @@
+"""Komiyama's equality of opportunity for classes and counts, from auxiliary GLMs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from pyfairml.core.errors import Note
+from pyfairml.core.linalg import share
+from pyfairml.core.types import Array
+from pyfairml.data.block import Block
+from pyfairml.data.columns import Columns
+from pyfairml.data.linear import Linear
+from pyfairml.data.moments import Moments, moments
+from pyfairml.data.per_row import PerRow
+from pyfairml.data.rows import Rows
+from pyfairml.engines.basis import Basis, standardise
+from pyfairml.engines.newton import Newton
+from pyfairml.engines.problem import Point, Problem
+from pyfairml.engines.space import Space
+from pyfairml.fairness.base import Context, Definition, Derivative
+from pyfairml.fairness.value import Fairness
+from pyfairml.families.pointwise import Pointwise
+
+_VACUOUS = Note(
+    "Every row gets the same predicted class, so eo-komiyama is 0 and its bound is vacuous. "
+    "definition='eo-conditional' measures the scores instead of the classes."
+)
+
+
+def sequential(name: str, by_s: float, by_both: float, total: float) -> Fairness:
+    """The result, from what S explains alone, what S and y explain, and the total."""
+    components = {
+        "r_squared_S": float(share(by_s, total)),
+        "r_squared_y": float(share(by_both - by_s, total)),
+    }
+    return Fairness(float(share(by_s, by_both)), name, components)
+
+
+def _auxiliary(response: Callable[[Block], Array], block: Block) -> Block:
+    columns = Columns.of(np.hstack([block.S, block.y]))
+    return replace(block, y=response(block), columns=columns, q=0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Models:
+    """The GLMs of a prediction on nothing, on S, and on S and y; and the value that they give.
+
+    ``weights`` turn a row's three deviances into its influence on the value. Each GLM is at its
+    optimum, so the errors of its coefficients do not move the value to first order.
+    """
+
+    fairness: Fairness
+    linears: list[Linear]
+    weights: Array
+
+
+class KomiyamaDeviances(Definition):
+    """The same share in deviances, from GLMs of the prediction on S, and on S and y.
+
+    The prediction is the mean for a count. For classes it is the predicted class, which makes the
+    value a step function of θ.
+    """
+
+    name = "eo-komiyama"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.smooth = self.space.family.response == "count"
+        self._known: dict[bytes, _Models] = {}
+
+    def _auxiliary_rows(self, response: Callable[[Block], Array]) -> Rows:
+        """Rows with [S, y] as their predictors, and another response."""
+        layout = self.space.rows.layout
+        names = layout.sensitive + layout.response
+        return self.space.rows.map(
+            partial(_auxiliary, response), replace(layout, sensitive=(), predictors=names)
+        )
+
+    @cached_property
+    def _bases(self) -> tuple[Moments, Basis, Basis]:
+        """The moments of [S, y], and the bases of the GLMs on S alone and on both."""
+        rows = self._auxiliary_rows(lambda block: block.y)
+        found = moments(rows, lambda block: block.y)
+        both, _ = standardise(found, rows.layout)
+        count = int(np.sum(both.predictors < self.space.rows.layout.q))
+        alone = replace(
+            both,
+            predictors=both.predictors[:count],
+            first_stage=both.first_stage[:, :count],
+            scale=both.scale[:count],
+        )
+        return found, alone, both
+
+    def _fit(self, rows: Rows) -> _Models:
+        found, *bases = self._bases
+        problems = [Problem(Space(rows, self.space.family, basis, found)) for basis in bases]
+        null = problems[0].start
+        points = [Newton().solve(problem, 0.0, problem.start) for problem in problems]
+        by_s, by_both = (null.loss - point.loss for point in points)
+        fairness = sequential(self.name, max(by_s, 0.0), by_both, null.loss)
+        linears = [
+            b.linear(p.theta) for b, p in zip([bases[0], *bases], [null, *points], strict=True)
+        ]
+        weights = np.array([1 - fairness.value, -1, fairness.value]) * share(0.5, by_both)
+        return _Models(fairness, linears, weights)
+
+    def _models(self, theta: Array) -> tuple[Callable[[Block], Array], _Models] | None:
+        """What gives the prediction at θ, and its GLMs; ``None`` if it is one class for all."""
+        family, linear = self.space.family, self.basis.linear(theta)
+
+        def mean(block: Block) -> Array:
+            return family.inverse_link(block.with_offset(linear(block)))
+
+        if self.smooth:
+            return mean, self._fit(self._auxiliary_rows(mean).cached())
+        # One indicator for each class; a binary response has only that of its second.
+        labels = np.arange(theta.shape[1]) if theta.shape[1] > 1 else np.array([1])
+
+        def classes(block: Block) -> Array:
+            return (family.classify(block.with_offset(linear(block)))[:, None] == labels) * 1.0
+
+        def totals(block: Block) -> tuple[Array, Array]:
+            chosen = block.y * block.weights[:, None]
+            return block.columns.sums(chosen, centre), block.weights @ (1 - block.y)
+
+        rows, centre = self._auxiliary_rows(classes).cached(), self._bases[1].centre
+        sums, others = rows.sum(totals)
+        present = sums[0] > 0
+        if not present.any() or not others.all():
+            return None
+        # The GLMs depend on the classes through these sums alone, and a search revisits them.
+        key = sums.tobytes()
+        if key not in self._known:
+            rows = rows.map(lambda block: replace(block, y=block.y[:, present]))
+            self._known[key] = self._fit(rows.cached())
+        return lambda block: classes(block)[:, present], self._known[key]
+
+    def measure(self, theta: Array) -> Fairness:
+        found = self._models(theta)
+        if found is None:
+            return replace(sequential(self.name, 0.0, 0.0, 0.0), notes=(_VACUOUS,))
+        return found[1].fairness
+
+    def derivative(self, point: Point) -> Derivative | None:
+        found = self._models(point.theta) if self.smooth else None
+        if found is None:
+            return None
+        (mean, models), centre = found, self.basis.centre
+
+        def of_block(block: Block) -> Array:
+            # The weights sum to 0, which leaves −2 μ log m of each Poisson deviance.
+            other = _auxiliary(mean, block)
+            logs = np.hstack([linear(other) for linear in models.linears]) @ models.weights
+            return block.columns.sums(-2 * other.y * (block.weights * logs)[:, None], centre)
+
+        rows = self.space.rows
+        gradient = self.basis.pull(rows.sum(of_block)) / rows.layout.nobs
+        value = models.fairness.value
+
+        def surrogate(theta: Array) -> Array:
+            """Linear on the scale of roots."""
+            change = np.sum(gradient * (theta - point.theta), axis=(-2, -1))
+            return value * np.maximum(1 + share(change, 2 * value), 0.0) ** 2
+
+        return Derivative(gradient, surrogate)
+
+    def noise(self, theta: Array, rows: Rows) -> PerRow:
+        found, family = self._models(theta), self.space.family
+        if found is None:
+            return PerRow(lambda block: np.zeros((len(block), 1)))
+        assert isinstance(family, Pointwise)
+        response, models = found
+
+        def of_block(block: Block) -> Array:
+            other = _auxiliary(response, block)
+            deviances = [
+                family.terms(other.y, other.with_offset(f(other)))[0] for f in models.linears
+            ]
+            return np.column_stack(deviances) @ models.weights[:, None]
+
+        return PerRow(of_block)
