@@ -26,6 +26,9 @@ from pyfairml.families.gaussian import Gaussian
 from pyfairml.families.multinomial import Multinomial
 from pyfairml.families.poisson import Poisson
 from pyfairml.families.scores import BinaryScore, ClassScores, Outputs
+from pyfairml.inference.confidence import Confident
+from pyfairml.inference.uncertainty import Uncertainty
+from pyfairml.inference.unfairness import UnfairnessError
 from pyfairml.models.base import Coefficients, Statistics
 from pyfairml.models.facil.dual import Dual
 from pyfairml.models.facil.estimator import Facil
@@ -33,6 +36,7 @@ from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
 from pyfairml.models.facil.primal import Primal
 from pyfairml.models.facil.tradeoff import Tradeoff
 from pyfairml.models.gaussian_eo import GaussianEO
+from pyfairml.models.influence import Pieces
 from pyfairml.models.nclm import Nclm, NclmFit
 from pyfairml.models.ridge import Ridge, RidgeFit
 from pyfairml.models.zafar import Zafar, ZafarFit
@@ -45,6 +49,7 @@ VERSION = 1
 MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 RECORDS: dict[str, type] = {
+    "estimator.confident": Confident,
     "estimator.facil": Facil,
     "estimator.gaussian-eo": GaussianEO,
     "estimator.nclm": Nclm,
@@ -74,6 +79,9 @@ RECORDS: dict[str, type] = {
     "facil.primal": Primal,
     "facil.scaling": Scaling,
     "facil.tradeoff": Tradeoff,
+    "inference.pieces": Pieces,
+    "inference.uncertainty": Uncertainty,
+    "inference.unfairness": UnfairnessError,
     "baseline": Baseline,
     "basis": Basis,
     "coefficients": Coefficients,
