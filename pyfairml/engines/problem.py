@@ -48,7 +48,8 @@ class Point:
     """Coefficients θ, with the loss (deviance / 2n) and its derivatives there.
 
     ``hessian`` is that of the loss alone, as a square matrix over the flattened θ. It was computed
-    at ``curvature.anchor``, which is θ or a point close to it.
+    at ``curvature.anchor``, which is θ or a point close to it. ``moved`` is the size of the step
+    that led here.
     """
 
     theta: Array
@@ -56,6 +57,7 @@ class Point:
     gradient: Array
     hessian: Array
     curvature: Curvature
+    moved: float = np.inf
 
 
 class Problem:
@@ -144,7 +146,7 @@ class Problem:
                     self.family.pin(hessian, self.null.curvature)
                     hessian = hessian.reshape(theta.size, theta.size)
         if near is not None:
-            return replace(near, theta=theta, loss=loss, gradient=gradient)
+            return replace(near, theta=theta, loss=loss, gradient=gradient, moved=np.inf)
         return self.point(theta, loss, gradient, hessian)
 
     def point(self, theta: Array, loss: float, gradient: Array, hessian: Array) -> Point:

@@ -76,5 +76,8 @@ def _crossing(
                 return float(
                     np.exp(pair[np.argmin(np.abs(values[crossed[0] :][:2] - target))])
                 ), False
-    reach = max(lambda_r, trajectory.halving[-1])
-    return (10 * reach if above else lambda_r / 10), False
+    if not above:
+        return lambda_r / 10, False
+    # α, and with it the unfairness, falls about as 1 / (λ_r + halving) or faster.
+    factor = float(np.clip(values[0] / target, 2.0, 1e4))
+    return factor * (lambda_r + float(np.mean(trajectory.halving))), False
