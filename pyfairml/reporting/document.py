@@ -1,6 +1,7 @@
 """A title, tables and notes, shown as text, HTML, LaTeX, Markdown or CSV."""
 
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -92,3 +93,17 @@ class Summary:
 
     def _repr_html_(self) -> str:
         return self.as_html()
+
+
+class Shown(ABC):
+    """A result that prints as its summary, and that a notebook shows as HTML."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """The result as a table."""
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()

@@ -1,58 +1,122 @@
-"""The summary of one model, and its coefficients as a tidy table."""
+"""The summary of one model, and its estimates as a tidy table."""
+
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
+from pyfairml.core.errors import UnavailableError, listing
+from pyfairml.models.ridge import TwoStageFit
+from pyfairml.reporting.coefficients import baselines, estimate_tables, method_note
 from pyfairml.reporting.document import Summary
+from pyfairml.reporting.estimates import coefficient_frame, has_coefficients
+from pyfairml.reporting.hypotheses import zero_test
+from pyfairml.reporting.margins import marginal_effects
 from pyfairml.reporting.overview import overview, specification
 from pyfairml.reporting.tables import Table, number
 from pyfairml.reporting.trained import Trained
 
-_SUBHEADINGS = {"sensitive": "Sensitive attributes", "predictor": "Predictors"}
+NOT_DIRECT = (
+    "A sensitive coefficient is not a direct effect: it includes what passes through the "
+    "predictors, and what shrinkage borrows from correlated attributes."
+)
+_RAW = (
+    "These are raw_params: coefficients on the original columns. A sensitive one includes the "
+    "model's correction for the predictors, so it need not be 0 in a fair model."
+)
 
 
-def tidy(trained: Trained) -> pd.DataFrame:
-    """One row for each coefficient, and for each class or response where there are several."""
-    coefficients = trained.fit.coefficients()
-    role = np.where(trained.is_sensitive(coefficients), "sensitive", "predictor")
-    role[coefficients.at == 0] = "intercept"
-    count = coefficients.values.shape[1]
-    table = pd.DataFrame(
-        {
-            "term": np.tile(trained.terms(coefficients), count),
-            "role": np.tile(role, count),
-            "estimate": coefficients.values.T.ravel(),
-        }
-    )
-    outputs = trained.outputs(count)
-    if outputs is not None:
-        table.insert(
-            0, "class" if trained.design.classes else "response", outputs.repeat(len(role))
+def tidy(trained: Trained, alpha: float | None = 0.05, raw: bool = False) -> pd.DataFrame:
+    """One row for each coefficient, or for each marginal effect if there are no coefficients.
+
+    With no ``alpha`` there is no inference.
+    """
+    if has_coefficients(trained) or raw or alpha is None:
+        return coefficient_frame(trained, alpha, raw)
+    return marginal_effects(trained).tidy(alpha)
+
+
+def coefficient_tables(
+    trained: Trained, alpha: float | None = 0.05, raw: bool = False
+) -> list[Table]:
+    """``tidy`` under subheadings, in one table for each class or response."""
+    if alpha is None and not raw and not has_coefficients(trained):
+        return []
+    label = "coef" if has_coefficients(trained) else "dy/dx"
+    df = np.inf if alpha is None else trained.uncertainty.df
+    return estimate_tables(tidy(trained, alpha, raw), trained.design, label, df, alpha or 0.05)
+
+
+def is_two_stage(trained: Trained) -> bool:
+    """Whether ``params`` are on decorrelated predictors, and so differ from ``raw_params``."""
+    return isinstance(trained.fit, TwoStageFit)
+
+
+def coefficient_notes(trained: Trained, alpha: float | None = 0.05, raw: bool = False) -> list[str]:
+    """How to read ``coefficient_tables``."""
+    design, linear = trained.design, has_coefficients(trained)
+    if alpha is None and not linear:
+        return []
+    table = tidy(trained, alpha, raw)
+    notes = [] if linear else marginal_effects(trained).notes
+    if alpha is not None:
+        source = trained.uncertainty
+        notes += [method_note(source, alpha), *(note.text for note in source.notes)]
+    if is_two_stage(trained):
+        notes.append(_RAW if raw else NOT_DIRECT)
+    if alpha is not None and linear:
+        fixed = table["term"][(table["estimate"] == 0) & table["std_error"].isna()].unique()
+        if len(fixed):
+            notes.append(
+                f"The bound fixes {listing(fixed)} at zero, so there is no standard error or "
+                "p-value, and a dash is shown."
+            )
+        notes += _not_from_ratio(trained, table, alpha)
+    if linear and "class" in table and not trained.fit.family.quadratic:
+        notes.append(
+            "Each term's coefficients sum to zero over the classes. ratios() sets each class "
+            "against the first."
         )
-    return table
+    return notes + baselines(design, bool((table["role"] == "sensitive").any()))
 
 
-def coefficient_tables(trained: Trained) -> list[Table]:
-    """The coefficients under subheadings, in one table for each class or response."""
-    table = tidy(trained)
-    key = table.columns[0]
-    parts = [("", table)] if key == "term" else table.groupby(key, sort=False)
-    tables = []
-    for label, part in parts:
-        rows: list[list[str]] = []
-        for role, terms in part.groupby("role", sort=False):
-            rows += [[_SUBHEADINGS[role]]] if role in _SUBHEADINGS else []
-            rows += [[row.term, number(row.estimate)] for row in terms.itertuples()]
-        name = f"{trained.design.response_label} = {label}" if key == "class" else str(label)
-        tables.append(Table(rows, "lr", [name, "coef"]))
-    return tables
+def _not_from_ratio(trained: Trained, table: pd.DataFrame, alpha: float) -> list[str]:
+    """Say so where a reader who divides an estimate by its error would get other figures."""
+    source = trained.uncertainty
+    reach = source.critical(alpha) * table["std_error"]
+    gap = (table["conf_high"] - table["conf_low"] - 2 * reach).abs()
+    if source.draws is not None or not (gap > 0.01 * reach).any():
+        return []
+    return [
+        "Where the bound shapes a coefficient, its interval and p-value allow for that, and do not "
+        "follow from the standard error alone."
+    ]
 
 
-def summary(trained: Trained) -> Summary:
-    """The whole summary."""
+def _tests(trained: Trained, alpha: float, raw: bool) -> Table:
+    """The covariance, and what inference says of the model as a whole."""
+    rows = [["Covariance type:", trained.uncertainty.description]]
+    with suppress(UnavailableError):
+        error = trained.unfairness_error()
+        low, high = (number(error.limit(level)) for level in (alpha / 2, 1 - alpha / 2))
+        label = f"Unfairness in the population ({100 * (1 - alpha):g}% interval):"
+        rows.append([label, f"{low} to {high}"])
+    testable = has_coefficients(trained) and not raw
+    if testable and (test := zero_test(trained, trained.design.sensitive_names)):
+        rows.append(["Test that all sensitive coefficients are 0:", test.summary()])
+    return Table(rows, "lr")
+
+
+def summary(trained: Trained, alpha: float | None = 0.05, raw: bool = False) -> Summary:
+    """The whole summary. With no ``alpha`` there is no inference."""
+    estimates, tables = coefficient_tables(trained, alpha, raw), overview(trained)
+    if alpha is not None:
+        tables.append(_tests(trained, alpha, raw))
+    notes = [note.text for note in trained.notes]
+    notes += [*coefficient_notes(trained, alpha, raw), *trained.fit.remarks()]
     return Summary(
         f"{trained.estimator.title} Results",
-        [*overview(trained), *coefficient_tables(trained)],
-        [*(note.text for note in trained.notes), *trained.fit.remarks()],
+        [*tables, *estimates],
+        list(dict.fromkeys(notes)),
         specification(trained),
     )

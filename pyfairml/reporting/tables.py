@@ -34,6 +34,11 @@ def number(value: float, decimals: int = 4) -> str:
     return f"{value:.{max(decimals - 1, 3)}e}"
 
 
+def statistic(value: float) -> str:
+    """A test statistic to two decimals."""
+    return f"{value:.2f}" if abs(value) < 1e6 else number(value, 2)
+
+
 def pvalue(value: float) -> str:
     """A p-value to three decimals."""
     if math.isnan(value):
