@@ -1,5 +1,7 @@
 """The table of estimates that summaries share, and the notes on how to read it."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -53,16 +55,17 @@ def figures(table: pd.DataFrame) -> list[list[str]]:
     ]
 
 
-def baselines(design: Design, sensitive: bool) -> list[str]:
+def baselines(designs: Iterable[Design], sensitive: bool) -> list[str]:
     """The sentence that gives the level against which each factor's others are measured."""
     found = {}
-    for term in (design.sensitive if sensitive else ()) + design.predictors:
-        for coding in (coding for part in term.products for coding in part.codings):
+    for design in designs:
+        terms = (design.sensitive if sensitive else ()) + design.predictors
+        for coding in (c for term in terms for part in term.products for c in part.codings):
             factor = design.factors[coding.factor]
             if factor.levels is not None and coding.indicators and coding.omitted is not None:
-                found[factor.expression.column or coding.factor] = factor.levels[coding.omitted]
-    listed = "; ".join(f"{name} = {level}" for name, level in found.items())
-    return [f"Baseline level{'s' * (len(found) > 1)}: {listed}."] if found else []
+                name = factor.expression.column or coding.factor
+                found[f"{name} = {factor.levels[coding.omitted]}"] = True
+    return [f"Baseline level{'s' * (len(found) > 1)}: {'; '.join(found)}."] if found else []
 
 
 def method_note(found: Uncertainty, alpha: float) -> str:

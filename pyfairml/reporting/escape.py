@@ -67,12 +67,12 @@ def latex_text(text: str) -> str:
 def latex_figure(text: str) -> str:
     """A cell of a column of figures: a number gets a true minus sign, and raised stars."""
     figure = text.rstrip("*")
-    if not _NUMBER.fullmatch(figure):
+    if not all(map(_NUMBER.fullmatch, figure.strip("()[]").split(", "))):
         return latex_text(text)
     stars = text[len(figure) :]
     # The stars take no width, so the digits of a column stay in line.
     raised = rf"\rlap{{$^{{{stars}}}$}}" if stars else ""
-    return figure.replace("-", "$-$").replace("inf", r"$\infty$") + raised
+    return latex_text(figure).replace("-", "$-$").replace("inf", r"$\infty$") + raised
 
 
 def markdown_text(text: str) -> str:

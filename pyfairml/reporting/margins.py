@@ -74,7 +74,7 @@ class MarginalEffects(Shown):
         """The effects as a table, with notes."""
         design, source = self._trained.design, self._trained.uncertainty
         tables = estimate_tables(self.tidy(alpha), design, self._found["label"], source.df, alpha)
-        notes = [*self.notes, *baselines(design, self._trained.fit.needs_sensitive)]
+        notes = [*self.notes, *baselines([design], self._trained.fit.needs_sensitive)]
         notes += [method_note(source, alpha), *(note.text for note in source.notes)]
         return Summary("Marginal Effects", tables, notes, [f"Formula: {design.formula}"])
 

@@ -77,7 +77,7 @@ def coefficient_notes(trained: Trained, alpha: float | None = 0.05, raw: bool = 
             "Each term's coefficients sum to zero over the classes. ratios() sets each class "
             "against the first."
         )
-    return notes + baselines(design, bool((table["role"] == "sensitive").any()))
+    return notes + baselines([design], bool((table["role"] == "sensitive").any()))
 
 
 def _not_from_ratio(trained: Trained, table: pd.DataFrame, alpha: float) -> list[str]:

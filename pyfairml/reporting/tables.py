@@ -59,6 +59,12 @@ def _width(text: str) -> int:
     )
 
 
+def _centred(cell: str, room: int) -> int:
+    """The spaces before a centred cell. Its stars hang to the right, as they do in print."""
+    stars = len(cell) - len(cell.rstrip("*"))
+    return min((room + stars) // 2, room)
+
+
 @dataclass(frozen=True, repr=False)
 class Table:
     """Rows of text under an optional header and caption.
@@ -66,7 +72,7 @@ class Table:
     Attributes:
         rows: The cells. A row with a single cell, in a wider table, is a subheading, and
             one with none is a rule.
-        align: ``"l"`` or ``"r"`` for each column.
+        align: ``"l"``, ``"c"`` or ``"r"`` for each column.
     """
 
     rows: Sequence[Sequence[str]]
@@ -95,7 +101,7 @@ class Table:
     def as_text(self, width: int = 0) -> str:
         """Plain text, stretched to ``width`` if it is narrower."""
         widths, width = self._widths(), max(width, self.width)
-        stretched = [j for j, side in enumerate(self.align) if side == "r"] or [0]
+        stretched = [j for j, side in enumerate(self.align) if side != "l"] or [0]
         for k in range(width - self.width):
             widths[stretched[k % len(stretched)]] += 1
 
@@ -105,7 +111,8 @@ class Table:
             cells = []
             for cell, size, side in zip(map(one_line, row), widths, self.align, strict=True):
                 padding = " " * (size - _width(cell))
-                cells.append(cell + padding if side == "l" else padding + cell)
+                before = {"l": 0, "r": len(padding)}.get(side, _centred(cell, len(padding)))
+                cells.append(padding[:before] + cell + padding[before:])
             return "  ".join(cells).rstrip()
 
         lines = [one_line(self.caption)] if self.caption else []
@@ -121,7 +128,7 @@ class Table:
             if self._is_subheading(row):
                 start = f'<th colspan="{len(self.align)}" style="text-align:left">'
                 return f"{opening}{start}<em>{html_text(row[0])}</em></th></tr>"
-            sides = ("left" if side == "l" else "right" for side in self.align)
+            sides = ({"l": "left", "c": "center", "r": "right"}[side] for side in self.align)
             cells = (
                 f'<{tag} style="text-align:{side};padding:0.1em 0.6em">{html_text(cell)}</{tag}>'
                 for cell, side in zip(row, sides, strict=True)
@@ -177,7 +184,7 @@ class Table:
 
         lines = [f"**{markdown_text(self.caption)}**", ""] if self.caption else []
         lines.append(line([markdown_text(cell) for cell in self.header]))
-        lines.append(line([":--" if side == "l" else "--:" for side in self.align]))
+        lines.append(line([{"l": ":--", "c": ":-:", "r": "--:"}[side] for side in self.align]))
         for row in filter(None, self.rows):
             cells = [markdown_text(cell) for cell in row]
             lines.append(line([f"*{cells[0]}*"] if self._is_subheading(row) else cells))
