@@ -48,6 +48,9 @@ def nclm(
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
     missing: Literal["drop", "raise"] = "drop",
+    cov_type: Literal["HC1", "cluster"] | None = None,
+    groups: Any = None,
+    confidence: float | None = None,
 ) -> Results:
     """Komiyama's fair linear regression: least squares with Var(Sα) / Var(η) at most ``r``.
 
@@ -76,6 +79,9 @@ def zlm(
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
     missing: Literal["drop", "raise"] = "drop",
+    cov_type: Literal["HC1", "cluster"] | None = None,
+    groups: Any = None,
+    confidence: float | None = None,
 ) -> Results:
     """Zafar's fair linear regression: least squares with |cov(S_j, η)| ≤ c for every column j.
 
@@ -101,6 +107,9 @@ def zlrm(
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
     missing: Literal["drop", "raise"] = "drop",
+    cov_type: Literal["HC1", "cluster"] | None = None,
+    groups: Any = None,
+    confidence: float | None = None,
 ) -> Results:
     """Zafar's fair logistic regression: ``zlm`` for a binary response, with η the log odds.
 

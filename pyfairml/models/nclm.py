@@ -22,21 +22,13 @@ from pyfairml.fairness.parity import KomiyamaVariance
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 from pyfairml.families.gaussian import Gaussian
 from pyfairml.models.base import Estimator, Fit
+from pyfairml.models.influence import Influence
+from pyfairml.models.nclm_influence import nclm_influence, stretch
 from pyfairml.models.ridge import TwoStageFit, two_stage_coefficients
 
 # Predictors that explain less than this share of what S explains point in a direction that is
 # rounding noise, and the bound would scale that noise up.
 _NOISE = 1e-20
-
-
-def multipliers(of_s: Array | float, of_u: Array | float, r: float) -> tuple[Array, Array]:
-    """What the bound multiplies the unconstrained α and β by, given the A and B they explain.
-
-    With κ = max(1, √(A(1 − r) / Br)), β is multiplied by 1 + r(κ − 1), and α by that over κ.
-    """
-    kappa = np.sqrt(np.maximum(1.0, share(of_s * (1 - r), of_u * r)))
-    on_beta = 1 + r * (kappa - 1)
-    return on_beta / kappa, on_beta
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -85,6 +77,12 @@ class Nclm(Estimator):
         assert isinstance(fit, NclmFit)
         found = _parity(fit.space(rows), held_out=True).measure(fit.theta)
         return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        assert isinstance(fit, NclmFit) and self.r is not None
+        if self.covfun is not None:
+            return None
+        return nclm_influence(fit.space(rows), fit.theta, fit.free, self.lambda_, self.r)
 
 
 class _Solver:
@@ -142,7 +140,8 @@ class _Solver:
         """The fit at a bound."""
         basis, notes = self.space.basis, list(self.notes)
         active = self.of_s * (1 - r) > self.of_u * r
-        on_alpha, on_beta = map(float, multipliers(self.of_s, self.of_u, r))
+        kappa = np.sqrt(share(self.of_s * (1 - r), self.of_u * r))
+        on_alpha, on_beta = map(float, stretch(kappa, r))
         if r <= NO_UNFAIRNESS:
             on_alpha, on_beta = 0.0, 1.0
         elif active and self.of_u <= _NOISE * self.of_s:

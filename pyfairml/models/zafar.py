@@ -17,9 +17,12 @@ from pyfairml.engines.basis import Basis, decorrelate, require_enough_rows, stan
 from pyfairml.engines.problem import Problem
 from pyfairml.engines.separation import separated_columns, separation_note
 from pyfairml.engines.space import Space
+from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.models.base import Coefficients, Estimator, Fit, LinearFit
+from pyfairml.models.influence import Influence
+from pyfairml.models.zafar_influence import zafar_influence, zafar_noise
 from pyfairml.models.zafar_qp import Constraints
 from pyfairml.models.zafar_search import Descent, Solution
 
@@ -115,6 +118,21 @@ class Zafar(Estimator):
             components["probability_cor"] = _last_correlation(found, q)
         return replace(fit.fairness, value=float(values.max()), components=components)
 
+    def influence(self, fit: Fit, rows: Rows) -> Influence:
+        assert isinstance(fit, ZafarFit)
+        space = Space(rows, self.family, fit.basis, moments(rows, self.family.outcome(rows)))
+        problem, constraints = Problem(space), _constraints(space, fit.constrained)
+        problem.guard = fit.guard
+        found = zafar_influence(
+            problem, constraints, fit.constrained, fit.theta, fit.limit, self.r, fit.fairness.active
+        )
+        return replace(found, unbounded=tuple(1 + j - rows.layout.q for j in fit.separated))
+
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise:
+        assert isinstance(fit, ZafarFit)
+        found = _score_moments(rows, fit.linear, self.family)
+        return zafar_noise(rows, fit.linear, found, fit.fairness.definition == CORRELATION)
+
 
 class _Solver:
     """The work that all fits to one sample share: the moments, and the unconstrained fit."""
@@ -132,15 +150,8 @@ class _Solver:
         remedy = f"Use fewer predictors, or {ridge} with lambda_ above 0."
         require_enough_rows(layout, 1 + varied, remedy)
         basis, self.constrained, self.notes = _usable_columns(found, layout)
-        space = Space(rows, family, basis, found)
-        sd = np.sqrt(found.variance[self.constrained])
-        cross = found.cov[np.ix_(self.constrained, basis.predictors)]
-        self.constraints = Constraints.of(
-            space.cov[1:, 1:],
-            cross / np.outer(sd, basis.scale),
-            sd * layout.repeats / (layout.repeats - 1),
-        )
-        self.problem = Problem(space)
+        self.problem = Problem(Space(rows, family, basis, found))
+        self.constraints = _constraints(self.problem.space, self.constrained)
         guess = None
         if isinstance(start, ZafarFit) and not start.guard:
             guess = basis.theta(start.basis.linear(start.free))
@@ -218,6 +229,13 @@ class _Solver:
             )
             notes.append(Note(text))
         return separated
+
+
+def _constraints(space: Space, constrained: Indices) -> Constraints:
+    basis, found, n = space.basis, space.moments, space.rows.layout.repeats
+    sd = np.sqrt(found.variance[constrained])
+    correlations = found.cov[np.ix_(constrained, basis.predictors)] / np.outer(sd, basis.scale)
+    return Constraints.of(space.cov[1:, 1:], correlations, sd * n / (n - 1))
 
 
 def _usable_columns(found: Moments, layout: Layout) -> tuple[Basis, Indices, list[Note]]:

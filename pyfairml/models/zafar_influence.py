@@ -1,0 +1,148 @@
+"""The influence of each row on a zlm or zlrm fit, and on its unfairness.
+
+With the active constraints A and their multipliers ν, the fit solves
+
+    mean([1, x](μ − y)) + cov(X, S_A) ν = 0,   cov(S_j, η) = ±c for j in A,
+
+and, if c was found from r, |cor(S_k, η)| = r for the column k that is the most correlated.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtri
+
+from pyfairml.core.errors import Note
+from pyfairml.core.linalg import share, varying
+from pyfairml.core.types import Array, Indices
+from pyfairml.data.block import Block
+from pyfairml.data.columns import Columns
+from pyfairml.data.linear import Linear
+from pyfairml.data.moments import Moments
+from pyfairml.data.per_row import PerRow
+from pyfairml.data.rows import Rows
+from pyfairml.engines.problem import Problem
+from pyfairml.fairness.noise import Noise
+from pyfairml.models.constrained_terms import Scores
+from pyfairml.models.influence import Influence
+from pyfairml.models.zafar_kink import Errors, Local, kink_pieces
+from pyfairml.models.zafar_qp import Constraints
+
+_DRAWS = 10_000
+
+
+def zafar_influence(
+    problem: Problem,
+    constraints: Constraints,
+    constrained: Indices,
+    theta: Array,
+    c: float,
+    r: float | None,
+    active: bool,
+) -> Influence:
+    """The influence of the training rows on the fit θ at the limit c, which r gave, if not None."""
+    basis, space, family, q = problem.basis, problem.space, problem.family, len(constrained)
+    rows, linear = problem.rows, basis.linear(theta)
+    centre, sd = basis.centre[constrained], np.sqrt(space.moments.variance[constrained])
+    scores = Scores.of(basis, space.moments.variance, 2 + 2 * q)
+    pulled, further = scores.matrices()
+    pulled[0] = further[0]
+    errors = Errors(constraints.axes.T @ pulled, further[1 : 1 + q], further[1 + q : -1], further[-1])
+    local = Local.at(problem, constraints, errors, theta)
+    binding = local.binding(c) if active else local.regime(np.zeros(0, np.intp), np.zeros(0))
+    constant = active and not theta[1:].any()
+    multipliers = np.zeros((q, 1))
+    multipliers[binding.active, 0] = binding.signs * binding.multipliers_at(c)[:, 0]
+
+    def terms(block: Block) -> Columns:
+        s, eta = block.columns.array(constrained, centre) / sd, linear(block)
+        error, spread = family.inverse_link(eta) - block.y, eta - theta[0]
+        others = np.hstack([error, s * spread, s**2, spread**2])
+        return scores.terms(block, error + s @ multipliers, others)
+
+    at = np.append(0, np.arange(1 + rows.layout.q, 1 + len(rows.layout.names)))
+
+    def raw_of(z: Array) -> Array:
+        return basis.linear(constraints.axes @ z).coefs
+
+    def params_of(raw: Array) -> Array:
+        return Linear(basis.centre, raw).uncentred()[at]
+
+    found = r is not None and active and c > 0
+    moved = (local.meeting(binding, c, r) if found and r else binding.z_at(c))[:, 1:]
+    notes: list[Note] = []
+    if constant:
+        moved = np.zeros_like(moved)
+        moved[0] = -further[0] / problem.null.curvature
+        notes.append(Note("A coefficient that the bound fixes at 0 has no standard error.", False))
+    elif active and _is_weak(constraints.loadings[binding.active], len(theta) - 1, rows):
+        notes.append(Note(_WEAK))
+    raw, kept = raw_of(moved), np.flatnonzero(np.isin(at, np.append(0, 1 + basis.predictors)))
+    follow = np.eye(len(raw))[:, at[kept]]
+    follow[0] = 0
+    smooth = constant or r == 1 or (active and c == 0) or not theta[1:].any()
+    to_params = params_of(raw_of(np.eye(len(theta))))[kept]
+    return Influence(
+        rows=rows,
+        terms=PerRow(terms),
+        params=params_of(raw),
+        raw=raw,
+        n_parameters=1 if constant else len(theta),
+        kink=None if smooth else partial(kink_pieces, local, binding, c, r, kept, to_params),
+        follow=np.vstack([params_of(follow), follow]),
+        notes=tuple(notes),
+    )
+
+
+_WEAK = (
+    "The predictors are so weakly related to a sensitive column whose constraint binds that the "
+    "link may be noise. The coefficients then depend on that noise, and their intervals can be "
+    "too narrow."
+)
+
+
+def _is_weak(loadings: Array, p: int, rows: Rows) -> bool:
+    """Whether the least canonical correlation with X is one that chance could give."""
+    if len(loadings) == 0:
+        return False
+    least, df = np.linalg.svd(loadings, compute_uv=False)[-1], p - len(loadings) + 1
+    return bool(rows.layout.nobs * least**2 < df + 3 * np.sqrt(2 * df) + 3)
+
+
+def zafar_noise(rows: Rows, linear: Linear, found: Moments, correlation: bool) -> Noise:
+    """The influence of each row on every column's covariance or correlation with a fixed η.
+
+    ``found`` holds the moments of [S, η].
+    """
+    layout, q, mean = rows.layout, rows.layout.q, found.mean
+    sd = np.sqrt(found.variance) * varying(found.variance, mean)
+    inverse = share(np.ones(q + 1), sd[: q + 1])
+    cor = found.cov[:q, q] * inverse[:q] * inverse[q]
+    unit = np.ones(q) if correlation else sd[:q] * sd[q] * layout.repeats / (layout.repeats - 1)
+
+    def terms(block: Block) -> Array:
+        s = block.columns.array(slice(q), mean[:q]) * inverse[:q]
+        eta = (linear(block) - mean[q]) * inverse[q]
+        return unit * (s * eta - cor / 2 * (s**2 + eta**2) if correlation else s * eta)
+
+    values = cor * unit
+    noise = Noise(rows, float(np.abs(values).max()), PerRow(terms), squared=False)
+    return replace(noise, draws=partial(_largest, values))
+
+
+def _largest(values: Array, cov: Array, held_out: bool) -> Array:
+    """Numbers whose quantiles are confidence limits for the largest absolute value."""
+    sd = np.sqrt(np.maximum(np.diag(cov), 0.0))
+    levels = (np.arange(_DRAWS) + 0.5) / _DRAWS
+    if held_out:
+        # An upper limit need only hold for the truly largest; a lower one must hold for all.
+        columns = max(int(np.count_nonzero(sd)), 1)
+        z = ndtri(np.where(levels < 0.5, levels / columns, levels))
+        return np.maximum((np.abs(values) + np.outer(z, sd)).max(axis=1), 0.0)
+    # Fitting pinned the values on these rows, so the population's are the ones that scatter.
+    sizes, axes = np.linalg.eigh(share(cov, np.outer(sd, sd)))
+    root = (axes * np.sqrt(np.maximum(sizes, 0.0))) @ axes.T
+    rng = np.random.default_rng(0)
+    normal = rng.permuted(np.tile(ndtri(levels), (len(values), 1)), axis=1)
+    return np.abs(values[:, None] + sd[:, None] * (root @ normal)).max(axis=0)
