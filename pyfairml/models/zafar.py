@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyfairml.core.errors import InputError, Note, listing
+from pyfairml.core.errors import Note, listing
 from pyfairml.core.linalg import share, varying
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices, ResponseKind
@@ -103,8 +103,6 @@ class Zafar(Estimator):
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, ZafarFit)
         layout, linear, family = rows.layout, fit.linear, self.family
-        if layout.repeats <= 1:
-            raise InputError("A covariance needs at least two rows. Pass more of them.")
         found = _score_moments(rows, linear, family)
         q = layout.q
         sd = np.sqrt(found.variance) * varying(found.variance, found.mean)
@@ -112,7 +110,7 @@ class Zafar(Estimator):
         if fit.fairness.definition == CORRELATION:
             values = share(covariances, sd[:q] * sd[q])
         else:
-            values = covariances * layout.repeats / (layout.repeats - 1)
+            values = share(covariances * layout.repeats, layout.repeats - 1)
         components = dict(zip(layout.sensitive, values.tolist(), strict=True))
         if not family.quadratic:
             components["probability_cor"] = _last_correlation(found, q)

@@ -7,7 +7,6 @@ With the active constraints A and their multipliers ν, the fit solves
 and, if c was found from r, |cor(S_k, η)| = r for the column k that is the most correlated.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -48,7 +47,9 @@ def zafar_influence(
     scores = Scores.of(basis, space.moments.variance, 2 + 2 * q)
     pulled, further = scores.matrices()
     pulled[0] = further[0]
-    errors = Errors(constraints.axes.T @ pulled, further[1 : 1 + q], further[1 + q : -1], further[-1])
+    errors = Errors(
+        constraints.axes.T @ pulled, further[1 : 1 + q], further[1 + q : -1], further[-1]
+    )
     local = Local.at(problem, constraints, errors, theta)
     binding = local.binding(c) if active else local.regime(np.zeros(0, np.intp), np.zeros(0))
     constant = active and not theta[1:].any()
@@ -119,7 +120,7 @@ def zafar_noise(rows: Rows, linear: Linear, found: Moments, correlation: bool) -
     sd = np.sqrt(found.variance) * varying(found.variance, mean)
     inverse = share(np.ones(q + 1), sd[: q + 1])
     cor = found.cov[:q, q] * inverse[:q] * inverse[q]
-    unit = np.ones(q) if correlation else sd[:q] * sd[q] * layout.repeats / (layout.repeats - 1)
+    unit = np.ones(q) if correlation else share(sd[:q] * sd[q], 1 - 1 / layout.repeats)
 
     def terms(block: Block) -> Array:
         s = block.columns.array(slice(q), mean[:q]) * inverse[:q]
@@ -127,8 +128,8 @@ def zafar_noise(rows: Rows, linear: Linear, found: Moments, correlation: bool) -
         return unit * (s * eta - cor / 2 * (s**2 + eta**2) if correlation else s * eta)
 
     values = cor * unit
-    noise = Noise(rows, float(np.abs(values).max()), PerRow(terms), squared=False)
-    return replace(noise, draws=partial(_largest, values))
+    largest, draws = float(np.abs(values).max()), partial(_largest, values)
+    return Noise(rows, largest, PerRow(terms), squared=False, draws=draws)
 
 
 def _largest(values: Array, cov: Array, held_out: bool) -> Array:

@@ -89,14 +89,16 @@ class Local:
     response: Array
 
     @classmethod
-    def at(cls, problem: Problem, constraints: Constraints, errors: Errors, theta: Array) -> "Local":
+    def at(
+        cls, problem: Problem, constraints: Constraints, errors: Errors, theta: Array
+    ) -> "Local":
         """Expand the loss at θ."""
         point, axes = problem.at(theta), constraints.axes
         programme = quadratic_model(problem, constraints, point)
         hessian = axes.T @ point.curvature.matrix @ axes
         normals = constraints.relative(np.eye(len(axes)))
         free = np.column_stack([programme.free, -solve(hessian, errors.gradient)])
-        anchor, response = np.linalg.solve(axes, theta)[:, 0], solve(hessian, normals.T)
+        anchor, response = np.linalg.solve(axes, theta)[:, 0].astype(float), solve(hessian, normals.T)
         return cls(problem, constraints, errors, programme, anchor, normals, free, response)
 
     def covariances(self, z: Array) -> Array:
@@ -110,8 +112,10 @@ class Local:
         response = self.response[:, active] * signs
         inner = signs[:, None] * self.normals[active] @ response
         excess = signs[:, None] * self.covariances(self.free)[active]
-        solved = np.linalg.solve(inner, np.column_stack([excess, -1 / self.constraints.scale[active]]))
-        form, rate = solved[:, :-1], solved[:, -1]
+        solved = np.linalg.solve(
+            inner, np.column_stack([excess, -1 / self.constraints.scale[active]])
+        )
+        form, rate = solved[:, :-1].astype(float), solved[:, -1].astype(float)
         return Regime(active, signs, self.free - response @ form, -response @ rate, form, rate)
 
     def binding(self, c: float) -> Regime:
@@ -264,7 +268,11 @@ def _stretches(local: Local, c: float, direction: int) -> Iterator[tuple[Local, 
             limits[-1] = 1e-3 * c
         yield local, local.regime(piece.active, piece.signs), limits
         c, z = end, piece.base + end * piece.slope
-        if c > 0 and not problem.family.quadratic and np.linalg.norm(z - local.anchor) > _STRIDE / 2:
+        if (
+            c > 0
+            and not problem.family.quadratic
+            and np.linalg.norm(z - local.anchor) > _STRIDE / 2
+        ):
             local = Local.at(problem, constraints, local.errors, (constraints.axes @ z)[:, None])
 
 
