@@ -18,6 +18,7 @@ from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
 from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context
+from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.parity import KomiyamaVariance
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 from pyfairml.families.gaussian import Gaussian
@@ -25,6 +26,7 @@ from pyfairml.models.base import Estimator, Fit
 from pyfairml.models.influence import Influence
 from pyfairml.models.nclm_influence import nclm_influence, stretch
 from pyfairml.models.ridge import TwoStageFit, two_stage_coefficients
+from pyfairml.models.ridge_influence import definition_noise
 
 # Predictors that explain less than this share of what S explains point in a direction that is
 # rounding noise, and the bound would scale that noise up.
@@ -84,6 +86,10 @@ class Nclm(Estimator):
             return None
         return nclm_influence(fit.space(rows), fit.theta, fit.free, self.lambda_, self.r)
 
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+        assert isinstance(fit, NclmFit)
+        return definition_noise(((KomiyamaVariance.name, 1.0),), fit.space(rows), fit.theta)
+
 
 class _Solver:
     """The unconstrained solution, of which the fit at every r is a rescaling."""
@@ -132,7 +138,7 @@ class _Solver:
             pairs = zip(matrices, (basis.alpha, basis.beta), strict=True)
             return np.vstack([solve(matrix, space.cross[part]) for matrix, part in pairs])
         # Newton's method returns to the rows only if the moments are too ill-conditioned.
-        penalty = ridge * Problem(space).unit
+        penalty = ridge * float(np.sqrt(space.outcome_cov[0, 0]))
         problem = Problem(space, penalty)
         return Newton().solve(problem, penalty, problem.start).theta[1:]
 

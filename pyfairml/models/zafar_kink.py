@@ -98,7 +98,10 @@ class Local:
         hessian = axes.T @ point.curvature.matrix @ axes
         normals = constraints.relative(np.eye(len(axes)))
         free = np.column_stack([programme.free, -solve(hessian, errors.gradient)])
-        anchor, response = np.linalg.solve(axes, theta)[:, 0].astype(float), solve(hessian, normals.T)
+        anchor, response = (
+            np.linalg.solve(axes, theta)[:, 0].astype(float),
+            solve(hessian, normals.T),
+        )
         return cls(problem, constraints, errors, programme, anchor, normals, free, response)
 
     def covariances(self, z: Array) -> Array:

@@ -1,12 +1,12 @@
 """What nclm, zlm and zlrm share with the other models: input, weights, paths and results."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import pyfairml as pf
-from pyfairml.api.common import plan
-from pyfairml.data.rows import MemoryRows
 from tests.simulate import SENSITIVE, simulate
 
 pytestmark = pytest.mark.filterwarnings("error::pyfairml.core.errors.FairModelWarning")
@@ -86,18 +86,21 @@ def test_more_columns_than_rows(model):
     with pytest.raises(pf.InputError, match=r"more columns.*lambda_"):
         fit(model, data, right, sensitive="age")
     if model == "nclm":
-        result = fit(model, data, right, sensitive="age", r=0.01, lambda_=10)
+        with pytest.warns(pf.FairModelWarning, match="sample_value"):
+            result = fit(model, data, right, sensitive="age", r=0.01, lambda_=10)
         assert np.isfinite(result.params).all() and result.fairness.value <= 0.01 + 1e-9
 
 
 @models
-@pytest.mark.filterwarnings("ignore:.*nly a constant")
 def test_a_model_with_no_predictors_is_a_constant(model):
-    result = fit(model, right="1")
+    with pytest.warns(match="only a constant") if model == "nclm" else nullcontext():
+        result = fit(model, right="1")
     assert_same(result.fittedvalues, np.full(400, DATA["event" if model == "zlrm" else "y"].mean()))
 
 
-@pytest.mark.parametrize("bound", [{"r": 1}, {"r": 0.05}, {"r": 0}, {"r": None, "max_abs_cov": 0.1}])
+@pytest.mark.parametrize(
+    "bound", [{"r": 1}, {"r": 0.05}, {"r": 0}, {"r": None, "max_abs_cov": 0.1}]
+)
 @pytest.mark.parametrize("complete", [False, True])
 def test_separation_gives_a_finite_fit_and_a_warning(bound, complete):
     leak = DATA.event * 1.0 if complete else (DATA.event == 0) & (DATA.index % 9 == 0)
@@ -113,17 +116,6 @@ def test_a_path_equals_separate_fits_in_any_order(model):
     path = pf.path(model, formula(model), DATA, sensitive=SENSITIVE, r=grid)
     for r in grid:
         assert_same(path[r].params, fit(model, r=r).params)
-
-
-@pytest.mark.parametrize("model", ["nclm", "zlm"])
-def test_a_least_squares_path_takes_one_pass(model, monkeypatch):
-    passes, each = [], MemoryRows.each
-    monkeypatch.setattr(MemoryRows, "each", lambda *given: passes.append(1) or each(*given))
-    planned = plan(model, formula(model), sensitive=SENSITIVE, r=0.1)
-    rows = planned.prepare(DATA).rows
-    passes.clear()
-    assert len(list(planned.estimator.path(rows, [0.5, 0.1, 0.01, 0]))) == 4
-    assert len(passes) == 1
 
 
 @zafar

@@ -65,7 +65,8 @@ def test_nclm_derivatives(r, lambda_, kind):
 @pytest.mark.parametrize("model", ["zlm", "zlrm"])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "bound", [{"r": 0}, {"r": 0.05}, {"r": 0.3}, {"r": 1}, {"max_abs_cov": 0.02}, {"max_abs_cov": 0.3}]
+    "bound",
+    [{"r": 0}, {"r": 0.05}, {"r": 0.3}, {"r": 1}, {"max_abs_cov": 0.02}, {"max_abs_cov": 0.3}],
 )
 def test_zafar_derivatives(model, kind, bound):
     assert_derivatives(estimator_of(model, **bound), *problem(4, model == "zlrm", kind))
@@ -133,7 +134,7 @@ def test_intervals_are_continuous_where_the_bound_starts_to_bind(model, name):
     fits = [side.fit(rows) for side in sides]
     assert [found.fairness.active for found in fits] == [True, False]
     binding, slack = (sandwich(*pair, rows) for pair in zip(sides, fits, strict=True))
-    assert (np.abs(binding.conf_int(0.05) - slack.conf_int(0.05)).T < 0.03 * slack.errors).all()
+    assert (0.03 * slack.errors > np.abs(binding.conf_int(0.05) - slack.conf_int(0.05)).T).all()
 
 
 def test_an_interval_spans_a_jump_in_the_root():
