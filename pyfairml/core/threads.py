@@ -23,7 +23,7 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def _borrow_threads() -> Iterator[int]:
+def borrow_threads() -> Iterator[int]:
     """Hold BLAS to one thread, and give the number of threads that it had.
 
     Taking the count from BLAS honours ``OMP_NUM_THREADS``, threadpoolctl and joblib's workers.
@@ -44,7 +44,7 @@ def in_order(function: Callable[..., T], *arguments: Sequence[Any]) -> Iterator[
     if len(arguments[0]) < 2:
         yield from map(function, *arguments)
         return
-    with _borrow_threads() as count:
+    with borrow_threads() as count:
         if count == 1:
             yield from map(function, *arguments)
             return

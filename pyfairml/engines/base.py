@@ -1,6 +1,7 @@
 """The ``Engine`` interface, and a run of warm-started fits through it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,20 +27,29 @@ class Engine(ABC):
 
 
 class WarmFits:
-    """One problem solved at one λ_r after another, each from the latest solution."""
+    """One problem solved at one λ_r after another, each from the latest solution.
 
-    def __init__(self, problem: Problem, engine: Engine, guess: Array | None = None) -> None:
-        self.problem, self.engine = problem, engine
-        self.latest = problem.start if guess is None else problem.at(guess)
-        if not np.isfinite(self.latest.loss):
-            self.latest = problem.start
+    ``guess`` may give a θ near the optimum at a λ_r, for the first solution to start from.
+    """
+
+    def __init__(
+        self, problem: Problem, engine: Engine, guess: Callable[[float], Array] | None = None
+    ) -> None:
+        self.problem, self.engine, self._guess = problem, engine, guess
+        self.latest: Point | None = None
         self._unbounded: Point | None = None
 
     def at(self, lambda_r: float) -> Point:
         """The optimum at λ_r. That at 0, which many things refer to, is found once."""
         if lambda_r == 0 and self._unbounded is not None:
             return self._unbounded
-        self.latest = self.engine.solve(self.problem, lambda_r, self.latest)
+        self.latest = self.engine.solve(
+            self.problem, lambda_r, self.latest or self._first(lambda_r)
+        )
         if lambda_r == 0:
             self._unbounded = self.latest
         return self.latest
+
+    def _first(self, lambda_r: float) -> Point:
+        point = None if self._guess is None else self.problem.at(self._guess(lambda_r))
+        return point if point is not None and np.isfinite(point.loss) else self.problem.start

@@ -9,6 +9,7 @@ from scipy.linalg import LinAlgError, eigh
 from pyfairml.core.linalg import cholesky, quadratic_form, solve_factored
 from pyfairml.core.types import Array
 from pyfairml.engines.space import Space
+from pyfairml.families.base import Null
 
 # A Hessian serves for points whose η is this close to its own, in root mean square.
 _REUSE = 3e-3
@@ -76,10 +77,11 @@ class Problem:
         self.space, self.ridge, self.guard = space, ridge, 0.0
         self.basis, self.family = space.basis, space.family
         self.rows = self.family.arrange(space.rows)
-        self.null = self.family.null(self.rows)
-        self.unit = 1.0
         if self.family.quadratic:
+            self.null = Null(space.outcome_mean, 1.0)
             self.unit = float(np.sqrt(space.outcome_cov[0, 0])) or 1.0
+        else:
+            self.null, self.unit = self.family.null(self.rows), 1.0
 
     @cached_property
     def start(self) -> Point:

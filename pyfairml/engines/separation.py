@@ -34,8 +34,6 @@ def diagnose(fits: WarmFits, lambda_r: float) -> tuple[list[int], list[Note]]:
     finite, through the part of S in its residual, but no more meaningful.
     """
     problem, layout = fits.problem, fits.problem.rows.layout
-    if problem.family.quadratic:
-        return [], []
     unbounded = fits.at(0.0)
     if not problem.guard:
         return [], []

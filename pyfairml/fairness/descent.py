@@ -29,7 +29,7 @@ def descend(
 ) -> tuple[float, Point] | None:
     """The λ_r at which the unfairness falls to ``target``, and the fit there.
 
-    ``start`` is a smaller λ_r and its fit. Returns ``None`` if the definition has no surrogate or
+    ``start`` is another λ_r and a fit near it. Returns ``None`` if the definition has no surrogate or
     the rounds do not settle; the scan then takes over.
     """
     lambda_r, point = start
@@ -40,6 +40,8 @@ def descend(
         try:
             trajectory = Trajectory(problem, point)
             lambda_r, found = _crossing(surrogate, trajectory, target, lambda_r)
+            if not found and lambda_r < 1e-3 * trajectory.halving[0]:
+                return None  # the bound may not bind at all
             theta = trajectory(lambda_r)
             close = problem.size(theta - point.theta) < engine.precision
             if found and (close or is_last_step(problem, point, theta)):
@@ -77,7 +79,7 @@ def _crossing(
                     np.exp(pair[np.argmin(np.abs(values[crossed[0] :][:2] - target))])
                 ), False
     if not above:
-        return lambda_r / 10, False
+        return lambda_r / 100, False
     # α, and with it the unfairness, falls about as 1 / (λ_r + halving) or faster.
     factor = float(np.clip(values[0] / target, 2.0, 1e4))
     return factor * (lambda_r + float(np.mean(trajectory.halving))), False

@@ -15,7 +15,6 @@ from pyfairml.fairness.scan import Scan
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 
 
-
 @dataclass(frozen=True, eq=False)
 class Trial:
     """The fit at one λ_r, and its unfairness."""
@@ -44,14 +43,19 @@ class Search:
             self._record(lambda_r, self.fits.at(lambda_r))
         return self._trials[lambda_r]
 
-    def within(self, r: float) -> Trial:
-        """The least penalised fit whose unfairness is at most r."""
+    def within(self, r: float, hint: tuple[float, Array] | None = None) -> Trial:
+        """The least penalised fit whose unfairness is at most r.
+
+        A ``hint``, the λ_r and θ of a similar sample on which the bound binds, saves the fit at 0.
+        """
         if r <= NO_UNFAIRNESS:
             trial = self._fairest()
+        elif hint and (found := self._by_descent(r, (hint[0], self.fits.problem.at(hint[1])))):
+            trial = found
         elif r == 1 or self.at(0.0).value <= r:
             trial = self.at(0.0)
         else:
-            trial = self._by_descent(r) or self._by_scan(r)
+            trial = self._by_descent(r, self._start_for(r)) or self._by_scan(r)
         return replace(trial, fairness=replace(trial.fairness, bound=r, active=trial.lambda_r > 0))
 
     @cached_property
@@ -64,13 +68,16 @@ class Search:
         self._trials[lambda_r] = trial
         return trial
 
-    def _by_descent(self, r: float) -> Trial | None:
-        if not self.definition.vanishes:
-            return None
-        fits, start = self.fits, (0.0, self.fits.at(0.0))
+    def _start_for(self, r: float) -> tuple[float, Point]:
         # A looser bound's penalty is the smaller one, so its fit is on the way to this one.
         if self._last_root is not None and r < self._last_root[0]:
-            start = self._last_root[1]
+            return self._last_root[1]
+        return 0.0, self.fits.at(0.0)
+
+    def _by_descent(self, r: float, start: tuple[float, Point]) -> Trial | None:
+        if not self.definition.vanishes:
+            return None
+        fits = self.fits
         # Aim just inside the bound, so that rounding does not leave the fit outside it.
         target = r - min(1e-10, 1e-8 * r)
         found = descend(fits.problem, fits.engine, self.definition, target, start)

@@ -2,32 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from pyfairml.core.errors import InfeasibleError, InputError, Note, listing
-from pyfairml.core.memory import require_memory
+from pyfairml.core.errors import InfeasibleError, InputError, Note
 from pyfairml.core.types import Array, ResponseKind
 from pyfairml.data.linear import Linear
 from pyfairml.data.moments import moments
 from pyfairml.data.rows import Rows
-from pyfairml.engines import ENGINES
-from pyfairml.engines.base import WarmFits
-from pyfairml.engines.basis import Basis, decorrelate, require_enough_rows
-from pyfairml.engines.newton import Newton
-from pyfairml.engines.problem import Problem
-from pyfairml.engines.separation import separated_columns, separation_note
+from pyfairml.engines.basis import Basis
 from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context
 from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.registry import Mixture, prepare_definition
-from pyfairml.fairness.search import Search, Trial
+from pyfairml.fairness.search import Trial
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.models.base import Coefficients, Estimator, Fit, LinearFit
 from pyfairml.models.influence import Influence
 from pyfairml.models.ridge_influence import definition_noise, ridge_influence
+from pyfairml.models.ridge_solver import RidgeSolver
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -122,19 +116,22 @@ class Ridge(Estimator):
             raise InputError(f"The {self.family.name} family takes no {name}. {remedy}")
 
     def fit(self, rows: Rows, start: Fit | None = None) -> RidgeFit:
-        solver = _Solver(self, rows, start)
+        solver = self._solver(rows, start.linear if isinstance(start, RidgeFit) else None)
         if self.r is not None:
-            return solver.finish(solver.search.within(self.r))
+            return _finish(solver, solver.within(self.r))
         assert self.lambda_r is not None
-        return solver.finish(solver.search.at(self.lambda_r))
+        return _finish(solver, solver.search.at(self.lambda_r))
 
     def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit | InfeasibleError]:
-        solver = _Solver(self, rows)
+        solver = self._solver(rows)
         for r in grid:
             try:
-                yield solver.finish(solver.search.within(r))
+                yield _finish(solver, solver.search.within(r))
             except InfeasibleError as error:
                 yield error
+
+    def _solver(self, rows: Rows, start: Linear | None = None) -> RidgeSolver:
+        return RidgeSolver(rows, self.family, self.definition, self.lambda_, self.engine, start)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, RidgeFit)
@@ -160,78 +157,23 @@ class Ridge(Estimator):
         return replace(self, r=None, lambda_r=fit.lambda_r)
 
 
-class _Solver:
-    """The work that all fits to one sample share: the first stage, and the search."""
-
-    def __init__(self, settings: Ridge, rows: Rows, start: Fit | None = None) -> None:
-        family, layout = settings.family, rows.layout
-        n_outputs = len(layout.response) if family.response == "classes" else 1
-        size = (1 + len(layout.names)) * n_outputs
-        require_memory(
-            8.0 * 8 * size**2,
-            f"The Hessian of {size:,} coefficients and its working copies",
-            "Use fewer predictors, or merge rare levels or classes.",
-        )
-        found = moments(rows, family.outcome(rows))
-        basis, self.notes = decorrelate(found, layout, ridge=settings.lambda_ > 0)
-        if settings.lambda_ == 0:
-            varied = int(np.count_nonzero(found.variance[layout.q : len(layout.names)]))
-            remedy = "Set lambda_ above 0 (try lambda_=0.1), or use fewer predictors."
-            require_enough_rows(layout, 1 + basis.q + varied, remedy)
-        self.settings, self.layout = settings, layout
-        self.space = Space(rows, family, basis, found)
-        self.problem = Problem(self.space, settings.lambda_)
-        engine = ENGINES[settings.engine](self.problem)
-        guess = basis.theta(start.linear) if isinstance(start, RidgeFit) else None
-        self.fits = WarmFits(self.problem, engine, guess)
-        context = Context(self.space, lambda: self.reference)
-        self.search = Search(self.fits, prepare_definition(settings.definition, context))
-
-    @cached_property
-    def reference(self) -> tuple[Array, tuple[Note, ...]]:
-        """θ_S of the unpenalised fit. As in R, Cox's keeps ``lambda_``."""
-        space, problem = self.space, self.problem
-        if self.settings.lambda_ == 0 or not space.family.has_intercept:
-            point = self.fits.at(0.0)
-        else:
-            basis, _ = decorrelate(space.moments, self.layout)
-            problem = Problem(replace(space, basis=basis))
-            point = Newton().solve(problem, 0.0, problem.start)
-        notes: tuple[Note, ...] = ()
-        if separated := separated_columns(problem, point, 0.0):
-            text = (
-                "if-berk is a share of the unpenalised fit's unfairness, but that fit is separated "
-                f"by {listing(self.layout.names[j] for j in separated)}, so its coefficients are "
-                "arbitrarily large and the bound may mean little. Merge rare levels, or choose "
-                "another definition."
-            )
-            notes = (Note(text),)
-        return point.theta[problem.basis.alpha], notes
-
-    def finish(self, trial: Trial) -> RidgeFit:
-        """The frozen result of a trial."""
-        problem, notes = self.problem, list(self.notes)
-        separated = []
-        if problem.guard:
-            separated = separated_columns(problem, problem.at(trial.theta), trial.lambda_r)
-        if separated:
-            remedy = "Merge rare levels, or set lambda_ above 0 (try lambda_=0.01)."
-            if min(separated) < self.layout.q:
-                remedy += " For sensitive columns, it takes an r that binds instead of lambda_."
-            notes.append(separation_note([self.layout.names[j] for j in separated], remedy))
-        linear, params = two_stage_coefficients(problem.basis, trial.theta, problem.family)
-        return RidgeFit(
-            family=problem.family,
-            fairness=trial.fairness,
-            notes=(*notes, *trial.fairness.notes),
-            linear=linear,
-            params=params,
-            basis=problem.basis,
-            theta=trial.theta,
-            lambda_r=trial.lambda_r,
-            lambda_=self.settings.lambda_,
-            engine=self.fits.engine.name,
-            guard=problem.guard,
-            separated=tuple(separated),
-            reference=self.reference[0] if "reference" in self.__dict__ else None,
-        )
+def _finish(solver: RidgeSolver, trial: Trial) -> RidgeFit:
+    """The frozen result of a trial."""
+    problem = solver.problem
+    separated, notes = solver.separation(trial.lambda_r)
+    linear, params = two_stage_coefficients(problem.basis, trial.theta, problem.family)
+    return RidgeFit(
+        family=problem.family,
+        fairness=trial.fairness,
+        notes=(*solver.notes, *notes, *trial.fairness.notes),
+        linear=linear,
+        params=params,
+        basis=problem.basis,
+        theta=trial.theta,
+        lambda_r=trial.lambda_r,
+        lambda_=problem.ridge,
+        engine=solver.fits.engine.name,
+        guard=problem.guard,
+        separated=tuple(separated),
+        reference=solver.reference,
+    )

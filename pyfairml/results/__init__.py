@@ -5,13 +5,14 @@ from typing import Self
 from pyfairml.reporting.trained import Trained
 from pyfairml.results.estimates import Estimates
 from pyfairml.results.fairness import FairnessMembers
+from pyfairml.results.inference import Inference
 from pyfairml.results.plots import Plots
 from pyfairml.results.saving import Saving
 from pyfairml.results.tables import Tables
 from pyfairml.results.use import Use
 
 
-class Results(Estimates, FairnessMembers, Use, Tables, Plots, Saving):
+class Results(Estimates, FairnessMembers, Inference, Use, Tables, Plots, Saving):
     """A fitted fair model. Fitting functions make it; its members follow statsmodels.
 
     A member that has no meaning for the model raises an error that says what to use instead.
