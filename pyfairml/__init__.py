@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from pyfairml import datasets
+from pyfairml.api.compare import compare
 from pyfairml.api.constrained import nclm, zlm, zlrm
 from pyfairml.api.kernel import facil, gaussian_eo
 from pyfairml.api.load import load
@@ -29,6 +30,7 @@ __all__ = [
     "InfeasibleError",
     "InputError",
     "Results",
+    "compare",
     "cross_validate",
     "datasets",
     "facil",
