@@ -1,0 +1,11 @@
+"""How a model treats groups of rows.
+
+``groups`` reads the attributes and ``scored`` sets them beside the rows: those two steps need the
+table in memory. All else is passes over the ``Scored`` rows, or works on a sample of bounded size.
+"""
+
+from pyfairml.reporting.audit.build import audit
+from pyfairml.reporting.audit.options import Options
+from pyfairml.reporting.audit.result import Audit
+
+__all__ = ["Audit", "Options", "audit"]

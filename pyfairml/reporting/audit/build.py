@@ -1,0 +1,107 @@
+"""From a trained model and a table to its audit."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pyfairml.core.errors import InputError, Note, listing
+from pyfairml.data.sample import Sample, encode
+from pyfairml.data.source import open_source
+from pyfairml.reporting.audit.figures import Measured
+from pyfairml.reporting.audit.frames import Frames
+from pyfairml.reporting.audit.groups import assign
+from pyfairml.reporting.audit.independence import independence
+from pyfairml.reporting.audit.measures import Reading
+from pyfairml.reporting.audit.options import Options
+from pyfairml.reporting.audit.proxies import proxies
+from pyfairml.reporting.audit.references import models_of
+from pyfairml.reporting.audit.result import Audit
+from pyfairml.reporting.audit.scored import Scored
+from pyfairml.reporting.audit.wording import Setting, remarks
+from pyfairml.reporting.trained import Trained
+
+
+def audit(trained: Trained, data: Any, options: Options) -> tuple[Audit, Sample, list[Note]]:
+    """The audit, the rows that it is of, and what to warn of."""
+    design = trained.design
+    options.check(design)
+    sample = _rows(trained, data, options)
+    assigned, of_groups = assign(sample, data, options.by, options.bins, options.intersections)
+    models, of_models = models_of(trained)
+    readings = [Reading.of(design, model, options) for model in models]
+    scored = Scored.of(sample.rows, assigned, models)
+    measured = Measured.of(scored, readings, options.random_state)
+    frames = Frames(measured, models, readings[0].outputs(design), options)
+    overall, by_group = frames.by_group()
+    closest, of_proxies = proxies(scored, design, options.alpha)
+    own = () if sample is trained.sample else sample.notes
+    notes = [*own, *of_groups, *of_models, *of_proxies]
+    setting = Setting.of(trained, sample, scored, models, readings[0], options)
+    result = Audit(
+        groups=frames.groups[1:].reset_index(drop=True),
+        overall=overall,
+        by_group=by_group,
+        gaps=frames.gaps(),
+        cost=frames.cost(),
+        calibration=frames.calibration(),
+        proxies=closest,
+        dependence=independence(scored, models, options),
+        notes=(*(note.text for note in notes), *remarks(setting, frames.groups)),
+        _setting=setting,
+    )
+    return result, sample, notes
+
+
+def _rows(trained: Trained, data: Any, options: Options) -> Sample:
+    """The rows to audit. If ``data`` holds the training rows, that is the training sample."""
+    design = trained.design
+    beside = {name: getattr(options, name) for name in ("weights", "offset", "exposure")}
+    if data is None:
+        if given := [name for name, value in beside.items() if value is not None]:
+            raise InputError(f"{given[0]} belongs to new rows: pass data with it.")
+        return trained.require_sample("An audit without data", "Pass the rows to audit as data=.")
+    try:
+        sample = encode(design, data, response=True, sensitive=True, **beside)
+    except InputError:
+        source = open_source(data, used=design.sensitive_variables)
+        if any(name in source for name in design.response_variables):
+            raise
+        return _without_response(trained, data, beside, design.weights in source)
+    return trained.sample if trained.sample and _is_same(trained.sample, sample) else sample
+
+
+def _without_response(
+    trained: Trained, data: Any, beside: dict[str, Any], weighted: bool
+) -> Sample:
+    design = trained.design
+    lacking = f"The data lacks the response {listing(design.response_variables)}"
+    if weighted or beside["weights"] is not None:
+        raise InputError(
+            f"{lacking}, and rows without it are not weighted. Add it, or leave the weights out."
+        )
+    sample = encode(design, data, response=False, sensitive=True, **beside)
+    if not sample.rows.layout.n_rows:
+        raise InputError("The data has no complete rows to audit. Fill in the missing values.")
+    texts = [f"{lacking}, so only the predictions are audited, not their errors."]
+    if sample.n_dropped:
+        texts.append(f"Rows dropped for missing values: {sample.n_dropped:,}.")
+    return replace(sample, notes=(*sample.notes, *map(Note, texts)))
+
+
+def _is_same(first: Sample, second: Sample) -> bool:
+    """Whether two samples hold the same rows in the same order, under the same labels."""
+    if first.rows.layout != second.rows.layout or not first.index.equals(second.index):
+        return False
+    if not np.array_equal(first.complete, second.complete):
+        return False
+    mix = np.random.default_rng(0).normal(size=(len(first.rows.layout.names), 1))
+    left, right = (
+        sample.rows.collect(
+            lambda b: np.column_stack(
+                [b.y, b.weights, b.with_offset(b.columns.dot(mix, 0 * mix.T[0]))]
+            )
+        )
+        for sample in (first, second)
+    )
+    return bool(np.allclose(left, right, rtol=1e-9, atol=0))

@@ -1,0 +1,67 @@
+"""The models that an audit sets side by side."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from pyfairml.core.errors import FairModelError, Note
+from pyfairml.families.base import Baseline
+from pyfairml.inference.confidence import Confident
+from pyfairml.models.base import Fit
+from pyfairml.models.unaware import fit_unaware
+from pyfairml.reporting.trained import Trained
+
+FITTED, UNCONSTRAINED, OMITTED = "fitted", "unconstrained", "omitted"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A fit to the training rows, under each name that it answers to."""
+
+    names: tuple[str, ...]
+    fit: Fit
+    baseline: Baseline | None
+
+
+# Not in ``Trained.known``: what a saved model holds must not depend on what was called before.
+_FOUND: WeakKeyDictionary[Trained, tuple[list[Model], list[Note]]] = WeakKeyDictionary()
+
+
+def models_of(trained: Trained) -> tuple[list[Model], list[Note]]:
+    """The fitted model, then the unconstrained one and the one that omits S, where they differ."""
+    if trained not in _FOUND:
+        fits, notes = _refit(trained)
+        models = []
+        for fit in dict.fromkeys(fits.values()):
+            baseline = None
+            if trained.design.kind == "survival" and fit is trained.fit:
+                baseline = trained.baseline
+            elif trained.design.kind == "survival":
+                baseline = fit.family.baseline(trained.require_sample("audit").rows, fit.link)
+            models.append(Model(tuple(n for n in fits if fits[n] is fit), fit, baseline))
+        _FOUND[trained] = models, notes
+    return _FOUND[trained]
+
+
+def _refit(trained: Trained) -> tuple[dict[str, Fit], list[Note]]:
+    fit, estimator = trained.fit, trained.estimator
+    fits = {FITTED: fit}
+    if trained.sample is None:
+        text = (
+            "The unconstrained model and the one that omits the sensitive attributes are left "
+            "out: they must be fitted to the training rows, which a saved model does not hold. To "
+            "see them, refit the model and audit that."
+        )
+        return fits, [Note(text, warn=False)]
+    rows, notes = trained.sample.rows, []
+    if isinstance(estimator, Confident):
+        estimator = estimator.inner
+    try:
+        free = fit if estimator.r == 1 else estimator.settled(fit).at(1.0).fit(rows, fit)
+        fits[UNCONSTRAINED] = free
+        new = [note for note in free.notes if note.warn and note not in fit.notes]
+        notes += [Note(f"In the unconstrained model: {note.text}", warn=False) for note in new]
+        fits[OMITTED] = fit_unaware(estimator, free, rows)
+    except FairModelError as error:
+        which = "model that omits S is" if UNCONSTRAINED in fits else "comparison models are"
+        notes.append(Note(f"The {which} left out, because the fit failed: {error}"))
+    return fits, notes
