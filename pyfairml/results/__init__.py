@@ -7,12 +7,13 @@ from pyfairml.results.estimates import Estimates
 from pyfairml.results.fairness import FairnessMembers
 from pyfairml.results.inference import Inference
 from pyfairml.results.plots import Plots
+from pyfairml.results.review import Review
 from pyfairml.results.saving import Saving
 from pyfairml.results.tables import Tables
 from pyfairml.results.use import Use
 
 
-class Results(Estimates, FairnessMembers, Inference, Use, Tables, Plots, Saving):
+class Results(Estimates, FairnessMembers, Inference, Use, Tables, Plots, Review, Saving):
     """A fitted fair model. Fitting functions make it; its members follow statsmodels.
 
     A member that has no meaning for the model raises an error that says what to use instead.
