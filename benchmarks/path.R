@@ -1,0 +1,25 @@
+# Time R fairml's profile plot and cross-validation on one task of path.py, in CPU seconds.
+#
+#   Rscript path.R DATA RESPONSE FAMILY SENSITIVE,... DROPPED,...
+
+suppressPackageStartupMessages({
+  library(fairml)
+  library(glmnet)
+  library(lattice)
+})
+given <- commandArgs(trailingOnly = TRUE)
+sensitive <- strsplit(given[4], ",")[[1]]
+table <- get(data(list = given[1]))
+table <- droplevels(na.omit(table[setdiff(names(table), strsplit(given[5], ",")[[1]])]))
+call <- list(response = table[[given[2]]], sensitive = table[sensitive],
+             predictors = table[setdiff(names(table), c(given[2], sensitive))],
+             model = "fgrrm", model.args = list(family = given[3]))
+
+seconds <- function(fun, ...) {
+  used <- system.time(suppressWarnings(do.call(fun, c(call, list(...)))))
+  used[["user.self"]] + used[["sys.self"]]
+}
+set.seed(0)
+# Neither side draws: lattice does so only when the plot is printed.
+cat(seconds(fairness.profile.plot, unfairness = (0:50) / 50),
+    seconds(fairml.cv, unfairness = 0.05, method = "k-fold", k = 10), "\n")
