@@ -16,9 +16,10 @@ call <- list(response = table[[given[2]]], sensitive = table[sensitive],
              model = "fgrrm", model.args = list(family = given[3]))
 
 seconds <- function(fun, ...) {
-  used <- system.time(suppressWarnings(do.call(fun, c(call, list(...)))))
-  used[["user.self"]] + used[["sys.self"]]
+  used <- try(system.time(suppressWarnings(do.call(fun, c(call, list(...))))))
+  if (inherits(used, "try-error")) NaN else used[["user.self"]] + used[["sys.self"]]
 }
+pdf(NULL)  # lattice opens a device even so, which would leave Rplots.pdf behind
 set.seed(0)
 # Neither side draws: lattice does so only when the plot is printed.
 cat(seconds(fairness.profile.plot, unfairness = (0:50) / 50),

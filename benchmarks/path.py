@@ -1,6 +1,7 @@
 """Time paths and cross-validation: python -m benchmarks.path [--rscript Rscript] [data set ...].
 
-With --rscript, R fairml's fairness.profile.plot and fairml.cv are timed too, once each.
+With --rscript, R fairml's fairness.profile.plot and fairml.cv are timed too, once each. Where R
+stops with an error, its time is nan.
 """
 
 import argparse
@@ -13,8 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyfairml as pf
-from pyfairml.selection.paths import path
-from pyfairml.selection.validation import cross_validate
 
 REPEATS = 5
 
@@ -31,10 +30,14 @@ class Task:
 
 TASKS = {
     "adult": Task("income", "binomial", ("sex", "race")),
+    "compas": Task("two_year_recid", "binomial", ("sex", "race")),
     "german.credit": Task("Credit_risk", "binomial", ("Age", "Gender", "Foreign_worker")),
     "law.school.admissions": Task("ugpa", "gaussian", ("age", "race1")),
     "communities.and.crime": Task(
-        "ViolentCrimesPerPop", "gaussian", ("racepctblack", "PctForeignBorn"), ("county", "state", "fold")
+        "ViolentCrimesPerPop",
+        "gaussian",
+        ("racepctblack", "PctForeignBorn"),
+        ("county", "state", "fold"),
     ),
 }
 
@@ -47,8 +50,8 @@ def ours(name: str) -> list[float]:
     options = {"sensitive": task.sensitive, "family": task.family}
     jobs: list[Callable[[], object]] = [
         lambda: pf.fgrrm(*call, r=0.05, **options),
-        lambda: path("fgrrm", *call, **options).params,
-        lambda: cross_validate("fgrrm", *call, r=0.05, **options).loss,
+        lambda: pf.path("fgrrm", *call, **options).params,
+        lambda: pf.cross_validate("fgrrm", *call, r=0.05, **options).loss,
     ]
     times: list[list[float]] = [[] for _ in jobs]
     for _ in range(1 + REPEATS):

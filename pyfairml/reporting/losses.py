@@ -3,9 +3,10 @@
 Every measure is a ratio of two sums, so the sums of several test folds pool by addition.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from pyfairml.core.types import Array
 from pyfairml.data.block import Block
 from pyfairml.data.columns import Columns
 from pyfairml.data.design import Design
+from pyfairml.data.linear import Predictor
 from pyfairml.data.rows import Rows
 from pyfairml.fairness.dependence import DEFINITIONS, Dependence
 from pyfairml.families.base import Family
@@ -39,6 +41,7 @@ LABELS = {
     "concordance": "Concordance",
 }
 _GAINS = {"accuracy", "precision", "recall", "f1", "auc", "concordance"}
+_MOST_CELLS = 2**23  # 64 MiB of predictions
 _LEAST_PROBABILITY = float(np.finfo(float).eps)
 
 
@@ -53,16 +56,24 @@ class Scored:
     @classmethod
     def of(cls, design: Design, fit: Fit, rows: Rows) -> "Scored":
         """Apply a fit to rows that hold the response and S."""
+        return cls(design, fit.family, _with_predictions(rows, fit.link, _outputs(design)))
 
-        def predicted(block: Block) -> Block:
-            origin, link = block.columns.origin[: block.q], fit.link(block)
-            # With an origin of 0, predictions that are tied stay tied across blocks.
-            values = np.hstack([block.columns.array(slice(block.q), origin), link])
-            return replace(block, columns=Columns(values, np.append(origin, 0 * link[0])))
-
-        outputs = rows.layout.response[: 1 if design.kind == "survival" else None]
-        layout = replace(rows.layout, predictors=outputs)
-        return cls(design, fit.family, rows.map(predicted, layout).cached())
+    @classmethod
+    def each(cls, design: Design, fits: Sequence[Fit], rows: Rows) -> Iterator["Scored"]:
+        """Apply the fits of one path. Those that can predict side by side share the pass."""
+        outputs = _outputs(design)
+        k = len(outputs)
+        size = max(1, _MOST_CELLS // (rows.layout.n_rows * k))
+        for batch in (fits[start : start + size] for start in range(0, len(fits), size)):
+            if len(batch) == 1 or not all(hasattr(fit, "along") for fit in batch):
+                yield from (cls.of(design, fit, rows) for fit in batch)
+                continue
+            first: Any = batch[0]
+            together = _with_predictions(rows, first.along(batch), outputs * len(batch))
+            for at, fit in enumerate(batch):
+                own = slice(rows.layout.q + at * k, rows.layout.q + (at + 1) * k)
+                link = partial(_columns, own)
+                yield cls(design, fit.family, _with_predictions(together, link, outputs))
 
     def sums(self) -> Sums:
         """The sums behind this kind of response's losses."""
@@ -86,6 +97,25 @@ class Scored:
         with suppress(InputError):  # S has one value in these rows
             found = {name: Dependence(name)(self.rows, predict) for name in DEFINITIONS}
         return found
+
+
+def _outputs(design: Design) -> tuple[str, ...]:
+    """A name for each linear predictor."""
+    return design.response_names[: 1 if design.kind == "survival" else None]
+
+
+def _with_predictions(rows: Rows, predict: Predictor, names: tuple[str, ...]) -> Rows:
+    def predicted(block: Block) -> Block:
+        origin = block.columns.origin[: block.q]
+        values = np.hstack([block.columns.array(slice(block.q), origin), predict(block)])
+        # With an origin of 0, predictions that are tied stay tied across blocks.
+        return replace(block, columns=Columns(values, np.append(origin, np.zeros(len(names)))))
+
+    return rows.map(predicted, replace(rows.layout, predictors=names)).cached()
+
+
+def _columns(which: slice, block: Block) -> Array:
+    return block.columns.array(which)
 
 
 def _link(block: Block) -> Array:

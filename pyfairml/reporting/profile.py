@@ -91,12 +91,12 @@ class Profile:
     @cached_property
     def losses(self) -> pd.DataFrame:
         """The losses at each r."""
-        return self._table(lambda r: self._scored(r).losses())
+        return self._measured(Scored.losses)
 
     @cached_property
     def dependence(self) -> pd.DataFrame:
         """FACIL's measures, ``"dp"`` and ``"eo"``, at each r."""
-        return self._table(lambda r: self._scored(r).dependence())
+        return self._measured(Scored.dependence)
 
     def coefficients(self) -> pd.DataFrame:
         """One row for each r. With several linear predictors, columns are (class, term)."""
@@ -121,8 +121,10 @@ class Profile:
         # A component may be named after one of the user's columns.
         return table.join(self.components, rsuffix=" (component)")
 
-    def _scored(self, r: float) -> Scored:
-        return Scored.of(self.sample.design, self.fits[r], (self.held_out or self.sample).rows)
+    def _measured(self, figures: Callable[[Scored], Mapping]) -> pd.DataFrame:
+        rows = (self.held_out or self.sample).rows
+        scored = Scored.each(self.sample.design, list(self.fits.values()), rows)
+        return self._table(dict(zip(self.fits, map(figures, scored), strict=True)).__getitem__)
 
     def _table(self, row: Callable[[float], Mapping]) -> pd.DataFrame:
         return pd.DataFrame([dict(row(r)) for r in self.fits], list(self.fits)).reindex(self.index)

@@ -1,7 +1,7 @@
 """The work of one fold: learn everything from its training rows, and measure on its test rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.models.base import Estimator, Fit
 from pyfairml.reporting.losses import Scored, Sums
+from pyfairml.selection.notes import notes_along_r
 from pyfairml.selection.splits import Split
 
 
@@ -26,6 +27,7 @@ class Measured:
         trained: Its unfairness on the training rows.
         fairness: Its unfairness on the test rows, which is NaN if they are too few to tell.
         dependence: FACIL's measures on the test rows.
+        notes: The notes on the fit and on its unfairness.
     """
 
     family: Family
@@ -33,6 +35,7 @@ class Measured:
     trained: Fairness
     fairness: Fairness
     dependence: dict[str, float]
+    notes: tuple[Note, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +96,15 @@ class Job:
         notes = [*train.notes, *test.notes]
         outcomes: list[Measured | FairModelError] = []
         for estimator in self.estimators:
-            found = [
-                _measure(*fitted, test, notes) if isinstance(fitted, tuple) else fitted
-                for fitted in self._fits(estimator, train.rows)
+            found = list(self._fits(estimator, train.rows))[::-1]
+            fits = [fitted[1] for fitted in found if isinstance(fitted, tuple)]
+            scored = Scored.each(test.design, fits, test.rows)
+            measured = [
+                _measure(*f, next(scored), test.rows) if isinstance(f, tuple) else f for f in found
             ]
-            outcomes += found[::-1]
+            pairs = zip(self.bounds or [np.nan], measured, strict=True)
+            notes += notes_along_r({r: m.notes for r, m in pairs if isinstance(m, Measured)})
+            outcomes += measured
         weights = self.sample.rows.collect(lambda block: block.weights)
         weight = float(weights[split.test[test.complete]].sum() / weights.sum())
         scale = weight / test.rows.layout.nobs
@@ -137,14 +144,14 @@ class Job:
                 yield error
 
 
-def _measure(estimator: Estimator, fit: Fit, test: Sample, notes: list[Note]) -> Measured:
-    scored = Scored.of(test.design, fit, test.rows)
+def _measure(estimator: Estimator, fit: Fit, scored: Scored, test: Rows) -> Measured:
     fairness, dependence = Fairness(np.nan, fit.fairness.definition), scored.dependence()
     # With one value of S there is no dependence to measure, and a 0 would flatter the model.
     if not np.isnan(dependence["dp"]):
         try:
-            fairness = estimator.unfairness(fit, test.rows)
+            fairness = estimator.unfairness(fit, test)
         except FairModelError as error:
-            notes.append(Note(f"The test rows' unfairness could not be measured. {error}"))
-    notes += fit.notes + fairness.notes
-    return Measured(fit.family, scored.sums(), fit.fairness, fairness, dependence)
+            note = Note(f"The test rows' unfairness could not be measured. {error}")
+            fairness = replace(fairness, notes=(note,))
+    notes = fit.notes + fairness.notes
+    return Measured(fit.family, scored.sums(), fit.fairness, fairness, dependence, notes)

@@ -10,7 +10,7 @@ K = TypeVar("K", bound=Hashable)
 
 # Names, counts and lists of them, which differ between fits that have the same trouble.
 _PARTICULARS = re.compile(
-    r"\bvalues of r from [^ ]+ to\b|\br =|(?<!\w)'[^']*'|\band [\d,]+ more\b|\brows?\b|[\d\W]+?"
+    r"^At [^:]*:|\bvalues of r from \S+ to\b|\br =|(?<!\w)'[^']*'|\band [\d,]+ more\b|\brows?\b|[\d\W]"
 )
 
 
@@ -19,7 +19,7 @@ def _trouble(note: Note) -> str:
 
 
 def merge_notes(
-    notes: Mapping[K, Iterable[Note]],
+    notes: Mapping[K, Sequence[Note]],
     where: Callable[[Sequence[K]], str],
     known: Iterable[Note] = (),
 ) -> list[Note]:
@@ -43,6 +43,11 @@ def merge_notes(
         first, example = next(iter(variants)), ", for example" if len(variants) > 1 else ""
         merged.append(Note(f"{where(places)}{example}: {first.text}", first.warn))
     return merged
+
+
+def notes_along_r(notes: Mapping[float, Sequence[Note]]) -> list[Note]:
+    """The notes of the fits of one path. One that only some of them have says at which r."""
+    return merge_notes(notes, lambda values: f"At {bounds_text(values)}")
 
 
 def bounds_text(values: Sequence[float]) -> str:

@@ -1,6 +1,6 @@
 """A model over a grid of r."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from pyfairml.reporting.measured import held_out_rows
 from pyfairml.reporting.plots.profiles import plot_profile
 from pyfairml.reporting.profile import DEFAULT_GRID, Profile
 from pyfairml.results import Results
-from pyfairml.selection.notes import bounds_text, merge_notes
+from pyfairml.selection.notes import bounds_text, notes_along_r
 
 
 def is_list(value: object) -> bool:
@@ -57,18 +57,27 @@ def path(
         InfeasibleError: No r of the grid can be met.
     """
     grid = list(DEFAULT_GRID) if r is None else check_grid(r)
-    planned = plan(model, formula, sensitive=sensitive, r=grid[-1], **arguments)
+    try:
+        planned = plan(model, formula, sensitive=sensitive, r=grid[-1], **arguments)
+    except InputError as error:
+        # The model's own complaint says nothing of why r is there, or of where lists may go.
+        if str(error).startswith("Give only one of") or any(
+            is_list(value) and str(error).startswith(name) for name, value in arguments.items()
+        ):
+            raise InputError(
+                f"{error} A path varies r alone; cross_validate takes other grids."
+            ) from None
+        raise
     profile = Profile.of(planned.estimator, planned.prepare(data), grid)
-    notes = [*profile.sample.notes, *_merged({r: fit.notes for r, fit in profile.fits.items()})]
+    notes = [
+        *profile.sample.notes,
+        *notes_along_r({r: fit.notes for r, fit in profile.fits.items()}),
+    ]
     if unmet := list(profile.infeasible):
         text = f"The path has no fit at {bounds_text(unmet)}. {profile.infeasible[unmet[-1]]}"
         notes.append(Note(text))
     announce(notes)
     return Path(planned, profile, notes)
-
-
-def _merged(notes: Mapping[float, Sequence[Note]]) -> list[Note]:
-    return merge_notes(notes, lambda values: f"At {bounds_text(values)}")
 
 
 class Path:
@@ -149,7 +158,7 @@ class Path:
         if rows is None:
             return self._profile
         profile = replace(self._profile, held_out=rows)
-        announce(_merged(profile.notes))
+        announce(notes_along_r(profile.notes))
         return profile
 
     def __getitem__(self, r: float) -> Results:

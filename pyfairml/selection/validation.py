@@ -57,7 +57,10 @@ def cross_validate(
     """
     if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
         raise InputError(f"n_jobs must be a number of workers, or -1 for all, not {n_jobs!r}.")
-    candidates = Candidates.of(model, formula, r, grid, {"sensitive": sensitive, **arguments})
+    arguments["sensitive"] = sensitive
+    if "cov_type" in arguments:  # which the model checks against the groups
+        arguments["groups"] = groups
+    candidates = Candidates.of(model, formula, r, grid, arguments)
     first = candidates.plans[0]
     sample = replace(first, request=replace(first.request, groups=groups)).prepare(data)
     if not sample.rows.in_memory:
@@ -114,12 +117,26 @@ def _fold_notes(sample: Sample, candidates: Candidates, folds: Sequence[Fold]) -
             "measure unfairness, so it leaves those folds out. Use fewer, larger folds."
         )
         notes.append(Note(text))
+    if erratic := [k for k, fold in enumerate(folds) if any(map(_is_erratic, fold.outcomes))]:
+        text = (
+            f"{where(erratic)}, the test rows' unfairness is beyond ±1, so its mean is erratic. In "
+            "this family sp-komiyama divides by the deviance that the model saves, which is near 0 "
+            "there. Use definition='sp-variance', or fewer, larger folds."
+        )
+        notes.append(Note(text))
     failures = {k: list(_failures(fold, candidates)) for k, fold in enumerate(folds)}
     return notes + merge_notes(failures, where)
 
 
 def _is_blind(outcome: Measured | FairModelError) -> bool:
     return isinstance(outcome, Measured) and bool(np.isnan(outcome.fairness.value))
+
+
+def _is_erratic(outcome: Measured | FairModelError) -> bool:
+    if not isinstance(outcome, Measured):
+        return False
+    # Only a ratio of deviances has this component.
+    return "r_squared_eta" in outcome.fairness.components and abs(outcome.fairness.value) > 1
 
 
 def _failures(fold: Fold, candidates: Candidates) -> Iterable[Note]:

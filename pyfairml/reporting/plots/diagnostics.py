@@ -19,6 +19,7 @@ from pyfairml.reporting.trained import Trained
 Panel: TypeAlias = Callable[[Any], None]
 
 _MOST_LISTED = 10
+_MOST_GROUP_PANELS = 6
 
 
 class _Observed:
@@ -135,7 +136,7 @@ def _qq(seen: _Observed, ax: Any, j: int) -> None:
 
 def _class_ticks(axis: Any, classes: Sequence[Any], slanted: bool = False) -> None:
     at = range(0, len(classes), 1 + len(classes) // 25)
-    labels = [plain(classes[k], 20) for k in at]
+    labels = [plain(classes[k], 24) for k in at]
     crowded = slanted and max(map(len, labels)) * len(labels) > 36
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(at, labels, fontsize="small" if len(labels) > 4 else None, **slant)
@@ -162,7 +163,7 @@ def _events(seen: _Observed) -> list[tuple[int, str]]:
         return [(0, f"{plain(seen.design.response_label, 20)} = {plain(names[1], 16)}")]
     sizes = seen.weights @ seen.y
     commonest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_LISTED])
-    return [(k, plain(names[k], 20)) for k in commonest]
+    return [(k, plain(names[k], 24)) for k in commonest]
 
 
 def _roc(seen: _Observed, ax: Any, j: int) -> None:
@@ -213,9 +214,14 @@ def _panels(seen: _Observed, names: Sequence[str]) -> list[Panel]:
     return [partial(known[name], seen, j=j) for j in outputs for name in names]
 
 
-def _draw(drawn: Sequence[Panel], ax: Any) -> Any:
-    size = (5.6, 4.0) if len(drawn) == 1 else (4.2, 3.4)
+def _draw(seen: _Observed, drawn: Sequence[Panel], ax: Any) -> Any:
+    roomy = seen.design.kind == "classes"
+    size = (5.6, 4.0) if len(drawn) == 1 else (5.0, 3.9) if roomy else (4.2, 3.4)
     figure, axes = panels(len(drawn), ax, columns=2 if len(drawn) == 4 else 3, size=size)
+    if roomy and ax is None:
+        # In a cell of its own, one panel's long class names do not squeeze the others.
+        for panel in axes:
+            panel.set_subplotspec(panel.get_subplotspec().subgridspec(1, 1)[0])
     for draw, panel in zip(drawn, axes, strict=True):
         draw(panel)
     return figure
@@ -229,7 +235,8 @@ def _by_group(seen: _Observed, by: Any) -> list[Panel]:
 def plot_diagnostics(trained: Trained, sample: Sample, ax: Any = None) -> Any:
     """Every panel of this kind of response, then the predictions by each sensitive attribute."""
     seen = _Observed(trained, sample)
-    return _draw(_panels(seen, list(_PANELS[trained.design.kind])) + _by_group(seen, None)[:6], ax)
+    drawn = _panels(seen, list(_PANELS[trained.design.kind]))
+    return _draw(seen, drawn + _by_group(seen, None)[:_MOST_GROUP_PANELS], ax)
 
 
 def plot_panel(name: str, trained: Trained, sample: Sample, ax: Any = None) -> Any:
@@ -240,9 +247,11 @@ def plot_panel(name: str, trained: Trained, sample: Sample, ax: Any = None) -> A
             f"This {trained.fit.family.name} model has no {name!r} plot. Its panels are "
             f"{listing([*known, 'groups'])}."
         )
-    return _draw(_panels(_Observed(trained, sample), [name]), ax)
+    seen = _Observed(trained, sample)
+    return _draw(seen, _panels(seen, [name]), ax)
 
 
 def plot_groups(trained: Trained, sample: Sample, ax: Any = None, by: Any = None) -> Any:
     """The distribution of the predictions by each sensitive attribute, or by those in ``by``."""
-    return _draw(_by_group(_Observed(trained, sample), by), ax)
+    seen = _Observed(trained, sample)
+    return _draw(seen, _by_group(seen, by), ax)

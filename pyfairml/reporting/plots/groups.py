@@ -87,7 +87,7 @@ def _shares(
     for k, level in enumerate(classes):
         turn, colour = divmod(k, len(PALETTE))
         look = {"color": PALETTE[colour], "hatch": _HATCHES[turn % len(_HATCHES)], "ec": "white"}
-        ax.barh(range(len(means)), means[:, k], 0.7, starts[:, k], label=plain(level, 16), **look)
+        ax.barh(range(len(means)), means[:, k], 0.7, starts[:, k], label=plain(level, 24), **look)
     if len(classes) <= 2 * len(PALETTE):
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.1}
         ax.legend(frameon=False, fontsize="x-small", handlelength=1, **place)

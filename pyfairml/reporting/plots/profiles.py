@@ -15,6 +15,7 @@ from pyfairml.reporting.plots.tradeoff import draw_tradeoff, inherit
 from pyfairml.reporting.profile import Profile
 
 _MOST_NAMED = 10
+_MOST_DWARFED = 5
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,11 @@ def _legend_beside(ax: Any, handles: Any = None) -> None:
 
 
 def _coefficients(profile: Profile, options: _Options) -> Any:
-    trained, table = profile.loosest, profile.coefficients()
+    try:
+        trained, table = profile.loosest, profile.coefficients()
+    except UnavailableError as error:
+        others = listing(kind for kind in _KINDS if kind != "coefficients")
+        raise UnavailableError(f"{error} The path's other plots are {others}.") from None
     first = trained.fit.coefficients()
     terms, outputs = trained.terms(first), trained.outputs(first.values.shape[1])
     tables = [table] if outputs is None else [table[output] for output in outputs]
@@ -92,6 +97,7 @@ def _coefficients(profile: Profile, options: _Options) -> Any:
         rest = slopes.difference(named).difference(sensitive)
         _crowd(ax, part[unnamed], "other sensitive", color="black", lw=0.7)
         _crowd(ax, part[rest], "predictors" if len(sensitive) else "others", color=GREY, lw=0.7)
+        _keep_in_view(ax, part[named.union(sensitive)], part[rest])
         _finish(ax, profile, "Coefficient" if k % columns == 0 else "")
         if outputs is not None:
             ax.set_title(plain(outputs[k]), fontsize="medium")
@@ -101,6 +107,17 @@ def _coefficients(profile: Profile, options: _Options) -> Any:
     else:
         _legend_beside(axes[-1], handles)
     return figure
+
+
+def _keep_in_view(ax: Any, followed: pd.DataFrame, rest: pd.DataFrame) -> None:
+    """Leave off the scale any coefficients so large that they would flatten the followed ones."""
+    outside = rest.abs().max() > _MOST_DWARFED * followed.abs().max(axis=None)
+    shown = pd.concat([followed, rest.loc[:, ~outside]], axis=1)
+    low, high = min(shown.min(axis=None), 0), max(shown.max(axis=None), 0)
+    if outside.any() and high > low:
+        ax.set_ylim(low - (high - low) / 8, high + (high - low) / 20)
+        text = f"{outside.sum():,} more off the scale"
+        ax.text(0.02, 0.02, text, transform=ax.transAxes, fontsize="small", color="dimgrey")
 
 
 def _crowd(ax: Any, table: pd.DataFrame, name: str, **style: Any) -> None:
