@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pyfairml.api.kernel import facil
+from pyfairml import facil
 
 PREDICTORS, SENSITIVE = ["x1", "x2", "x3"], ["s1", "s2"]
 

@@ -65,11 +65,14 @@ def permutation_test(
     of_f, of_s = _features(predict(sample), rng), _features(sample.S, rng)
     strata = _strata(sample.y) if definition == "eo" else np.zeros(n, dtype=np.intp)
     of_f, of_s = _centred_within(of_f, strata), _centred_within(of_s, strata)
+    lost = 0.0
     if definition == "eo":
         # Neighbours still differ a little in y. Take out what a smooth function of it explains.
         trend = np.hstack([_standardised(sample.y), _features(sample.y, rng)])
         basis, sizes, _ = np.linalg.svd(_centred_within(trend, strata), full_matrices=False)
-        basis = basis[:, sizes > 1e-8][:, : n // 20]
+        free = n - 1 - int(strata.max())
+        basis = basis[:, sizes > 1e-8][:, : free // 10]
+        lost = basis.shape[1] / max(free, 1)
         of_f, of_s = (side - basis @ (basis.T @ side) for side in (of_f, of_s))
 
     order = np.argsort(strata, kind="stable")
@@ -81,6 +84,8 @@ def permutation_test(
 
     observed = hsic(np.arange(n))
     null = np.array([hsic(np.argsort(strata + rng.random(n))) for _ in range(n_permutations)])
+    # Both sides avoid the same directions until one is permuted, which thins their overlap.
+    null /= 1 - lost
     as_large = int((null >= observed * (1 - 1e-9) - 1e-24).sum())
     pvalue = (1 + as_large) / (1 + n_permutations)
     return DependenceTest(observed, pvalue, definition, n_permutations, n)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pyfairml.core.types import Array, Indices
-from pyfairml.data.block import Block
+from pyfairml.data.block import Block, Layout
 from pyfairml.data.linear import Predictor
 from pyfairml.data.rows import Rows
 from pyfairml.families.base import Family
@@ -59,14 +59,8 @@ class ClassScores(BinaryScore):
         return n_outputs - 1
 
 
-def least_squares_family(rows: Rows) -> Family:
+def least_squares_family(layout: Layout) -> Family:
     """The family for whatever the response holds: numbers, one indicator, or one for each class."""
-    n_outputs = len(rows.layout.response)
-
-    def indicates(block: Block) -> bool:
-        exclusive = n_outputs == 1 or (n_outputs > 2 and (block.y.sum(axis=1) == 1).all())
-        return bool(exclusive and (block.y * (1 - block.y) == 0).all())
-
-    if all(list(rows.each(indicates))):
-        return BinaryScore() if n_outputs == 1 else ClassScores()
-    return Gaussian() if n_outputs == 1 else Outputs()
+    if layout.kind in ("binary", "classes"):
+        return BinaryScore() if layout.kind == "binary" else ClassScores()
+    return Gaussian() if len(layout.response) == 1 else Outputs()

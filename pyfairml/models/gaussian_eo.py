@@ -51,7 +51,7 @@ class GaussianEO(Penalised):
         joint = FeatureMoments.of(rows, Scaling.of(first, basis.sensitive), scaling, first)
         tradeoff = joint.solve(0.0, _MEASURE.cross(joint.cov, joint.y.stop, basis.q))
         return LinearKernelFit(
-            family=least_squares_family(rows),
+            family=least_squares_family(layout),
             fairness=Fairness(1.0, "eo"),
             notes=tuple(notes),
             tradeoff=tradeoff,

@@ -3,8 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import Matern
 
-from pyfairml import FairModelError, FairModelWarning, InputError
-from pyfairml.api.kernel import facil
+from pyfairml import FairModelError, FairModelWarning, InputError, facil
 from tests.kernel_data import PREDICTORS, SENSITIVE, curved, fit
 
 DATA = curved()

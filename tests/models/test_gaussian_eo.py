@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
-from pyfairml import FairModelWarning, InputError
-from pyfairml.api.kernel import gaussian_eo
+from pyfairml import FairModelWarning, InputError, gaussian_eo
 from tests.kernel_data import PREDICTORS, SENSITIVE, curved
 
 DATA = curved(120)

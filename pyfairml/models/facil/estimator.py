@@ -97,7 +97,7 @@ class Facil(Penalised):
             ) from None
         settings = self._settings(rows, inputs, tradeoff, on_s, count)
         fields: dict[str, Any] = {
-            "family": least_squares_family(rows),
+            "family": least_squares_family(layout),
             "fairness": Fairness(1.0, self.definition),
             "notes": (*notes, *inputs.notes, *more),
             "converged": inputs.converged,
@@ -122,7 +122,7 @@ class Facil(Penalised):
 
     def settled(self, fit: Fit) -> Self:
         assert isinstance(fit, KernelFit)
-        chosen = ("lambda_", "length_scale", "sensitive_length_scale")
+        chosen = ("lambda_", "length_scale", "sensitive_length_scale", "landmarks")
         return replace(self, **{k: v for k, v in fit.settings.items() if k in chosen})
 
     def _landmark_count(self, rows: Rows) -> int | None:

@@ -97,7 +97,7 @@ def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
     if isinstance(fit, LinearKernelFit):
         unit, raw = raw, np.zeros((len(fit.linear.coefs), len(raw)))
         raw[0] = unit[0]
-        if fit.mu == np.inf and fit.tradeoff.is_constant(fit.mu):
+        if fit.tradeoff.is_constant(fit.mu):
             notes.append(Note("Slopes that are fixed at 0 have no standard error.", warn=False))
         else:
             raw[1 + fit.scaling.at] = unit[1:] / fit.scaling.scale[:, None]

@@ -81,7 +81,9 @@ class Tradeoff:
         return np.zeros(len(self.strength)) if mu == 0 else 1 / (1 / mu + self.strength)
 
     def coefs(self, mu: float) -> Array:
-        """ω(μ)."""
+        """ω(μ). A constant model's is zero, not the rounding error of a difference."""
+        if self.is_constant(mu):
+            return np.zeros(self.start.shape)
         return self.start - self.directions @ (self.steps(mu)[:, None] * self.loading)
 
     def predictor(self, mus: Sequence[float]) -> Predictor:
@@ -99,8 +101,9 @@ class Tradeoff:
         return np.maximum(self.unexplained + self.steps(mu) @ self.loading**2, 0.0)
 
     def is_constant(self, mu: float) -> bool:
-        """Whether the penalty has removed, to rounding, all that the model explained."""
-        return bool((self.steps(mu) @ self.loading**2).sum() > self.explained * (1 - 1e-9))
+        """Whether μ = ∞, and that removes all that the model explained."""
+        removed = (self.steps(mu) @ self.loading**2).sum()
+        return bool(mu == np.inf and removed > self.explained * (1 - 1e-9))
 
     def mu_for(self, r: float) -> float:
         """The least μ at which no more than a share r of the dependence remains."""

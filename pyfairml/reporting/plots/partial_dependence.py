@@ -16,6 +16,7 @@ from pyfairml.reporting.trained import Trained
 _MOST_ROWS = 300
 _MOST_PANELS = 12
 _GRID = 30
+_FEW_VALUES = 12
 _CURVES = 40
 
 
@@ -33,7 +34,7 @@ def partial_dependence(
     """
     names = _chosen(trained, variables)
     table, weights = _background(trained, rows_to_predict(trained, data))
-    figure, axes = panels(len(names), ax, columns=3, size=(3.6, 2.9))
+    figure, axes = panels(len(names), ax, columns=3, size=(3.8, 3.2))
     for name, panel in zip(names, axes, strict=True):
         grid, curves = row_curves(trained, table, name)
         _draw(panel, trained, table[name], grid, curves, weights)
@@ -54,8 +55,9 @@ def row_curves(trained: Trained, table: pd.DataFrame, name: str) -> tuple[Any, A
     """A grid of one column's values, and each row's predictions along it: (grid, rows, K)."""
     column, fit = table[name], trained.fit
     grid = column.drop_duplicates().sort_values()
-    if _is_continuous(trained, column) and len(grid) > _GRID:
-        grid = pd.Series(np.linspace(column.quantile(0.02), column.quantile(0.98), _GRID))
+    if _is_continuous(trained, column) and len(grid) > _FEW_VALUES:
+        low, high = column.quantile([0.02, 0.98])
+        grid = pd.Series(np.linspace(low, high, _GRID))
     elif len(grid) > _GRID:
         grid = grid[grid.isin(column.value_counts().index[:_GRID])]
     stacked = table.iloc[np.tile(np.arange(len(table)), len(grid))].reset_index(drop=True)
@@ -128,8 +130,8 @@ def _draw(
         deciles = np.quantile(column, np.arange(1, 10) / 10)
         panel.plot(deciles, [0.02] * 9, "k|", transform=panel.get_xaxis_transform())
     else:
-        labels = [plain(level, 16) for level in grid]
-        slant = {"rotation": 60, "ha": "right", "fontsize": "small"}
-        panel.set_xticks(at, labels, **(slant if len("".join(labels)) > 28 else {}))
+        labels = [plain(level, 22) for level in grid]
+        slant = {"rotation": 50, "ha": "right", "rotation_mode": "anchor", "fontsize": "x-small"}
+        panel.set_xticks(at, labels, **(slant if len("".join(labels)) > 32 else {}))
         panel.set_xlim(-0.4, len(at) - 0.6)
     panel.set_xlabel(plain(column.name, 36))

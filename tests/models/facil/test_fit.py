@@ -236,7 +236,7 @@ def test_landmarks_are_the_default_for_many_rows(monkeypatch):
     monkeypatch.setattr(estimator, "DEFAULT_LANDMARKS", 20)
     automatic = fit(DATA, r=0.2)
     same(automatic, fit(DATA, r=0.2, landmarks=20))
-    assert "20 landmark rows" in " ".join(automatic._trained.fit.remarks())
+    assert "20 landmark rows" in " ".join(str(automatic.summary()).split())
     same(fit(DATA, r=0.2, landmarks=False), fit(DATA, r=0.2, landmarks=N), atol=1e-6)
 
 
