@@ -6,11 +6,12 @@ from typing import Any
 
 from pyfairml.api.common import MODELS, fit_model, plan
 from pyfairml.api.scope import in_empty_scope
+from pyfairml.cli.choose import choose_r, is_asked_for
 from pyfairml.cli.console import Console
 from pyfairml.cli.options import MODEL_KEYWORDS, flag
 from pyfairml.cli.plain import describe, to_json
 from pyfairml.cli.reading import read_for_formula
-from pyfairml.core.arguments import check_choice
+from pyfairml.core.arguments import check_count
 from pyfairml.core.errors import InputError
 from pyfairml.data.files import check_output
 from pyfairml.data.request import ROLES
@@ -19,19 +20,23 @@ from pyfairml.data.request import ROLES
 def run(options: Namespace, console: Console) -> None:
     """Check everything that can be checked, then read, fit, write the files, and print."""
     model, arguments = _call(options)
-    grid = options.r or [None]
-    if len(grid) > 1:
-        raise InputError("Give one value of --r.")
-    bound = {} if options.r is None else {"r": grid[0]}
-    plan(model, options.formula, **arguments, **bound)
+    bounds = [{"r": r} for r in options.r] if options.r else [{}]
+    for bound in bounds:
+        plan(model, options.formula, **arguments, **bound)
+    validates = is_asked_for(options)
     if options.save is not None:
         check_output(options.save, [options.data])
 
     table = read_for_formula(options, console, [arguments[r] for r in ROLES if r in arguments])
+    choice = choose_r(options, console, model, arguments, table) if validates else None
+    bound = bounds[0] if choice is None or choice.r is None else {"r": choice.r}
     with console.step("Fitting"):
         results = in_empty_scope(fit_model, model, options.formula, table, **arguments, **bound)
     with console.step("Summarising"):
-        output = to_json(describe(results)) if options.json else str(results.summary())
+        if options.json:
+            output = to_json(describe(results) | {"cross_validation": choice and choice.facts()})
+        else:
+            output = "\n\n".join(str(part) for part in (choice, results.summary()) if part)
     # Files come first, so that they are written even if the reader of stdout has gone.
     if options.save is not None:
         with console.step("Saving the model"):
@@ -48,13 +53,14 @@ def _call(options: Namespace) -> tuple[str, dict[str, Any]]:
     model = options.model or ("fgrrm" if given.keys() & {"family", "offset"} else "frrm")
     if model == "fgrrm" and options.model is None:
         given.setdefault("family", "gaussian")
-    check_choice("model", model, MODELS)
     for name in given:
         if name not in _parameters(model):
             owners = " or ".join(other for other in MODELS if name in _parameters(other))
             raise InputError(f"{model} takes no {flag(name)}. It belongs to --model {owners}.")
-    if options.seed is not None and "random_state" in _parameters(model):
-        given["random_state"] = options.seed
+    if options.seed is not None:
+        check_count("--seed", options.seed, least=0)
+        if "random_state" in _parameters(model):
+            given["random_state"] = options.seed
     return model, {"sensitive": options.sensitive, **given}
 
 

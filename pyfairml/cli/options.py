@@ -5,11 +5,12 @@ from argparse import ArgumentTypeError
 from typing import Any
 
 _LONGEST_GRID = 1001
+_SHORT = {"na_values": "--na", "n_jobs": "--jobs"}
 
 
 def flag(name: str) -> str:
     """The option that stands for a keyword."""
-    return "--na" if name == "na_values" else f"--{name.rstrip('_').replace('_', '-')}"
+    return _SHORT.get(name, f"--{name.rstrip('_').replace('_', '-')}")
 
 
 def number(text: str) -> float:
@@ -48,6 +49,12 @@ def _scale(text: str) -> Any:
         return text
     values = [number(part) for part in text.split(",")]
     return values if len(values) > 1 else values[0]
+
+
+def _landmarks(text: str) -> int:
+    if text == "none" or text.isdecimal():
+        return text != "none" and int(text)
+    raise ArgumentTypeError(f"give a number of rows, or none, not {text!r}")
 
 
 def _definition(text: str) -> Any:
@@ -123,19 +130,27 @@ MODEL_OPTIONS = {
             "choices": ["full"],
         },
         "eps": _value("X", "the regulariser of --normalised", number),
-        "landmarks": _value("N", "approximate the kernel on N rows", int),
+        "landmarks": _value("N", "approximate the kernel on N rows; none for exact", _landmarks),
         "gp": _switch("fit the Gaussian-process form"),
         "aware": _switch("let predictions use the sensitive attributes"),
     },
 }
 MODEL_KEYWORDS = [name for group in MODEL_OPTIONS.values() for name in group]
 
-_KEYWORDS = "|".join([*MODEL_KEYWORDS, "r", "trusted", "max_unfairness", "threshold", "cv"])
+VALIDATION_OPTIONS = {
+    "cv": _value("FOLDS", "cross-validate; 10 folds if --r has several values", int),
+    "max_unfairness": _value("X", "choose among those within X on the test folds", number),
+    "loss": _value("NAME", "the column of the table to choose by, such as auc"),
+    "runs": _value("N", "repeat with N random divisions", int),
+    "n_jobs": _value("N", "the number of processes, or -1 for one on each core", int),
+}
+
+_KEYWORDS = "|".join([*MODEL_KEYWORDS, *VALIDATION_OPTIONS, "r", "trusted", "threshold"])
 _PYTHON = re.compile(
     rf"""(?<![\w=])'[^']*'|(?<![\w=])"[^"]*"  # the user's own text is left alone
     |\b\w+=(?:\[[^\]]*\]|'[^']*'|\w*)\ \((?P<both>--\w+(?:\ '[^']*'|\ \w+)?)\)
     |\b(?P<name>{_KEYWORDS})=(?P<value>'[^']*'|"[^"]*"|[\w.+-]*\w)
-    |\b(?P<bare>lambda_r?|max_abs_cov|weight_type|cov_type|length_scale)\b""",
+    |\b(?P<bare>lambda_r?|max_abs_cov|weight_type|cov_type|length_scale|n_jobs)\b""",
     re.VERBOSE,
 )
 
@@ -146,7 +161,9 @@ def in_flags(message: str) -> str:
     def respell(found: re.Match[str]) -> str:
         if found["name"]:
             value = found["value"].strip("'\"")
-            return flag(found["name"]) + ("" if value == "True" else f" {value}")
+            option = flag(found["name"])
+            off = f"{option} none" if option == "--landmarks" else f"no {option}"
+            return {"True": option, "False": off}.get(value, f"{option} {value}")
         return flag(found["bare"]) if found["bare"] else found["both"] or found[0]
 
     return _PYTHON.sub(respell, message)

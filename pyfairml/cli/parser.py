@@ -7,7 +7,14 @@ from typing import Any, NoReturn
 
 import pyfairml
 from pyfairml.cli.console import one_line
-from pyfairml.cli.options import FILE_OPTIONS, MODEL_OPTIONS, flag, number, numbers
+from pyfairml.cli.options import (
+    FILE_OPTIONS,
+    MODEL_OPTIONS,
+    VALIDATION_OPTIONS,
+    flag,
+    number,
+    numbers,
+)
 from pyfairml.core.errors import suggestion
 
 MODELS = ("frrm", "fgrrm", "nclm", "zlm", "zlrm", "facil", "gaussian_eo")
@@ -20,6 +27,9 @@ _EXAMPLES = {
     "predict": "  pyfairml predict model.pfm new.csv --output scores.csv",
 }
 _MORE_EXAMPLES = {
+    "fit": f"""  pyfairml {_FIT} \\
+      --family binomial --r 0:0.2:0.02 --cv 5 --max-unfairness 0.1
+  pyfairml fit pay.xlsx --formula "salary ~ . - id" --sensitive sex --model facil --r 0.1""",
     "predict": "  pyfairml predict cox.pfm patients.xlsx --times 365,730 --keep id",
 }
 
@@ -112,7 +122,12 @@ def _add_fit(parser: Any) -> None:
         metavar="COLUMN",
         help="a sensitive column, or a term such as sex:race; may be repeated",
     )
-    add("--r", type=numbers, help="the most unfairness allowed, from 0 (none) to 1 (no bound)")
+    add(
+        "--r",
+        type=numbers,
+        help="the most unfairness allowed, from 0 (none) to 1 (no bound); or several values, as "
+        "0.01,0.05 or FROM:TO:STEP, for cross-validation to choose from",
+    )
     add(
         "--model",
         choices=MODELS,
@@ -121,6 +136,7 @@ def _add_fit(parser: Any) -> None:
     )
     add("--seed", type=int, metavar="N", help="for folds, landmarks and resampling (default 0)")
     add("--save", metavar="FILE", help="save the model, for predict, audit and report")
+    _add(parser, "choosing r", VALIDATION_OPTIONS)
     for title, options in MODEL_OPTIONS.items():
         _add(parser, title, options)
     _add(parser, "reading DATA (seldom needed)", FILE_OPTIONS)

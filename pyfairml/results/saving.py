@@ -3,6 +3,7 @@
 import os
 import pickle
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +12,12 @@ from pyfairml.data.files import check_output
 from pyfairml.results.base import Members
 from pyfairml.storage import refuse_unsaveable, write_model
 
-#: The members that must work without the rows. Using each leaves its figures in ``known``.
-_KEPT = ("summary", "baseline_hazard")
+#: What must work without the rows. Each leaves the figures that it needs in ``known``.
+_KEPT: tuple[Callable[[Any], object], ...] = (
+    lambda results: results.summary(),
+    lambda results: results.fairness.conf_int(),
+    lambda results: results.baseline_hazard,
+)
 
 
 class Saving(Members):
@@ -30,11 +35,9 @@ class Saving(Members):
         """
         check_output(path)
         refuse_unsaveable(self._trained)
-        for name in _KEPT:
+        for compute in _KEPT:
             with suppress(UnavailableError):
-                member = getattr(self, name)
-                if callable(member):
-                    member()
+                compute(self)
         announce(write_model(self._trained, path, sys.modules["pyfairml"].__version__))
 
     def __getstate__(self) -> dict[str, Any] | bytes:
