@@ -149,7 +149,7 @@ _KEYWORDS = "|".join([*MODEL_KEYWORDS, *VALIDATION_OPTIONS, "r", "trusted", "thr
 _PYTHON = re.compile(
     rf"""(?<![\w=])'[^']*'|(?<![\w=])"[^"]*"  # the user's own text is left alone
     |\b\w+=(?:\[[^\]]*\]|'[^']*'|\w*)\ \((?P<both>--\w+(?:\ '[^']*'|\ \w+)?)\)
-    |\b(?P<name>{_KEYWORDS})=(?P<value>'[^']*'|"[^"]*"|[\w.+-]*\w)
+    |\b(?P<name>{_KEYWORDS})=(?P<value>'[^']*'|"[^"]*"|[\w.+-]*\w|)
     |\b(?P<bare>lambda_r?|max_abs_cov|weight_type|cov_type|length_scale|n_jobs)\b""",
     re.VERBOSE,
 )
@@ -163,7 +163,7 @@ def in_flags(message: str) -> str:
             value = found["value"].strip("'\"")
             option = flag(found["name"])
             off = f"{option} none" if option == "--landmarks" else f"no {option}"
-            return {"True": option, "False": off}.get(value, f"{option} {value}")
+            return {"True": option, "False": off}.get(value, f"{option} {value}".rstrip())
         return flag(found["bare"]) if found["bare"] else found["both"] or found[0]
 
     return _PYTHON.sub(respell, message)

@@ -125,6 +125,7 @@ def _add_fit(parser: Any) -> None:
     add(
         "--r",
         type=numbers,
+        action="extend",
         help="the most unfairness allowed, from 0 (none) to 1 (no bound); or several values, as "
         "0.01,0.05 or FROM:TO:STEP, for cross-validation to choose from",
     )
@@ -159,7 +160,13 @@ def _add_predict(parser: Any) -> None:
     add("--prefix", default="", metavar="TEXT", help="put this before the new columns' names")
     add("--link", action="store_true", help="add the linear predictor")
     add("--threshold", type=number, metavar="P", help="predict the event above P (default 0.5)")
-    add("--times", type=numbers, metavar="T,T", help="for Cox: add survival past these times")
+    add(
+        "--times",
+        type=numbers,
+        action="extend",
+        metavar="T,T",
+        help="for Cox: add survival past these times",
+    )
     add("--offset", metavar="COLUMN", help="the offset, if its column has another name")
     add("--exposure", metavar="COLUMN", help="the exposure, likewise")
 

@@ -1,0 +1,201 @@
+"""``pyfairml fit`` and ``pyfairml demo``."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pyfairml as pf
+from pyfairml.api.common import MODELS
+from pyfairml.cli import options, parser
+from pyfairml.selection.validation import cross_validate
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
+
+FIT = "fit data.csv --sensitive sex --sensitive age"
+LINEAR = f"{FIT} --formula 'y ~ x1 + x2'"
+SENSITIVE = ["sex", "age"]
+
+
+def estimates(found):
+    return [row["estimate"] for row in found["coefficients"]]
+
+
+@pytest.mark.parametrize(
+    ("response", "flags", "model", "arguments"),
+    [
+        ("y", "--r 0.1 --lambda 2 --weights w", "frrm", {"r": 0.1, "lambda_": 2, "weights": "w"}),
+        ("y", "--lambda-r inf", "frrm", {"lambda_r": np.inf}),
+        ("y", "--r 0.1 --offset w", "fgrrm", {"r": 0.1, "offset": "w", "family": "gaussian"}),
+        (
+            "y",
+            "--r 0.1 --definition sp-komiyama=0.7,if-berk=0.3",
+            "frrm",
+            {"r": 0.1, "definition": {"sp-komiyama": 0.7, "if-berk": 0.3}},
+        ),
+        ("event", "--r 0.1 --family binomial --groups team", "fgrrm", {"r": 0.1, "groups": "team"}),
+        ("grade", "--r 0 --family multinomial", "fgrrm", {"r": 0, "family": "multinomial"}),
+        (
+            "count",
+            "--r 0.1 --family poisson --exposure w",
+            "fgrrm",
+            {"r": 0.1, "family": "poisson", "exposure": "w"},
+        ),
+        ("Surv(time, status)", "--r 0.1", "fgrrm", {"r": 0.1, "family": "cox"}),
+        ("y", "--model nclm --r 0.1", "nclm", {"r": 0.1}),
+        ("y", "--model zlm --max-abs-cov 0.1", "zlm", {"max_abs_cov": 0.1}),
+        ("event", "--model zlrm --r 0.3", "zlrm", {"r": 0.3}),
+        (
+            "y",
+            "--model facil --r 0.1 --landmarks 20 --seed 3 --length-scale 1,2",
+            "facil",
+            {"r": 0.1, "landmarks": 20, "random_state": 3, "length_scale": [1, 2]},
+        ),
+        (
+            "y",
+            "--model facil --mu 2 --gp --aware --landmarks none --normalised",
+            "facil",
+            {"mu": 2, "gp": True, "aware": True, "landmarks": False, "normalised": True},
+        ),
+        ("y", "--model gaussian_eo", "gaussian_eo", {}),
+    ],
+)
+def test_each_model_equals_the_python_call(run, table, response, flags, model, arguments):
+    formula = f"{response} ~ x1 + x2"
+    expected = getattr(pf, model)(formula, table, sensitive=SENSITIVE, **arguments)
+    assert run(f"{FIT} --formula '{formula}' {flags}").out == f"{expected.summary()}\n"
+    found = run(f"{FIT} --formula '{formula}' {flags} --json --save model.pfm").json()
+    assert found["fairness"]["value"] == pytest.approx(expected.fairness.value)
+    assert found["statistics"]["llf"] == pytest.approx(expected.llf)
+    if model != "facil":
+        assert_allclose(estimates(found), expected.tidy().estimate)
+    assert_allclose(pf.load("model.pfm").predict(table), expected.predict(table))
+
+
+def test_every_model_and_every_argument_has_an_option():
+    assert set(parser.MODELS) == set(MODELS)
+    keywords = {name for model in MODELS.values() for name in model.signature.parameters}
+    otherwise = {"formula", "data", "sensitive", "r", "random_state", "covfun"}
+    assert keywords - otherwise == set(options.MODEL_KEYWORDS)
+
+
+def test_json_has_null_for_a_dropped_column_and_warnings_go_to_stderr(run, table):
+    table.assign(twin=2 * table.x1, x2=table.x2.shift()).to_csv("data.csv", index=False)
+    outcome = run(f"{FIT} --formula 'y ~ x1 + x2 + twin' --r 0 --json")
+    found = outcome.json()
+    assert estimates(found)[-1] is None
+    assert (found["settings"]["lambda_r"], found["rows_dropped"]) == ("Infinity", 1)
+    lines = outcome.err.splitlines()
+    assert len(lines) == 2
+    assert all(line.startswith("pyfairml: warning: ") for line in lines)
+
+
+def test_cross_validation_chooses_as_python_does(run, table):
+    grid = [0, 0.1, 0.2, 0.3, 0.4]
+    validation = cross_validate(
+        "frrm", "y ~ x1 + x2", table, sensitive=SENSITIVE, r=grid, cv=3, random_state=5
+    )
+    best = validation.best(0.25)
+    assert 0 < best.r < 0.4
+    line = f"{LINEAR} --r 0:0.4:0.1 --cv 3 --seed 5 --max-unfairness 0.25"
+    found = run(f"{line} --json --save model.pfm").json()
+    assert found["r"] == found["cross_validation"]["chosen_r"] == best.r
+    rows = found["cross_validation"]["candidates"]
+    assert [row["r"] for row in rows] == grid
+    assert_allclose([row["rmse"] for row in rows], validation.loss.rmse)
+    assert_allclose(pf.load("model.pfm").params, best.fit().params)
+    assert f"Chose r = {best.r:g}: the best rmse" in run(line).out
+
+
+def test_a_choice_by_accuracy_alone_is_pointed_out(run):
+    outcome = run(f"{LINEAR} --r 0.01 --r 0.3 --cv 3 --json")
+    assert outcome.json()["r"] == 0.3
+    assert "accuracy alone" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--r 0.1 --groups team --cov-type cluster",
+        "--lambda-r 1",
+        "--model facil --r 0.1 --length-scale 1,2 --seed 1",
+    ],
+)
+def test_cross_validating_one_setting_changes_no_fit(run, flags):
+    alone, validated = run(f"{LINEAR} {flags}"), run(f"{LINEAR} {flags} --cv 2")
+    assert (alone.status, validated.status) == (0, 0)
+    assert "Cross-Validation" in validated.out
+    assert validated.out.endswith(alone.out)
+
+
+def test_file_options_and_unused_columns(run, table):
+    expected = estimates(run(f"{LINEAR} --r 0.1 --json").json())
+    messy = table[["y", "x1", "x2", "age", "sex"]].assign(note=[*range(149), "?!"])
+    messy.loc[150] = [1.0, -999, 1.0, 1.0, "f", 1]
+    text = messy.to_csv(sep=";", decimal=",", index=False)
+    Path("data.csv").write_text(f"Title\n{text}", "utf-16")
+    for formula in ("y ~ x1 + x2", "y ~ . - note"):
+        found = run(f"{FIT} --formula '{formula}' --r 0.1 --json --na -999 --header 2").json()
+        assert_allclose(estimates(found), expected)
+    assert "--text note" in run(f"{FIT} --formula 'y ~ .' --r 0.1 --header 2").error()
+
+
+@pytest.mark.parametrize("name", ["options", "table", "line", "main", "sys", "call", "capsys"])
+def test_a_formula_cannot_see_the_programs_variables(run, name):
+    message = run(f"{FIT} --formula 'y ~ I(x1 + 0 * len(str({name})))' --r 0.1").error()
+    assert f"{name!r}, in the term" in message
+    assert "is not a column" in message
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "required: COMMAND"),
+        ("fitt", "invalid choice"),
+        (FIT, "required: --formula"),
+        (LINEAR, "(--r 0.05, say)"),
+        (f"{LINEAR} --r 10", "pass --r 0.1"),
+        (f"{LINEAR} --r 0,05", "write 0.05"),
+        (f"{LINEAR} --r 5%", "not a number"),
+        (f"{LINEAR} --r 0:1", "FROM:TO:STEP"),
+        (f"{LINEAR} --r 0:1:1e-9", "larger steps"),
+        (f"{LINEAR} --unfairness 0.1", "Did you mean '--r'"),
+        (f"{LINEAR} --r 0.1 --wieghts w", "Did you mean '--weights'"),
+        (f"{LINEAR} --r 0.1 --sensitive region x1", "repeat an option"),
+        (f"{LINEAR} --r 0.1 --kernel rbf", "belongs to --model facil"),
+        (f"{LINEAR} --r 0.1 --max-unfairness 0.1", "belongs to cross-validation"),
+        (f"{LINEAR} --r 0.1,0.2 --cv 1", "--cv must be"),
+        (f"{LINEAR} --r 0.3,0.4 --cv 2 --max-unfairness 0.001", "No candidate"),
+        (f"{LINEAR} --r 0.1 --text regoin", "Did you mean 'region'"),
+        (f"{FIT} --formula 'grade ~ x1' --r 0.1", "--family multinomial"),
+        (f"{FIT} --formula 'y x1' --r 0.1", "must have a response"),
+        (f"{LINEAR} --r 0.1".replace("data.csv", "date.csv"), "Did you mean 'data.csv'"),
+        (f"{LINEAR} --r 0.1 --save ./data.csv", "would overwrite"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_no_file(run, line, message):
+    before = Path("data.csv").read_bytes()
+    assert message in run(line).error()
+    assert os.listdir() == ["data.csv"]
+    assert Path("data.csv").read_bytes() == before
+
+
+def test_outputs_are_checked_before_the_data_is_read(run):
+    line = f"{LINEAR} --r 0.1".replace("data.csv", "absent.csv")
+    assert "the folder" in run(f"{line} --save no/model.pfm").error()
+
+
+def test_the_demo_fits_real_data_with_a_bound_that_binds(run):
+    from lifelines.datasets import load_rossi
+
+    found = run("demo --json").json()
+    expected = pf.fgrrm(
+        found["formula"], load_rossi(), sensitive=["age", "race"], family="cox", r=0.05
+    )
+    assert found["fairness"]["active"]
+    outcome = run("demo")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert str(expected.summary()) in outcome.out
+    assert "Rossi, Berk and Lenihan (1980)" in outcome.out
