@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyfairml.api.scope import in_empty_scope
 from pyfairml.cli.console import Console
-from pyfairml.cli.options import VALIDATION_OPTIONS, flag
+from pyfairml.cli.options import VALIDATION_OPTIONS, flag, given
 from pyfairml.core.arguments import check_count, check_number
 from pyfairml.core.errors import InputError, Note, announce
 from pyfairml.selection.validated import CrossValidation
@@ -37,8 +37,8 @@ class Choice:
 def is_asked_for(options: Namespace) -> bool:
     """Whether to cross-validate. Its options are checked too."""
     wanted = options.cv is not None or len(options.r or ()) > 1
-    for name in VALIDATION_OPTIONS:
-        if vars(options)[name] is not None and not wanted:
+    for name in given(options, VALIDATION_OPTIONS):
+        if not wanted and not (name == "n_jobs" and options.bootstrap):
             raise InputError(
                 f"{flag(name)} belongs to cross-validation. Give --r several values, as in "
                 "--r 0:0.2:0.02, or add --cv 10."
@@ -57,7 +57,7 @@ def choose_r(
     # In cross_validate, a list is a grid, and the groups and the seed make the folds.
     lists = {n: [v] for n, v in arguments.items() if isinstance(v, list) and n != "sensitive"}
     rest = {n: v for n, v in arguments.items() if n not in (*lists, "cov_type", "random_state")}
-    with console.step("Cross-validating", own_bar=True):
+    with console.step("Cross-validating"):
         validation = in_empty_scope(
             cross_validate,
             model,

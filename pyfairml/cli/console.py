@@ -20,6 +20,12 @@ def _printable(text: str) -> str:
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
+def _has_bar() -> bool:
+    """Whether the library is showing a progress bar of its own."""
+    bars = getattr(getattr(sys.modules.get("tqdm"), "tqdm", None), "_instances", ())
+    return len(bars) > 0
+
+
 def one_line(text: str) -> str:
     """A message with its line breaks taken out."""
     return _printable(re.sub(r"\s*[\r\n]\s*", " ", text.strip()))
@@ -66,18 +72,19 @@ class Console:
         warnings.showwarning = show
 
     @contextmanager
-    def step(self, label: str, own_bar: bool = False) -> Iterator[None]:
+    def step(self, label: str) -> Iterator[None]:
         """On a terminal, show what is being done and for how long, once it has taken a second."""
         if self._logged:
             self._line(f"{label}...")
-        if own_bar or not self.animated:
+        if not self.animated:
             yield
             return
         done, start = threading.Event(), time.monotonic()
 
         def tick() -> None:
             while not done.wait(1.0):
-                self._status(f"{one_line(label)}... {time.monotonic() - start:.0f} s")
+                if not _has_bar():
+                    self._status(f"{label}... {time.monotonic() - start:.0f} s")
 
         ticker = threading.Thread(target=tick, daemon=True)
         ticker.start()

@@ -1,11 +1,12 @@
 """The command line's spelling of each argument of the library."""
 
 import re
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Iterable
 from typing import Any
 
 _LONGEST_GRID = 1001
-_SHORT = {"na_values": "--na", "n_jobs": "--jobs"}
+_SHORT = {"na_values": "--na", "n_jobs": "--jobs", "intersections": "--no-intersections"}
 
 
 def flag(name: str) -> str:
@@ -55,6 +56,10 @@ def _landmarks(text: str) -> int:
     if text == "none" or text.isdecimal():
         return text != "none" and int(text)
     raise ArgumentTypeError(f"give a number of rows, or none, not {text!r}")
+
+
+def _bins(text: str) -> int | list[float]:
+    return int(text) if text.isdecimal() else numbers(text)
 
 
 def _definition(text: str) -> Any:
@@ -145,7 +150,33 @@ VALIDATION_OPTIONS = {
     "n_jobs": _value("N", "the number of processes, or -1 for one on each core", int),
 }
 
-_KEYWORDS = "|".join([*MODEL_KEYWORDS, *VALIDATION_OPTIONS, "r", "trusted", "threshold"])
+#: The keywords of ``audit`` and ``report``.
+AUDIT_OPTIONS = {
+    "by": _many("COLUMN", "audit by this column, in place of the sensitive ones"),
+    "threshold": _value("X", "select the rows predicted above X (two classes: 0.5)", number),
+    "positive": _value("CLASS", "the class that counts as selected"),
+    "bins": _value("N", "the bins of a number: how many (default 4), or cuts as 30,50", _bins),
+    "intersections": _switch("do not cross the attributes") | {"const": False},
+    "horizon": _value("T", "for Cox: audit the probability of the event by time T", number),
+    "min_size": _value("N", "flag groups with fewer rows (default 30)", int),
+    "permutations": _value("N", "for the tests of dependence (default 999); 0 skips them", int),
+    "alpha": _value("X", "intervals have level 1 - X (default 0.05)", number),
+}
+
+#: For new rows, the columns that may have other names than in training.
+NEW_ROLES = {
+    role: _value("COLUMN", f"the {role}, if the column has a new name")
+    for role in ("weights", "offset", "exposure")
+}
+
+
+def given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of the options that the user gave, so that the library's defaults hold for the rest."""
+    return {name: value for name in names if (value := vars(options)[name]) is not None}
+
+
+_KEYWORDS = "|".join([*MODEL_KEYWORDS, *VALIDATION_OPTIONS, *AUDIT_OPTIONS, "r", "trusted", "full"])
+_TURNED_OFF = {"landmarks": "--landmarks none", "intersections": "--no-intersections"}
 _PYTHON = re.compile(
     rf"""(?<![\w=])'[^']*'|(?<![\w=])"[^"]*"  # the user's own text is left alone
     |\b\w+=(?:\[[^\]]*\]|'[^']*'|\w*)\ \((?P<both>--\w+(?:\ '[^']*'|\ \w+)?)\)
@@ -162,7 +193,7 @@ def in_flags(message: str) -> str:
         if found["name"]:
             value = found["value"].strip("'\"")
             option = flag(found["name"])
-            off = f"{option} none" if option == "--landmarks" else f"no {option}"
+            off = _TURNED_OFF.get(found["name"], f"no {option}")
             return {"True": option, "False": off}.get(value, f"{option} {value}".rstrip())
         return flag(found["bare"]) if found["bare"] else found["both"] or found[0]
 

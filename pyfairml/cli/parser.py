@@ -8,6 +8,8 @@ from typing import Any, NoReturn
 import pyfairml
 from pyfairml.cli.console import one_line
 from pyfairml.cli.options import (
+    AUDIT_OPTIONS,
+    NEW_ROLES,
     FILE_OPTIONS,
     MODEL_OPTIONS,
     VALIDATION_OPTIONS,
@@ -19,18 +21,22 @@ from pyfairml.core.errors import suggestion
 
 MODELS = ("frrm", "fgrrm", "nclm", "zlm", "zlrm", "facil", "gaussian_eo")
 _TABLE = "a CSV, TSV, Excel, Parquet, Stata, SPSS, SAS or R file"
+_TITLE = {"metavar": "TEXT", "help": "the report's title"}
 _FIT = 'fit loans.csv --formula "default ~ ." --sensitive sex --sensitive age'
 _EXAMPLES = {
     "demo": "  pyfairml demo",
     "fit": f"""  pyfairml {_FIT} \\
       --family binomial --r 0.05 --save model.pfm --report report.html""",
     "predict": "  pyfairml predict model.pfm new.csv --output scores.csv",
+    "audit": "  pyfairml audit model.pfm test.csv",
+    "report": "  pyfairml report model.pfm test.csv --output report.html",
 }
 _MORE_EXAMPLES = {
     "fit": f"""  pyfairml {_FIT} \\
       --family binomial --r 0:0.2:0.02 --cv 5 --max-unfairness 0.1
   pyfairml fit pay.xlsx --formula "salary ~ . - id" --sensitive sex --model facil --r 0.1""",
     "predict": "  pyfairml predict cox.pfm patients.xlsx --times 365,730 --keep id",
+    "audit": "  pyfairml audit model.pfm test.csv --by region --threshold 0.3 --json",
 }
 
 
@@ -135,17 +141,24 @@ def _add_fit(parser: Any) -> None:
         metavar="NAME",
         help=f"{', '.join(MODELS)}; by default frrm, or with --family, fgrrm",
     )
-    add("--seed", type=int, metavar="N", help="for folds, landmarks and resampling (default 0)")
     add("--save", metavar="FILE", help="save the model, for predict, audit and report")
+    add("--report", metavar="FILE", help="write a report: .html, .md or .tex")
+    add("--bootstrap", type=int, metavar="N", help="take the standard errors from N refits")
+    _add_seed(parser)
     _add(parser, "choosing r", VALIDATION_OPTIONS)
     for title, options in MODEL_OPTIONS.items():
         _add(parser, title, options)
+    _add(parser, "the report", {"title": _TITLE, **AUDIT_OPTIONS})
     _add(parser, "reading DATA (seldom needed)", FILE_OPTIONS)
 
 
-def _add_saved_model(parser: Any) -> None:
+def _add_seed(parser: Any) -> None:
+    parser.add_argument("--seed", type=int, metavar="N", help="for all that is random (default 0)")
+
+
+def _add_saved_model(parser: Any, **of_data: str) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model saved by fit --save")
-    parser.add_argument("data", metavar="DATA", help=_TABLE)
+    parser.add_argument("data", metavar="DATA", help=_TABLE, **of_data)
     parser.add_argument(
         "--trusted", action="store_true", help="let the model's formula run any Python code"
     )
@@ -167,8 +180,23 @@ def _add_predict(parser: Any) -> None:
         metavar="T,T",
         help="for Cox: add survival past these times",
     )
-    add("--offset", metavar="COLUMN", help="the offset, if its column has another name")
-    add("--exposure", metavar="COLUMN", help="the exposure, likewise")
+    for role in ("offset", "exposure"):
+        add(flag(role), **NEW_ROLES[role])
+
+
+def _add_audit(parser: Any) -> None:
+    _add(parser, "the audit", AUDIT_OPTIONS | NEW_ROLES)
+    _add_saved_model(parser)
+    parser.add_argument("--full", action="store_true", help="print every table")
+    _add_seed(parser)
+
+
+def _add_report(parser: Any) -> None:
+    _add(parser, "the audit", AUDIT_OPTIONS | NEW_ROLES)
+    _add_saved_model(parser, nargs="?")
+    parser.add_argument("--output", required=True, metavar="FILE", help=".html, .md or .tex")
+    parser.add_argument("--title", **_TITLE)
+    _add_seed(parser)
 
 
 _COMMANDS = {
@@ -179,4 +207,6 @@ _COMMANDS = {
         _add_fit,
     ),
     "predict": ("score a file with a saved model", "MODEL DATA ", _add_predict),
+    "audit": ("measure a saved model in each group of a file's rows", "MODEL DATA ", _add_audit),
+    "report": ("write a report on a saved model", "MODEL [DATA] --output FILE ", _add_report),
 }

@@ -3,13 +3,15 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, fields, is_dataclass
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyfairml.core.errors import UnavailableError
+from pyfairml.reporting.estimates import has_coefficients
 from pyfairml.results import Results
 
 
@@ -39,11 +41,10 @@ def _plain(value: Any) -> Any:
 
 def describe(results: Results) -> dict[str, Any]:
     """What the summary shows."""
-    trained = results._trained
-    try:
-        coefficients = results.tidy()
-    except UnavailableError:
-        coefficients = None
+    trained, estimates, interval = results._trained, results.tidy(), None
+    with suppress(UnavailableError):
+        interval = results.fairness.conf_int()
+    is_linear = has_coefficients(trained)
     return {
         "model": trained.estimator.name,
         "family": trained.fit.family.name,
@@ -54,10 +55,12 @@ def describe(results: Results) -> dict[str, Any]:
         "nobs": results.nobs,
         "rows_dropped": trained.training.n_dropped,
         "converged": results.converged,
-        "fairness": results.fairness,
+        "fairness": _plain(results.fairness) | {"conf_int": interval},
         "settings": trained.fit.details(),
-        "statistics": asdict(trained.statistics),
+        "statistics": trained.statistics,
         "goodness": trained.goodness,
-        "coefficients": coefficients,
-        "notes": results.notes,
+        "cov_type": trained.uncertainty.method,
+        "coefficients": estimates if is_linear else None,
+        "marginal_effects": None if is_linear else estimates,
+        "notes": list(results.summary().notes),
     }

@@ -15,6 +15,8 @@ from pyfairml.storage import refuse_unsaveable, write_model
 #: What must work without the rows. Each leaves the figures that it needs in ``known``.
 _KEPT: tuple[Callable[[Any], object], ...] = (
     lambda results: results.summary(),
+    lambda results: results._trained.uncertainty,
+    lambda results: results._residual_variance,
     lambda results: results.fairness.conf_int(),
     lambda results: results.baseline_hazard,
 )
