@@ -6,17 +6,17 @@ from typing import Any
 
 from pyfairml.api.common import MODELS, fit_model, plan
 from pyfairml.api.scope import in_empty_scope
+from pyfairml.cli.audit import audit_arguments
 from pyfairml.cli.choose import choose_r, is_asked_for
 from pyfairml.cli.console import Console
 from pyfairml.cli.options import AUDIT_OPTIONS, MODEL_KEYWORDS, flag, given
-from pyfairml.cli.audit import audit_arguments
-from pyfairml.results import Results
 from pyfairml.cli.plain import describe, to_json
 from pyfairml.cli.reading import read_for_formula, require_columns
 from pyfairml.core.arguments import check_count
 from pyfairml.core.errors import InputError
 from pyfairml.data.files import check_output
 from pyfairml.data.request import ROLES
+from pyfairml.results import Results
 
 
 def run(options: Namespace, console: Console) -> None:

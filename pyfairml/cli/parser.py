@@ -9,9 +9,9 @@ import pyfairml
 from pyfairml.cli.console import one_line
 from pyfairml.cli.options import (
     AUDIT_OPTIONS,
-    NEW_ROLES,
     FILE_OPTIONS,
     MODEL_OPTIONS,
+    NEW_ROLES,
     VALIDATION_OPTIONS,
     flag,
     number,
