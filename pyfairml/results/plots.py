@@ -9,6 +9,7 @@ from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, listing
 from pyfairml.reporting.measured import held_out_rows
 from pyfairml.reporting.plots import diagnostics
+from pyfairml.reporting.plots.coefficients import plot_coefficients
 from pyfairml.reporting.plots.partial_dependence import partial_dependence
 from pyfairml.results.base import Members
 
@@ -18,6 +19,7 @@ _KINDS: dict[str, Callable[..., Any]] = {
     "diagnostics": diagnostics.plot_diagnostics,
     **{name: partial(diagnostics.plot_panel, name) for name in diagnostics.PANEL_KINDS},
     "groups": diagnostics.plot_groups,
+    "coefficients": plot_coefficients,
     "partial-dependence": partial_dependence,
 }
 _OF_THE_ROWS = ("data", "weights", "offset", "exposure")
@@ -35,6 +37,8 @@ class Plots(Members):
                 ``"fitted"`` for numbers, counts and times; ``"confusion"``, ``"roc"`` and
                 ``"calibration"`` for classes; ``"martingale"`` and ``"cox-snell"`` for Cox.
                 ``"partial-dependence"`` draws the prediction against each of ``variables``.
+                ``"coefficients"`` draws the estimates with their intervals; it takes
+                ``estimates``, ``terms`` and ``alpha`` as ``compare`` does.
             ax: The axes to draw on: one for each panel.
             **options: ``data`` draws other rows than the training rows, with their ``weights``,
                 ``offset`` and ``exposure`` if these are not columns. ``by`` chooses the sensitive

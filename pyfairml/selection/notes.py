@@ -10,7 +10,8 @@ K = TypeVar("K", bound=Hashable)
 
 # Names, counts and lists of them, which differ between fits that have the same trouble.
 _PARTICULARS = re.compile(
-    r"^At [^:]*:|\bvalues of r from \S+ to\b|\br =|(?<!\w)'[^']*'|\band [\d,]+ more\b|\brows?\b|[\d\W]"
+    r"^At [^:]*:|\bvalues of r from \S+ to\b|\br =|"
+    r"(?<!\w)'[^']*'|\band [\d,]+ more\b|\brows?\b|[\d\W]"
 )
 
 
