@@ -11,9 +11,8 @@ from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.data.block import Block, Layout
 from pyfairml.data.design import Design
-from pyfairml.data.evaluate import Frame, Value
+from pyfairml.data.evaluate import Frame, Value, is_whole
 from pyfairml.data.expression import Expression
-from pyfairml.data.learn import is_whole
 from pyfairml.data.levels import level_codes
 from pyfairml.data.matrix import Inputs, fill_blocks
 from pyfairml.data.response import encode_classes, encode_numbers, refuse_rows
@@ -84,8 +83,12 @@ def assemble(
     inputs: Inputs,
     response: Sequence[Value] | None,
     roles: Mapping[str, str],
+    alone: bool = True,
 ) -> MemoryRows:
-    """Build the blocks. ``roles`` names the frame's weights, offset, exposure and groups."""
+    """Build the blocks. ``roles`` names the frame's weights, offset, exposure and groups.
+
+    Unless the table stands ``alone``, it is one part of many: its weights stay as they were given.
+    """
     n_rows = len(frame.index)
     given = {role: frame.variables[name] for role, name in roles.items()}
     if response is None or not n_rows:
@@ -95,23 +98,28 @@ def assemble(
     else:
         y = encode_numbers(design.response, response, frame.index)
     frequency = design.weight_type == "frequency"
-    weights, nobs, repeats = np.ones(n_rows), float(n_rows), float(n_rows)
-    if "weights" in given and n_rows:
-        weights, nobs, repeats = _weights(given["weights"].floats(), frequency)
+    weights, totals = np.ones(n_rows), WeightTotals(n_rows, float(n_rows))
+    if "weights" in given:
+        weights = given["weights"].floats()
+        totals = WeightTotals.of(weights)
+        weights = totals.rescaled(weights, frequency) if alone else weights
     offset = given["offset"].floats() if "offset" in given else None
     if "exposure" in given:
         exposure = given["exposure"].floats()
         fault = f"The exposure {roles['exposure']!r} is zero or negative"
         refuse_rows(exposure <= 0, fault, frame.index, "It must be positive: remove those rows.")
         offset = np.log(exposure) + (0.0 if offset is None else offset)
-    groups = pd.factorize(given["groups"].values)[0] if "groups" in given else None
+    groups = None
+    if "groups" in given:
+        labels = given["groups"]
+        groups = pd.factorize(labels.values)[0] if alone else cluster_codes(labels)
     layout = Layout(
         design.sensitive_names,
         design.predictor_names,
         () if response is None else design.response_names,
         n_rows,
-        nobs,
-        repeats,
+        0.0,
+        0.0,
         frequency,
         offset is not None,
         groups is not None,
@@ -128,13 +136,63 @@ def assemble(
         )
         for rows, columns in fill_blocks(design.sensitive + design.predictors, inputs, n_rows)
     ]
-    return MemoryRows(blocks, layout)
+    return MemoryRows(blocks, totals.counted(layout))
 
 
-def _weights(given: Array, frequency: bool) -> tuple[Array, float, float]:
-    """The weights as blocks hold them, with a layout's ``nobs`` and ``repeats``."""
-    if frequency:
-        return given, float(given.sum()), float(given.sum())
-    relative = given / given.max()
-    repeats = given.sum() if is_whole(given) else len(given)
-    return relative / relative.mean(), float(len(given)), float(repeats)
+@dataclass(frozen=True)
+class WeightTotals:
+    """What rescaling the weights takes. Those of two tables add up to that of both."""
+
+    n_rows: int = 0
+    total: float = 0.0
+    whole: bool = True
+    least: float = np.inf
+    most: float = 0.0
+
+    @classmethod
+    def of(cls, weights: Array) -> "WeightTotals":
+        """The totals of weights as they were given."""
+        if not len(weights):
+            return cls()
+        ends = float(weights.min()), float(weights.max())
+        return cls(len(weights), float(weights.sum()), is_whole(weights), *ends)
+
+    def __add__(self, other: "WeightTotals") -> "WeightTotals":
+        total = self.total + other.total
+        whole = self.whole and other.whole and total < 2**53
+        ends = min(self.least, other.least), max(self.most, other.most)
+        return WeightTotals(self.n_rows + other.n_rows, total, whole, *ends)
+
+    def rescaled(self, weights: Array, frequency: bool) -> Array:
+        """Weights as blocks hold them: sampling weights have a mean of 1."""
+        if frequency:
+            return weights
+        # Equal weights become exactly 1, which passes are quicker on.
+        return weights / (self.most if self.least == self.most else self.total / self.n_rows)
+
+    def counted(self, layout: Layout) -> Layout:
+        """A layout with the counts of these rows."""
+        nobs = self.total if layout.frequency else float(self.n_rows)
+        repeats = self.total if self.whole else nobs
+        return replace(layout, n_rows=self.n_rows, nobs=nobs, repeats=repeats)
+
+
+def cluster_codes(variable: Variable) -> Any:
+    """A code for each row that depends on its label alone, so that all parts of a table agree.
+
+    A whole number is its own code. Any other label is hashed to 64 bits: among a million
+    clusters, the chance that any two share a code is 3e-8.
+    """
+    if not variable.is_numeric:
+        levels = variable.levels
+        if isinstance(levels.dtype, np.dtype) and levels.dtype.kind in "iuf":
+            codes = cluster_codes(Variable("number", levels.to_numpy()))
+        else:
+            codes = pd.util.hash_array(np.array([repr(x) for x in levels], dtype=object))
+        return codes.view(np.int64)[variable.values]
+    if variable.values.dtype.kind != "f":
+        return variable.values.astype(np.int64)
+    values = variable.floats()
+    whole = (values == np.floor(values)) & (np.abs(values) < 2.0**63)
+    hashed = pd.util.hash_array(values).view(np.int64)
+    return np.where(whole, np.where(whole, values, 0).astype(np.int64), hashed)

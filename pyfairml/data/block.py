@@ -51,6 +51,10 @@ class Layout:
         """The names of the columns of Z = [S, X]."""
         return self.sensitive + self.predictors
 
+    def resized(self, n_rows: int, nobs: float) -> "Layout":
+        """The layout of other rows of the same kind, whose weights sum to ``nobs``."""
+        return replace(self, n_rows=n_rows, nobs=nobs, repeats=self.repeats * nobs / self.nobs)
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -65,6 +69,7 @@ class Block:
         weights: Positive weights, (n,).
         offset: The offset plus the log of the exposure, (n,), if there is either.
         groups: A whole-number code for each row's cluster, (n,), if there are clusters.
+        beside: Columns of the table that ``Sample.beside`` was asked for, (n, k).
     """
 
     y: Array
@@ -73,6 +78,7 @@ class Block:
     weights: Array
     offset: Array | None = None
     groups: Any = None
+    beside: Array | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -87,6 +93,14 @@ class Block:
         """A dense copy of the predictors."""
         return self.columns.array(slice(self.q, None))
 
+    @property
+    def n_bytes(self) -> int:
+        """The memory that the rows take."""
+        sparse = self.columns.sparse
+        arrays = [self.y, self.columns.dense, self.weights, self.offset, self.groups, self.beside]
+        arrays += [] if sparse is None else [sparse.data, sparse.indices, sparse.indptr]
+        return sum(array.nbytes for array in arrays if array is not None)
+
     def with_offset(self, eta: Array) -> Array:
         """Add the offset, if any, to a linear predictor of shape (n, K)."""
         return eta if self.offset is None else eta + self.offset[:, None]
@@ -100,6 +114,7 @@ class Block:
             self.weights[rows],
             None if self.offset is None else self.offset[rows],
             None if self.groups is None else self.groups[rows],
+            None if self.beside is None else self.beside[rows],
         )
 
     @staticmethod
@@ -110,7 +125,7 @@ class Block:
             return first
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(block, name) for block in blocks])
-            for name in ("y", "weights", "offset", "groups")
+            for name in ("y", "weights", "offset", "groups", "beside")
             if getattr(first, name) is not None
         }
         return replace(first, columns=Columns.stack([b.columns for b in blocks]), **joined)

@@ -2,9 +2,9 @@
 
 import importlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -51,6 +51,16 @@ class Frame:
     variables: Mapping[str, Variable]
     index: pd.Index
     helpers: Mapping[str, Any] = field(default_factory=dict)
+    #: Calls a transform that has a state.
+    apply: Callable[..., tuple[Any, int]] = apply_stateful
+
+    #: Whether the variables have a value for each row, not a tally of their values.
+    holds_rows: ClassVar[bool] = True
+
+    def weights(self, name: str | None) -> tuple[Array | None, Array | None]:
+        """The weights in a column, if any, and the same again if they are numbers of repeats."""
+        weights = None if name is None else self.variables[name].floats()
+        return weights, weights if weights is not None and is_whole(weights) else None
 
     def evaluate(
         self, expression: Expression, state: dict[int, State], counts: Array | None = None
@@ -62,9 +72,11 @@ class Frame:
         self._check_finite(expression, value)
         return value
 
-    def learn(self, expression: Expression, counts: Array | None) -> tuple[Value, dict[int, State]]:
+    def learn(
+        self, expression: Expression, counts: Array | None, state: dict[int, State] | None = None
+    ) -> tuple[Value, dict[int, State]]:
         """Compute a factor for the first time, and refuse one that new rows could not repeat."""
-        state: dict[int, State] = {}
+        state = {} if state is None else state
         if expression.column is not None:
             return self.evaluate(expression, state), state
         value = self._run(expression, state, counts)
@@ -80,7 +92,7 @@ class Frame:
             if not getattr(function, "__is_stateful_transform__", False):
                 return function(*args, **options)
             learnt = state.setdefault(key, {})
-            result, outside = apply_stateful(function, args, options, learnt, counts)
+            result, outside = self.apply(function, args, options, learnt, counts)
             beyond = max(beyond, outside)
             return result
 
@@ -160,6 +172,11 @@ class Frame:
                     "center(x), scale(x) or fixed numbers such as cut points, which are "
                     "remembered, or compute the term as a column of the data."
                 )
+
+
+def is_whole(weights: Array) -> bool:
+    """Whether weights can be read as numbers of repeats."""
+    return bool((weights == np.floor(weights)).all()) and weights.sum() < 2**53
 
 
 def rows_text(count: int) -> str:

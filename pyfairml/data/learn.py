@@ -1,12 +1,13 @@
 """Learning a ``Design`` from complete training rows."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from pyfairml.core.errors import InputError, Note
-from pyfairml.core.types import Array
 from pyfairml.data.coding import code_terms
 from pyfairml.data.design import ColumnType, Design
 from pyfairml.data.evaluate import Frame, Value
@@ -40,8 +41,7 @@ class Learnt:
 
 def learn(plan: Plan, frame: Frame, vetted: bool = False) -> Learnt:
     """Learn levels and transforms. ``vetted`` rows come from a table that has passed before."""
-    weights = frame.variables[plan.roles["weights"]].floats() if "weights" in plan.roles else None
-    repeats = weights if weights is not None and is_whole(weights) else None
+    weights, repeats = frame.weights(plan.roles.get("weights"))
     # Sampling weights do not make a small group any better known.
     sizes = weights if plan.weight_type == "frequency" else None
     response, outcome, notes = learn_response(plan, frame, repeats)
@@ -83,14 +83,30 @@ def learn(plan: Plan, frame: Frame, vetted: bool = False) -> Learnt:
         plan.weight_type,
         plan.helpers,
     )
-    require_room(design.sensitive + design.predictors, len(frame.index), len(response.names), True)
+    terms = design.sensitive + design.predictors
+    require_room(terms, len(frame.index), len(response.names), True, frame.holds_rows)
     _refuse_shared_names(design)
     return Learnt(design, outcome, values, notes)
 
 
-def is_whole(weights: Array) -> bool:
-    """Whether weights can be read as numbers of repeats."""
-    return bool((weights == np.floor(weights)).all()) and weights.sum() < 2**53
+@contextmanager
+def advising(plan: Plan) -> Iterator[None]:
+    """Add to the fault of a column how to leave it out, if the user never named it."""
+    try:
+        yield
+    except ColumnError as error:
+        raise InputError(f"{error}{plan.how_to_omit(error.column)}") from None
+
+
+@contextmanager
+def mentioning(dropped: list[Note]) -> Iterator[None]:
+    """Add to a fault which rows were dropped, since its cause may lie there."""
+    try:
+        yield
+    except ColumnError:
+        raise
+    except InputError as error:
+        raise InputError(" ".join([str(error), *(note.text for note in dropped)])) from None
 
 
 def _vet_labels(plan: Plan, name: str, variable: Variable, counts: Counts) -> list[Note]:

@@ -22,14 +22,25 @@ Inputs = Mapping[str, Sequence[Any]]
 _SQUARE_MATRICES = 8  # about how many d × d matrices a fit holds at once
 
 
-def require_room(terms: Sequence[Term], n_rows: int, responses: int, fitting: bool) -> None:
-    """Refuse a design that, with the matrices that fitting it needs, would pass the limit."""
+def cells_per_row(terms: Sequence[Term]) -> float:
+    """The memory that a row of the terms' columns takes, in units of 8 bytes."""
     products = [part for term in terms for part in term.products]
-    width = sum(part.width for part in products)
     # A sparse entry is a value and its position.
-    per_row = sum(1.5 * p.width / p.indicators if p.is_sparse else p.width for p in products)
-    needed = 8.0 * (n_rows * (per_row + responses) + fitting * _SQUARE_MATRICES * width**2)
-    remedy = "Use fewer rows at a time, or fewer columns."
+    return sum(1.5 * p.width / p.indicators if p.is_sparse else p.width for p in products)
+
+
+def require_room(
+    terms: Sequence[Term], n_rows: int, responses: int, fitting: bool, held: bool = True
+) -> None:
+    """Refuse a design that, with the matrices that fitting it needs, would pass the limit.
+
+    The rows count only if they are all ``held`` at once.
+    """
+    width, per_row = sum(p.width for term in terms for p in term.products), cells_per_row(terms)
+    needed = 8.0 * (held * n_rows * (per_row + responses) + fitting * _SQUARE_MATRICES * width**2)
+    remedy = "Use fewer columns."
+    if held:
+        remedy = "Use fewer rows or columns, or pass a Dask frame or a folder of Parquet files."
     widths = {term.label: sum(part.width for part in term.products) for term in terms}
     widest = max(widths, key=widths.__getitem__)
     if fitting and widths[widest] > max(width / 4, 1):

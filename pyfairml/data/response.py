@@ -66,7 +66,7 @@ def learn_response(
         return response, list(values), [Note(alike)] if alike else []
     factors = tuple(map(Factor, plan.response, states))
     if kind == "survival":
-        status = _status(factors[1].expression.label, values[1])
+        status = read_status(factors[1].expression.label, values[1])
         censored = int(status.max() == 2)
         if (status == censored).all():
             raise InputError(
@@ -80,7 +80,7 @@ def learn_response(
         y = _numbers(name, value, several=len(values) > 1)
         if y.min() == y.max():
             raise _constant(name, f"{y[0]:g}")
-        if kind == "count" and (fractions := int((y != np.floor(y)).sum())):
+        if kind == "count" and (fractions := value.first.count_fractions()):
             text = (
                 f"The Poisson response {name!r} is not a whole number in {rows_text(fractions)}. "
                 "The coefficients hold, but the log-likelihood is only formal. For rates, give "
@@ -142,7 +142,8 @@ def _numbers(name: str, value: Value, several: bool = False) -> Array:
     )
 
 
-def _status(name: str, value: Value) -> Array:
+def read_status(name: str, value: Value) -> Array:
+    """A survival status as numbers, which are 0 and 1, or 1 and 2."""
     variable = value.first
     status = (
         variable.floats()
@@ -168,11 +169,14 @@ def encode_numbers(response: Response, values: Sequence[Value], index: pd.Index)
         if response.kind == "count":
             refuse_rows(y[:, 0] < 0, f"The count {names[0]!r} is negative", index)
         return y
-    time, status = _numbers(names[0], values[0]), _status(names[1], values[1])
+    time, status = _numbers(names[0], values[0]), read_status(names[1], values[1])
     refuse_rows(time < 0, f"The time {names[0]!r} is negative", index)
-    # A batch in which every status is 1 is read as the training rows were.
-    censored = 1 if status.max() == 2 else 0 if status.min() == 0 else response.censored
-    return np.column_stack([time, status - censored])
+    return np.column_stack([time, status - censored_code(response, status)])
+
+
+def censored_code(response: Response, status: Array) -> int:
+    """The status that means no event. A batch of 1s alone is read as the training rows were."""
+    return 1 if status.max() == 2 else 0 if status.min() == 0 else response.censored
 
 
 def encode_classes(response: Response, codes: np.ndarray) -> Array:

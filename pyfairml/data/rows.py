@@ -1,7 +1,7 @@
 """``Rows``: blocks that a function can be summed over, wherever they are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
@@ -24,6 +24,32 @@ def block_length(dense_width: int, width: int) -> int:
     # A pass hands back a width × width matrix for each block; enough rows must pay for it.
     paying = 4 * width**2 // max(dense_width, 8)
     return max(min(_BLOCK_CELLS // max(dense_width, 1), 2**15), paying)
+
+
+def cut_sorted(whole: Block, keys: Any, split_ties: bool) -> list[Block]:
+    """Rows as blocks in rising order of their keys. Rows with equal keys keep their order."""
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    length = block_length(whole.columns.dense.shape[1], whole.columns.width)
+    starts = np.arange(0, len(keys), length)
+    if not split_ties:
+        starts = np.unique(np.searchsorted(keys, keys[starts]))
+    pieces = [order[start:stop] for start, stop in pairwise([*starts, len(keys)])]
+    return list(in_order(whole.take, pieces))
+
+
+def join_small(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The same rows in the same order, with short blocks joined until they are of a good size."""
+    waiting: list[Block] = []
+    n_rows = 0
+    for block in blocks:
+        waiting.append(block)
+        n_rows += len(block)
+        if n_rows >= block_length(block.columns.dense.shape[1], block.columns.width):
+            yield Block.stack(waiting)
+            waiting, n_rows = [], 0
+    if waiting:
+        yield Block.stack(waiting)
 
 
 def add(left: Any, right: Any) -> Any:
@@ -65,8 +91,19 @@ class Rows(ABC):
         """The rows in rising order of a key. Equal keys share a block unless ``split_ties``."""
 
     @abstractmethod
+    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
+        """The rows, any number of them, that a function makes of each block, kept for later passes.
+
+        The layout has their own counts. Their order is kept, and no block is cut in two.
+        """
+
+    @abstractmethod
     def to_arrays(self) -> Block:
         """All rows as one block. Rows that are not in memory refuse."""
+
+    def thinned(self, step: int) -> "Rows":
+        """The first 1 / ``step`` of every block, which spans the sample however it is sorted."""
+        return self.derived(lambda block: block.take(np.arange(-(-len(block) // step))))
 
     def sum(self, function: Callable[..., T], *carried: Sequence[Any]) -> T:
         """The total of the function's results: arrays, tuples of them or anything that adds."""
@@ -138,26 +175,20 @@ class MemoryRows(Rows):
         )
 
     def sorted_by(self, key: Callable[[Block], Array], *, split_ties: bool = False) -> "Rows":
-        keys = self.collect(key)
-        order = np.argsort(keys, kind="stable")
-        keys = keys[order]
-        whole = self.to_arrays()
-        length = block_length(whole.columns.dense.shape[1], whole.columns.width)
-        starts = np.arange(0, len(keys), length)
-        if not split_ties:
-            starts = np.unique(np.searchsorted(keys, keys[starts]))
-        pieces = [order[start:stop] for start, stop in pairwise([*starts, len(keys)])]
-        return MemoryRows(list(in_order(whole.take, pieces)), self.layout)
+        blocks = cut_sorted(self.to_arrays(), self.collect(key), split_ties)
+        return MemoryRows(blocks, self.layout)
+
+    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
+        blocks = list(join_small(filter(len, self.each(function, *carried))))
+        total = float(sum(block.weights.sum() for block in blocks))
+        return MemoryRows(blocks, self.layout.resized(sum(map(len, blocks)), total))
 
     def to_arrays(self) -> Block:
         return Block.stack(self.cached()._blocks)
 
     def reweighted(self, counts: Indices) -> "MemoryRows":
         """The sample in which row i occurs ``counts[i]`` times, as a bootstrap draws it."""
-        whole, layout = self.to_arrays(), self.layout
-        kept = np.flatnonzero(counts)
+        whole, kept = self.to_arrays(), np.flatnonzero(counts)
         weights = whole.weights[kept] * counts[kept]
-        total = float(weights.sum())
-        repeats = layout.repeats * total / layout.nobs
-        layout = replace(layout, n_rows=len(kept), nobs=total, repeats=repeats)
+        layout = self.layout.resized(len(kept), float(weights.sum()))
         return MemoryRows.split(replace(whole.take(kept), weights=weights), layout)

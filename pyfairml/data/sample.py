@@ -7,27 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import InputError, Note
+from pyfairml.core.errors import InputError, Note, suggestion
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.data.assemble import assemble, factor_inputs, keep_rows, plain_columns
+from pyfairml.data.beside import Levels, attach, beside_levels, beside_values
 from pyfairml.data.complete import (
-    Completeness,
+    Attrition,
     dropped_note,
     find_complete,
     require_rows,
 )
-from pyfairml.data.conform import conform, file_types, require_columns
+from pyfairml.data.conform import file_types, require_columns
 from pyfairml.data.design import Design
+from pyfairml.data.encoder import Encoder
 from pyfairml.data.evaluate import Frame
-from pyfairml.data.learn import learn
-from pyfairml.data.levels import unseen_error
-from pyfairml.data.matrix import require_room
+from pyfairml.data.learn import advising, learn, mentioning
 from pyfairml.data.plan import Plan, make_plan, mentioned, scope_source, variables_of
-from pyfairml.data.request import Request, array_label
+from pyfairml.data.request import Request
 from pyfairml.data.roles import new_roles, read_roles
 from pyfairml.data.rows import Rows
-from pyfairml.data.source import Source, is_path, open_source
-from pyfairml.data.variable import ColumnError, Variable
+from pyfairml.data.source import is_partitioned, is_path, open_source
+from pyfairml.data.variable import Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +82,30 @@ class Sample:
         result.index = self.input_index if fill else self.index
         return result
 
+    def beside(self, names: Sequence[str], data: Any = None) -> tuple[Rows, Levels]:
+        """The rows with some columns of the table in ``Block.beside``, and the levels of each.
+
+        Numbers stand as they are, and have None for levels. Labels and booleans are codes into
+        their levels. A missing value is NaN. A column that the design does not use is read from
+        ``data``, the table that the sample was made from.
+        """
+        variables = self._variables([name for name in names if name in self._columns])
+        if others := [name for name in names if name not in variables]:
+            variables |= self._unused(others, data)
+        levels = {name: beside_levels(variables[name]) for name in names}
+        return attach(self.rows, beside_values(variables, levels)), levels
+
+    def _unused(self, names: Sequence[str], data: Any) -> dict[str, Variable]:
+        if data is None:
+            raise InputError(
+                f"The model does not use {names[0]!r}, so it has not kept that column."
+                f"{suggestion(names[0], self._columns)} Pass the table as data."
+            )
+        source = open_source(data, used=names)
+        for name in (name for name in names if name not in source):
+            raise source.unknown(name, "the columns to group by")
+        return {name: source.read(name).within(self.complete) for name in names}
+
     def subset(self, positions: Indices | Mask) -> "Sample":
         """Prepare some of the rows kept as a training sample of their own, learning all anew."""
         if self._plan is None:
@@ -119,40 +143,38 @@ def prepare(request: Request, data: Any, scope: Mapping[str, Any] | None = None)
     functions or constants that the formula names.
     """
     scope = {} if scope is None else scope
+    if is_partitioned(data):
+        from pyfairml.data.distributed.sample import prepare_partitions
+
+        return prepare_partitions(request, data, scope)
     if data is None:
         source = scope_source(request, scope)
     else:
         source = open_source(data, used=mentioned(request) if is_path(data) else None)
     plan = make_plan(request, source, scope)
-    given = {role: getattr(request, role) for role in plan.roles}
-    try:
-        variables = _read(source, variables_of([plan.expressions]))
-        read_roles(variables, source, given, plan.roles)
+    with advising(plan):
+        variables = source.read_all(variables_of([plan.expressions]))
+        read_roles(variables, source, {r: getattr(request, r) for r in plan.roles}, plan.roles)
         return _prepare(plan, variables, source.index)
-    except ColumnError as error:
-        raise InputError(f"{error}{plan.how_to_omit(error.column)}") from None
 
 
 def _prepare(
     plan: Plan, variables: dict[str, Variable], index: pd.Index, vetted: bool = False
 ) -> Sample:
     found = find_complete(variables, index, plan.roles.get("weights"))
-    require_rows(found, plan.missing)
+    lost = found.attrition(variables, variables_of(plan.sensitive))
+    require_rows(lost, plan.missing)
     others = [*variables_of([plan.response]), *plan.roles.values()]
     plain = plain_columns(variables, plan.predictors, others)
     frame = keep_rows(variables, index, found.kept, plain, plan.helpers)
-    notes = dropped_note(found, ((n, variables[n]) for n in variables_of(plan.sensitive)))
-    try:
+    notes = dropped_note(lost)
+    with mentioning(notes):
         learnt = learn(plan, frame, vetted)
-    except ColumnError:
-        raise
-    except InputError as error:  # the cause may lie in the rows that went
-        raise InputError(" ".join([str(error), *(note.text for note in notes)])) from None
     design = learnt.design
     inputs = {label: factor_inputs(design.factors[label], v) for label, v in learnt.values.items()}
     rows = assemble(design, frame, inputs, learnt.response, plan.roles)
     held = _held(frame, variables, plain)
-    return _sample(design, rows, frame, index, found, found.kept, notes + learnt.notes, held, plan)
+    return _sample(design, rows, frame, index, lost, found.kept, notes + learnt.notes, held, plan)
 
 
 def encode(
@@ -180,63 +202,25 @@ def encode(
         skip_unseen: Whether to leave out and count rows with an unknown level, not refuse them.
             There may then be no rows left.
     """
-    terms = (design.sensitive if sensitive else ()) + design.predictors
-    factors = design.factors_of(terms)
-    outcome = design.response.factors if response else ()
-    expressions = [factor.expression for factor in (*outcome, *factors)]
-    needed = variables_of([expressions])
+    encoder = Encoder(design, response, sensitive, skip_unseen)
+    if is_partitioned(data):
+        from pyfairml.data.distributed.sample import encode_partitions
+
+        return encode_partitions(encoder, data, weights, offset, exposure)
     beside = (design.weights, design.offset, design.exposure, weights, offset, exposure)
-    used = [*needed, *(name for name in beside if isinstance(name, str))]
-    source = open_source(data, *file_types(design, needed), used=used)
-    require_columns(design, source, needed)
-    computed = variables_of([[e for e in expressions if e.column is None]])
-    variables = {
-        name: conform(name, variable, design.types[name], name in computed)
-        for name, variable in _read(source, needed).items()
-    }
+    used = [*encoder.needed, *(name for name in beside if isinstance(name, str))]
+    source = open_source(data, *file_types(design, encoder.needed), used=used)
+    require_columns(design, source, encoder.needed)
     given, notes = new_roles(design, source, response, weights, offset, exposure)
-    roles = {role: v if isinstance(v, str) else array_label(role) for role, v in given.items()}
-    read_roles(variables, source, given, roles)
-    found = find_complete(variables, source.index, roles.get("weights"))
+    variables, found = encoder.read(source, given)
+    lost = found.attrition(variables, encoder.protected)
     if response:
-        require_rows(found, "drop")
-        protected = design.sensitive_variables if sensitive else ()
-        notes += dropped_note(found, ((name, variables[name]) for name in protected))
-    require_room(design.sensitive + design.predictors, int(found.kept.sum()), 0, False)
-    others = [*design.response_variables, *design.levels, *roles.values()]
-    predictors = [[design.factors[f].expression for f in t.factors] for t in design.predictors]
-    plain = plain_columns(variables, predictors, others)
-    kept = found.kept.copy()
-    while True:  # twice if there are unseen levels to leave out
-        frame = keep_rows(variables, source.index, kept, plain, design.helpers)
-        values = {
-            f: frame.evaluate(f.expression, f.state) for f in (*outcome, *factors) if kept.any()
-        }
-        columns = {
-            factor: factor_inputs(factor, v) for factor, v in values.items() if factor.levels
-        }
-        unseen = np.zeros(len(frame.index), dtype=bool)
-        for factor, (codes,) in columns.items():
-            unseen |= codes < 0
-            if not skip_unseen and unseen.any():
-                name = factor.expression.column or factor.expression.label
-                raise unseen_error(name, values[factor].first, codes, factor.levels or ())
-        if not unseen.any():
-            break
-        kept[np.flatnonzero(kept)[unseen]] = False
-    inputs = {
-        f.expression.label: columns.get(f) or factor_inputs(f, values[f]) for f in factors if values
-    }
-    y = [values[factor] for factor in outcome if values] if response else None
-    rows = assemble(design, frame, inputs, y, roles)
-    notes += [note for value in values.values() for note in value.notes]
-    held = _held(frame, variables, plain)
-    return _sample(design, rows, frame, source.index, found, kept, notes, held, None)
-
-
-def _read(source: Source, names: Collection[str]) -> dict[str, Variable]:
-    wanted = set(names)
-    return {name: source.read(name) for name in dict.fromkeys(source.names) if name in wanted}
+        require_rows(lost, "drop")
+        notes += dropped_note(lost)
+    made = encoder.build(variables, source.index, found.kept, given)
+    held = _held(made.frame, variables, made.plain)
+    notes += made.notes
+    return _sample(design, made.rows, made.frame, source.index, lost, made.kept, notes, held, None)
 
 
 def _held(
@@ -250,16 +234,15 @@ def _sample(
     rows: Rows,
     frame: Frame,
     index: pd.Index,
-    found: Completeness,
+    lost: Attrition,
     kept: Mask,
     notes: Sequence[Note],
     held: dict[str, Variable | np.dtype],
     plan: Plan | None,
 ) -> Sample:
-    n_dropped = int(np.count_nonzero(found.dropped))
-    n_unseen = int(np.count_nonzero(found.kept)) - len(frame.index)
+    n_unseen = lost.n_kept - len(frame.index)
     unique = tuple(dict.fromkeys(notes))
     return Sample(
-        design, rows, frame.index, kept, index.copy(), unique, found.counts, n_dropped, n_unseen,
-        held, plan,
+        design, rows, frame.index, kept, index.copy(), unique, lost.counts, lost.n_dropped,
+        n_unseen, held, plan,
     )  # fmt: skip

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,11 @@ class Source:
                 name,
             )
         return self.align(name, self._fetch(self._keys[name]))
+
+    def read_all(self, names: Collection[str]) -> dict[str, Variable]:
+        """The columns of those names, in the table's order."""
+        wanted = set(names)
+        return {name: self.read(name) for name in dict.fromkeys(self.names) if name in wanted}
 
     def align(self, name: str, values: Any) -> Variable:
         """Values that stand beside the rows: a Series by its index, anything else by position."""
@@ -111,6 +117,13 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+def is_partitioned(data: Any) -> bool:
+    """Whether the data is to be read through Dask: its frames, and folders if it is installed."""
+    if is_path(data):
+        return os.path.isdir(os.path.expanduser(data)) and find_spec("dask") is not None
+    return _library(data) in ("dask", "dask_expr") and getattr(data, "ndim", 0) == 2
+
+
 def open_source(
     data: Any,
     numeric: Collection[str] = (),
@@ -152,8 +165,8 @@ def _from_narwhals(data: Any) -> Source:
         frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):
         raise InputError(
-            "data must be a pandas, Polars or Arrow table, a dict of arrays or the path of a "
-            f"file, not {type(data).__name__}. The formula needs columns with names."
+            "data must be a pandas, Polars, Arrow or Dask table, a dict of arrays or the path of "
+            f"a file, not {type(data).__name__}. The formula needs columns with names."
         )
 
     def fetch(name: str) -> Any:

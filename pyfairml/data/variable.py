@@ -87,6 +87,11 @@ class Variable:
         values = self.values.copy() if rows is None else self.values[rows]
         return Variable(self.kind, values, self.levels, None, self.ordered)
 
+    def within(self, rows: Mask) -> "Variable":
+        """Some rows, of which any may be missing."""
+        absent = None if self.absent is None else self.absent[rows]
+        return replace(self, values=self.values[rows], absent=absent)
+
     def floats(self) -> Array:
         """The numbers as float64."""
         return np.asarray(self.values, dtype=np.float64)
@@ -105,6 +110,11 @@ class Variable:
         if self.kind == "category":
             return pd.Categorical.from_codes(self.values, self.levels, self.ordered)
         return self.levels.take(self.values).array
+
+    def count_fractions(self) -> int:
+        """The number of rows whose value is not a whole number."""
+        values = self.floats()
+        return int(np.count_nonzero(values != np.floor(values)))
 
     def counts(self, weights: Array | None = None) -> dict[Any, float]:
         """The number of rows, or their weight, at each level that occurs."""
