@@ -11,6 +11,7 @@ from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
 from pyfairml.engines.problem import Point
 from pyfairml.engines.space import Space
+from pyfairml.fairness.noise import Gains
 from pyfairml.fairness.value import Fairness
 
 #: Gives the unfairness at θ, or at each θ along leading axes, with no pass over the rows.
@@ -86,4 +87,8 @@ class Definition(ABC):
 
     def noise(self, theta: Array, rows: Rows) -> PerRow | None:
         """Each row's influence on the value at a fixed η, as ``Noise.terms`` describes it."""
+        return None
+
+    def gains(self, theta: Array) -> Gains | None:
+        """More on ``noise``, if the value is a ratio of gains in deviance."""
         return None

@@ -161,11 +161,12 @@ class Combination(Definition):
         found = [terms for part, _ in self.parts if (terms := part.noise(theta, rows))]
         if len(found) < len(self.parts):
             return None
-        weights = [weight for _, weight in self.parts]
+        weights, squared = [weight for _, weight in self.parts], self.squared
 
         def combine(block: Block, *values: Array) -> Array:
             pairs = list(zip(weights, values, strict=True))
             first = np.sum([w * part[:, 0] for w, part in pairs], axis=0)
-            return np.column_stack([first, *(w**0.5 * part[:, 1:] for w, part in pairs)])
+            second = [w**0.5 * part[:, 1:] for w, part in pairs if squared]
+            return np.column_stack([first, *second])
 
         return PerRow.join(combine, *found)

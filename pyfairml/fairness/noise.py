@@ -13,6 +13,22 @@ from pyfairml.data.rows import Rows
 from pyfairml.engines.space import Space
 
 
+@dataclass(frozen=True)
+class Gains:
+    """What makes a ratio of two gains in deviance, part / whole, look better on the training rows.
+
+    A gain is about slope − curvature, and only the slope has an error. Coefficients that were
+    fitted in k directions follow that error, which adds (k − 1) Var(gain) / slope to the gain.
+
+    Attributes:
+        slopes: The slope of the part and of the whole, each over the whole.
+        n_directions: For the part, and for what the whole has besides it.
+    """
+
+    slopes: tuple[float, float]
+    n_directions: tuple[int, int]
+
+
 @dataclass(frozen=True, eq=False)
 class Noise:
     """The influence of each row on the unfairness of a model that is held fixed.
@@ -24,6 +40,8 @@ class Noise:
             first order. For a value that is a squared length ‖v‖², the other columns are the
             influence on v, which gives the second order; that is all there is where v = 0.
         squared: Whether the value is a square, whose root is closer to normal than it is itself.
+        gains: Given for a ratio of gains in deviance. The second and last column of ``terms`` is
+            then the influence on the log of the whole.
         draws: For a value that is not smooth. Given the covariance of the mean of ``terms``, and
             whether the rows are held out, it gives numbers whose quantiles are the limits.
     """
@@ -33,6 +51,7 @@ class Noise:
     terms: PerRow
     squared: bool = True
     draws: Callable[[Array, bool], Array] | None = None
+    gains: Gains | None = None
 
 
 def centred_sensitive(space: Space) -> Callable[[Block], Array]:

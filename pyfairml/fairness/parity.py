@@ -1,5 +1,7 @@
 """Statistical parity: the share of the model that the sensitive attributes account for."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pyfairml.core.errors import Note, listing
@@ -10,7 +12,14 @@ from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
 from pyfairml.engines.problem import Point, for_each_output
 from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
-from pyfairml.fairness.noise import centred_eta, centred_sensitive, explained, root, row_products
+from pyfairml.fairness.noise import (
+    Gains,
+    centred_eta,
+    centred_sensitive,
+    explained,
+    root,
+    row_products,
+)
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.pointwise import Pointwise
 
@@ -163,19 +172,36 @@ class KomiyamaDeviance(Definition):
         return Derivative(gradient * unit, surrogate, moved * unit, metric=metric)
 
     def noise(self, theta: Array, rows: Rows) -> PerRow:
-        family = self.family
+        gains, (part, whole, *_) = self._gains(theta)
+        weights = (
+            np.array([[1.0, 0.0], [-part / whole, 1.0]]) / whole if whole else np.zeros((2, 2))
+        )
+        return PerRow(lambda block: gains(block)[:, :2] @ weights)
+
+    def gains(self, theta: Array) -> Gains:
+        _, (_, whole, *slopes) = self._gains(theta)
+        free, q = self.family.n_free(theta.shape[1]), self.basis.q
+        of_part, of_whole = share(np.array(slopes), whole).tolist()
+        return Gains((of_part, of_whole), (free * q, free * (len(theta) - 1 - q)))
+
+    def _gains(self, theta: Array) -> tuple[Callable[[Block], Array], Array]:
+        """What gives each row's D_0b − D_ab, D_00 − D_ab and their linear parts; and their means."""
+        family, rows = self.family, self.space.rows
         linears = [self.basis.linear(part) for part in (theta, *self.reduced(theta))]
 
         @np.errstate(over="ignore", invalid="ignore")
-        def gains(block: Block) -> Array:
-            d_ab, d_0b, d_00 = (
-                family.terms(block.y, block.with_offset(f(block)))[0] for f in linears
-            )
-            return np.column_stack([d_0b - d_ab, d_00 - d_ab])
+        def of_block(block: Block) -> Array:
+            full, *others = (block.with_offset(linear(block)) for linear in linears)
+            values, own = np.empty((len(block), 4), order="F"), family.terms(block.y, full)[0]
+            for j, eta in enumerate(others):
+                deviance, slope, _ = family.terms(block.y, eta)
+                values[:, j] = deviance - own
+                values[:, 2 + j] = 2 * np.einsum("ik,ik->i", slope, eta - full)
+            # Without α the first two models are the same, but for rounding.
+            return values * [has_alpha, 1, has_alpha, 1]
 
-        part, total = rows.sum(lambda block: block.weights @ gains(block)) / rows.layout.nobs
-        weights = np.array([[1.0], [-part / total]]) / total if total else np.zeros((2, 1))
-        return PerRow(lambda block: gains(block) @ weights)
+        has_alpha = float(theta[self.basis.alpha].any())
+        return of_block, rows.sum(lambda block: block.weights @ of_block(block)) / rows.layout.nobs
 
     def _expand(self, point: Point) -> tuple[Surrogate, Array, Array]:
         """A surrogate, and the loss over the point's and the gradient of each of the three models.

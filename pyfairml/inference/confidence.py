@@ -86,7 +86,7 @@ class Confident(Estimator):
                 else:
                     fit = self.inner.fit(rows, start)
                 tried[root] = fit, unfairness_error(self.inner, fit, rows).limit(self.confidence)
-            return max(tried[root][1], 0.0) ** 0.5 - r**0.5
+            return min(max(tried[root][1], 0.0), 4.0) ** 0.5 - r**0.5
 
         high = low = r**0.5
         lowest = 0.0

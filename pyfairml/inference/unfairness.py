@@ -8,6 +8,7 @@ from scipy.special import chndtr, chndtrinc, chndtrix, ndtr, ndtri, stdtrit
 from pyfairml.core.errors import UnavailableError
 from pyfairml.core.types import Array
 from pyfairml.data.rows import MemoryRows, Rows
+from pyfairml.fairness.noise import Gains
 from pyfairml.inference.meat import mean_covariance
 from pyfairml.models.base import Estimator, Fit
 
@@ -26,6 +27,10 @@ class UnfairnessError:
         bias: For a value ‖v‖², the trace of the covariance V of v.
         bias_variance: 2 tr V², the variance of the second-order error.
         squared: Whether the value is a square.
+        whole: For a ratio, the covariance of the first-order error with the relative error of the
+            denominator, and the variance of the latter.
+        optimism: For a ratio, how much fitting added to its numerator and to its denominator, each
+            over the denominator.
         held_out: Whether the rows are other than those that the model was fitted to.
         df: The degrees of freedom of the variance.
         draws: The values on resampled rows, which are used instead where there is no derivative.
@@ -36,6 +41,8 @@ class UnfairnessError:
     bias: float = 0.0
     bias_variance: float = 0.0
     squared: bool = True
+    whole: tuple[float, float] = (0.0, 0.0)
+    optimism: tuple[float, float] = (0.0, 0.0)
     held_out: bool = False
     df: float = np.inf
     draws: Array | None = None
@@ -47,7 +54,7 @@ class UnfairnessError:
         z = float(ndtri(level) if np.isinf(self.df) else stdtrit(self.df, level))
         value = self.value
         if not self.squared:
-            return value + z * self.variance**0.5
+            return self._ratio_limit(z)
         value = max(value, 0.0)
         if self.variance + self.bias_variance <= 0 or value + self.bias <= 0:
             return value
@@ -66,6 +73,19 @@ class UnfairnessError:
             return least
         return max(scale * float(chndtrinc(centre, df, 1 - level)), least)
 
+    def _ratio_limit(self, z: float) -> float:
+        """Fieller's limit: the u at which part − u · whole is z standard errors below 0."""
+        if self.variance == 0:
+            return self.value
+        (cross, variance), whole = self.whole, 1 - self.optimism[1]
+        if whole <= abs(z) * variance**0.5:
+            return float(np.copysign(np.inf, z))
+        # With u = value + x, that is (excess − x · whole)² = z² (Var − 2x · cross + x² · variance).
+        excess = self.value * self.optimism[1] - self.optimism[0]
+        a, b = whole**2 - z**2 * variance, excess * whole - z**2 * cross
+        root = max(b**2 - a * (excess**2 - z**2 * self.variance), 0.0) ** 0.5
+        return float(self.value + (b + np.sign(z) * root) / a)
+
 
 def unfairness_error(
     estimator: Estimator, fit: Fit, rows: Rows, held_out: bool = False
@@ -78,6 +98,15 @@ def unfairness_error(
     meat = mean_covariance(noise.rows, noise.terms)
     if noise.draws is not None:
         return UnfairnessError(value=noise.value, draws=noise.draws(meat.cov, held_out))
+    if noise.gains is not None:
+        return UnfairnessError(
+            value=noise.value,
+            variance=max(float(meat.cov[0, 0]), 0.0),
+            squared=False,
+            whole=(float(meat.cov[0, 1]), max(float(meat.cov[1, 1]), 0.0)),
+            optimism=(0.0, 0.0) if held_out else _optimism(noise.gains, noise.value, meat.cov),
+            df=meat.n_units - 1,
+        )
     second = meat.cov[1:, 1:]
     return UnfairnessError(
         value=noise.value,
@@ -88,6 +117,14 @@ def unfairness_error(
         held_out=held_out,
         df=meat.n_units - 1,
     )
+
+
+def _optimism(gains: Gains, value: float, cov: Array) -> tuple[float, float]:
+    """What fitting added to the two gains. It cannot be more than their slopes."""
+    slopes, (own, others) = np.maximum(gains.slopes, 0.0), gains.n_directions
+    variances = np.array([np.array([1, value]) @ cov @ [1, value], cov[1, 1]])
+    part, rest = np.minimum([own - 1, others] * variances / np.maximum(slopes, 1e-300), slopes)
+    return float(part), float(part + rest)
 
 
 def _resampled(estimator: Estimator, fit: Fit, rows: Rows) -> Array:

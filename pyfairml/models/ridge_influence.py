@@ -45,7 +45,8 @@ def definition_noise(
     terms = definition.noise(theta, rows)
     if terms is None:
         return None
-    return Noise(rows, definition.measure(theta).value, terms, definition.squared)
+    value = definition.measure(theta).value
+    return Noise(rows, value, terms, definition.squared, gains=definition.gains(theta))
 
 
 def ridge_influence(settings: "Ridge", fit: "RidgeFit", rows: Rows) -> Influence | None:
