@@ -1,5 +1,6 @@
 """What a reviewer asks for: an audit by group, and a report."""
 
+import os
 from typing import Any
 
 from pyfairml.core.errors import announce
@@ -31,7 +32,8 @@ class Review(Members):
         """Measure predictions, errors and calibration in each group, and the gaps between groups.
 
         Beside the model stand the same one with no bound and the one that merely omits the
-        sensitive attributes, both fitted to the training rows. A loaded model has neither.
+        sensitive attributes, both fitted to the training rows. A loaded model has them only
+        if ``data`` holds those rows.
 
         Args:
             data: A table or the path of a file. By default, the training rows. If it lacks the
@@ -57,6 +59,33 @@ class Review(Members):
             exposure: Likewise.
         """
         given = {key: value for key, value in locals().items() if key not in ("self", "data")}
-        result, _, notes = audit(self._trained, data, Options(**given))
-        announce(notes)
-        return result
+        found = audit(self._trained, data, Options(**given))
+        announce(found.notes)
+        return found.result
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        *,
+        title: str | None = None,
+        **options: Any,
+    ) -> None:
+        """Write a report for a reviewer: the model, its audit, what the bound costs, and the call.
+
+        It states measurements, and makes no finding on fairness or lawfulness.
+
+        Args:
+            path: A ``.html`` file, which needs no other file and no network; or a ``.tex`` or
+                ``.md`` file, whose figures go in a folder beside it, such as ``report_files``.
+            data: The rows to audit and to measure on: a table, or the path of a file. By default,
+                the training rows. Without it, a loaded model's report says which parts need it.
+            title: The heading.
+            **options: Any of the keywords of ``audit``, such as ``by`` and ``threshold``.
+
+        Raises:
+            InputError: The path cannot be written, or the data or an option cannot be used.
+        """
+        from pyfairml.reporting.report import write_report
+
+        announce(write_report(self._trained, path, data, title, options))

@@ -4,8 +4,8 @@
 table in memory. All else is passes over the ``Scored`` rows, or works on a sample of bounded size.
 """
 
-from pyfairml.reporting.audit.build import audit
+from pyfairml.reporting.audit.build import Audited, audit
 from pyfairml.reporting.audit.options import Options
 from pyfairml.reporting.audit.result import Audit
 
-__all__ = ["Audit", "Options", "audit"]
+__all__ = ["Audit", "Audited", "Options", "audit"]

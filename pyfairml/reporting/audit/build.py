@@ -1,16 +1,16 @@
 """From a trained model and a table to its audit."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pyfairml.core.errors import InputError, Note, listing
+from pyfairml.core.errors import FairModelError, InputError, Note, listing
 from pyfairml.data.sample import Sample, encode
 from pyfairml.data.source import open_source
 from pyfairml.reporting.audit.figures import Measured
 from pyfairml.reporting.audit.frames import Frames
-from pyfairml.reporting.audit.groups import assign
+from pyfairml.reporting.audit.groups import Assigned, assign
 from pyfairml.reporting.audit.independence import independence
 from pyfairml.reporting.audit.measures import Reading
 from pyfairml.reporting.audit.options import Options
@@ -22,11 +22,30 @@ from pyfairml.reporting.audit.wording import Setting, remarks
 from pyfairml.reporting.trained import Trained
 
 
-def audit(trained: Trained, data: Any, options: Options) -> tuple[Audit, Sample, list[Note]]:
-    """The audit, the rows that it is of, and what to warn of."""
+@dataclass(frozen=True, eq=False)
+class Audited:
+    """An audit, with what it was made from and what to warn of.
+
+    Attributes:
+        trained: The model. A loaded one that was given its training rows now holds them.
+        sample: The rows that were audited.
+    """
+
+    result: Audit
+    trained: Trained
+    sample: Sample
+    assigned: list[Assigned]
+    options: Options
+    notes: list[Note]
+
+
+def audit(trained: Trained, data: Any, options: Options) -> Audited:
+    """Audit a table, or with none the training rows."""
     design = trained.design
     options.check(design)
     sample = _rows(trained, data, options)
+    if trained.sample is None and _is_training(trained, sample):
+        trained = replace(trained, sample=sample, known=dict(trained.known))
     assigned, of_groups = assign(sample, data, options.by, options.bins, options.intersections)
     models, of_models = models_of(trained)
     readings = [Reading.of(design, model, options) for model in models]
@@ -50,7 +69,7 @@ def audit(trained: Trained, data: Any, options: Options) -> tuple[Audit, Sample,
         notes=(*(note.text for note in notes), *remarks(setting, frames.groups)),
         _setting=setting,
     )
-    return result, sample, notes
+    return Audited(result, trained, sample, assigned, options, notes)
 
 
 def _rows(trained: Trained, data: Any, options: Options) -> Sample:
@@ -87,6 +106,22 @@ def _without_response(
     if sample.n_dropped:
         texts.append(f"Rows dropped for missing values: {sample.n_dropped:,}.")
     return replace(sample, notes=(*sample.notes, *map(Note, texts)))
+
+
+def _is_training(trained: Trained, sample: Sample) -> bool:
+    """Whether rows give the figures that a loaded model remembers of its training rows."""
+    fit, rows = trained.fit, sample.rows
+    if rows.layout.n_rows != trained.layout.n_rows or not rows.layout.response:
+        return False
+    try:
+        if not np.isclose(fit.statistics(rows).deviance, trained.statistics.deviance, 1e-9, 0):
+            return False
+        # The deviance says nothing of S unless the predictions use it.
+        return fit.needs_sensitive or bool(
+            np.isclose(trained.estimator.unfairness(fit, rows).value, fit.fairness.value, 1e-6)
+        )
+    except FairModelError:
+        return False
 
 
 def _is_same(first: Sample, second: Sample) -> bool:

@@ -77,7 +77,7 @@ class Display:
         if rows:
             yield Table(rows, "l" + "r" * (len(header) - 1), header, caption)
 
-    def _of(self, output: str, joint: str = ", ") -> str:
+    def of(self, output: str, joint: str = ", ") -> str:
         """What to add to a label to name a class or a response, if there are several."""
         setting = self.audit._setting
         if len(setting.outputs) == 1 or output == ALL:
@@ -88,7 +88,7 @@ class Display:
         rows = []
         for output, part in frame.groupby("output", sort=False):
             if len(self.audit._setting.outputs) > 1:
-                rows.append([self._of(output, "") or "All classes"])
+                rows.append([self.of(output, "") or "All classes"])
             for measure, figures in part.groupby("measure", sort=False):
                 cells = _cells(figures, column, keys)
                 shown = 1 if measure in OF_THE_DATA else len(cells)
@@ -138,11 +138,11 @@ class Display:
             cells = _cells(figures, "model", self.models)
             if measure in OF_THE_DATA:
                 cells[1:] = [""] * len(cells[1:])
-            rows.append([LABELS[measure] + self._of(output), *cells])
+            rows.append([LABELS[measure] + self.of(output), *cells])
         return rows
 
     @cached_property
-    def _by_group(self) -> dict[tuple[str, str], pd.DataFrame]:
+    def figures(self) -> dict[tuple[str, str], pd.DataFrame]:
         """The figures of each output and measure, indexed by model and by row of ``groups``."""
         groups, frame = self.audit.groups, self.audit.by_group
         place = frame.groupby(["model", "output", "measure", "attribute"], sort=False).cumcount()
@@ -153,7 +153,7 @@ class Display:
     def _listed(self, output: str) -> Iterator[tuple[str, pd.DataFrame]]:
         """A subheading and its groups: of many, the extremes that are not small."""
         key = (output if output != ALL else self.audit._setting.outputs[0]), self.headline
-        values = self._by_group[key].loc[FITTED, "estimate"]
+        values = self.figures[key].loc[FITTED, "estimate"]
         for name, own in self.audit.groups.groupby("attribute", sort=False):
             crossed = own["intersection"].iloc[0]
             most = (12 if crossed else 40) if self.full else (0 if crossed else 12)
@@ -176,7 +176,7 @@ class Display:
         for heading, groups in self._listed(output):
             cells = []
             for model, own, measure in columns:
-                found = self._by_group[own, measure]
+                found = self.figures[own, measure]
                 digits = digits_for(found[found.index.get_level_values(1).isin(groups.index)])
                 figures = {row.Index: row for row in found.loc[model].itertuples()}
                 cells.append([figure(figures.get(at), digits) for at in groups.index])
@@ -188,14 +188,14 @@ class Display:
         """The headline measure in each group, under each model."""
         for output in self.audit._setting.outputs:
             rows = self._group_rows(output, [(m, output, self.headline) for m in self.models])
-            caption = f"{LABELS[self.headline]} by group{self._of(output)}"
+            caption = f"{LABELS[self.headline]} by group{self.of(output)}"
             yield from self._table(caption, ["", "Rows"], rows)
 
     def by_group(self) -> Iterator[Table]:
         """The fitted model's other measures in each group, a few to a table."""
         outputs = self.audit._setting.outputs
         for output in [*outputs, ALL]:
-            measures = [m for own, m in self._by_group if own == output and m != self.headline]
+            measures = [m for own, m in self.figures if own == output and m != self.headline]
             if not self.full:
                 wanted = ("mean_residual", "observed_over_expected", *_MAIN_GAPS)
                 measures = [m for m in measures if m in wanted and len(outputs) < 3][:3]
@@ -203,7 +203,7 @@ class Display:
                 part = measures[start : start + 3]
                 rows = self._group_rows(output, [(FITTED, output, measure) for measure in part])
                 header = ["", "Rows", *(LABELS[measure] for measure in part)]
-                caption = f"This model by group{self._of(output)}{' (continued)' * (start > 0)}"
+                caption = f"This model by group{self.of(output)}{' (continued)' * (start > 0)}"
                 yield Table(rows, "lr" + "r" * len(part), header, caption)
 
     def proxies(self) -> Iterator[Table]:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from pyfairml.core.errors import FairModelError, Note
 from pyfairml.families.base import Baseline
 from pyfairml.inference.confidence import Confident
-from pyfairml.models.base import Fit
+from pyfairml.models.base import Estimator, Fit
 from pyfairml.models.unaware import fit_unaware
 from pyfairml.reporting.trained import Trained
 
@@ -21,6 +21,15 @@ class Model:
     fit: Fit
     baseline: Baseline | None
 
+    @classmethod
+    def of(cls, trained: Trained, fit: Fit, *names: str) -> "Model":
+        """The trained model's own fit, or another to its rows."""
+        if trained.design.kind != "survival":
+            return cls(names, fit, None)
+        if fit is trained.fit:
+            return cls(names, fit, trained.baseline)
+        return cls(names, fit, fit.family.baseline(trained.require_sample("audit").rows, fit.link))
+
 
 # Not in ``Trained.known``: what a saved model holds must not depend on what was called before.
 _FOUND: WeakKeyDictionary[Trained, tuple[list[Model], list[Note]]] = WeakKeyDictionary()
@@ -30,33 +39,33 @@ def models_of(trained: Trained) -> tuple[list[Model], list[Note]]:
     """The fitted model, then the unconstrained one and the one that omits S, where they differ."""
     if trained not in _FOUND:
         fits, notes = _refit(trained)
-        models = []
-        for fit in dict.fromkeys(fits.values()):
-            baseline = None
-            if trained.design.kind == "survival" and fit is trained.fit:
-                baseline = trained.baseline
-            elif trained.design.kind == "survival":
-                baseline = fit.family.baseline(trained.require_sample("audit").rows, fit.link)
-            models.append(Model(tuple(n for n in fits if fits[n] is fit), fit, baseline))
+        models = [
+            Model.of(trained, fit, *(name for name in fits if fits[name] is fit))
+            for fit in dict.fromkeys(fits.values())
+        ]
         _FOUND[trained] = models, notes
     return _FOUND[trained]
 
 
+def refitter(trained: Trained) -> Estimator:
+    """The settings for fits at other bounds: nothing is tuned again, and no bound is tightened."""
+    estimator = trained.estimator
+    return (estimator.inner if isinstance(estimator, Confident) else estimator).settled(trained.fit)
+
+
 def _refit(trained: Trained) -> tuple[dict[str, Fit], list[Note]]:
-    fit, estimator = trained.fit, trained.estimator
+    fit, estimator = trained.fit, refitter(trained)
     fits = {FITTED: fit}
     if trained.sample is None:
         text = (
             "The unconstrained model and the one that omits the sensitive attributes are left "
             "out: they must be fitted to the training rows, which a saved model does not hold. To "
-            "see them, refit the model and audit that."
+            "see them, audit the training rows, or refit the model and audit that."
         )
         return fits, [Note(text, warn=False)]
     rows, notes = trained.sample.rows, []
-    if isinstance(estimator, Confident):
-        estimator = estimator.inner
     try:
-        free = fit if estimator.r == 1 else estimator.settled(fit).at(1.0).fit(rows, fit)
+        free = fit if estimator.r == 1 else estimator.at(1.0).fit(rows, fit)
         fits[UNCONSTRAINED] = free
         new = [note for note in free.notes if note.warn and note not in fit.notes]
         notes += [Note(f"In the unconstrained model: {note.text}", warn=False) for note in new]
