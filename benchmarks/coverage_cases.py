@@ -5,10 +5,10 @@ independent of S, so E is the population's U, and a response that depends on E a
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, lru_cache
 
 import numpy as np
-from scipy.special import expit, logsumexp, ndtri, softmax
+from scipy.special import expit, ndtri
 from scipy.stats import qmc
 
 from pyfairml.core.types import Array
@@ -20,7 +20,6 @@ from pyfairml.models.ridge import Ridge, RidgeFit
 FIRST_STAGE = np.array([[0.5, 0.2, -0.3, 0.0], [0.0, 0.8, 0.4, 0.0]])
 BETA = np.array([0.8, -0.6, 0.0, 0.6])
 CLUSTER_SIZE = 5
-LARGE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -88,17 +87,14 @@ class Population:
         return np.hstack([np.minimum(failure, censoring), failure <= censoring])
 
     def estimator(self, definition: str, r: float) -> Ridge:
-        """The model that is fitted."""
-        family, mixture = FAMILIES[self.family], check_definition(definition)
-        return Ridge(r=r, family=family, definition=mixture, engine="newton")
-
-    @cached_property
-    def _grid(self) -> tuple[Array, Array, Array]:
-        return self.columns(ndtri(qmc.Sobol(6, seed=0).random_base2(14)))
+        """The model that is fitted. Definitions joined by " + " get equal weights."""
+        names = definition.split(" + ")
+        mixture = check_definition(dict.fromkeys(names, 1 / len(names)))
+        return Ridge(r=r, family=FAMILIES[self.family], definition=mixture, engine="newton")
 
     def parity(self, fit: RidgeFit, definition: str) -> float:
         """A fitted model's statistical parity in this population, by quadrature over S and X."""
-        S, X, truth = self._grid
+        S, X, truth = _grid(self)
         raw, params = fit.linear.uncentred(), fit.params.values
         eta = raw[0] + np.hstack([S, X]) @ raw[1:]
         if definition == "sp-variance" or fit.family.variance_form:
@@ -108,7 +104,7 @@ class Population:
         mean, cumulant = {
             "binomial": (expit, lambda eta: np.log1p(np.exp(eta))),
             "poisson": (np.exp, np.exp),
-            "multinomial": (lambda eta: softmax(eta, 1), lambda eta: logsumexp(eta, 1)),
+            "multinomial": (lambda eta: np.exp(eta - _log_total(eta)), _log_total),
         }[self.family]
         expected = mean(truth)
         both, only_u, neither = (
@@ -118,7 +114,16 @@ class Population:
         return float((only_u - both) / (neither - both))
 
 
+@lru_cache(maxsize=2)
+def large_sample(population: Population, n: int = 1_000_000) -> MemoryRows:
+    """Rows that stand in for the population."""
+    return population.draw(n, np.random.default_rng(0))
+
+
+def _log_total(eta: Array) -> Array:
+    return np.log(np.exp(eta) @ np.ones((eta.shape[1], 1)))
+
+
 @cache
-def large_sample(population: Population) -> MemoryRows:
-    """The rows that stand in for the population. Clear the cache to free them."""
-    return population.draw(LARGE, np.random.default_rng(0))
+def _grid(population: Population) -> tuple[Array, Array, Array]:
+    return population.columns(ndtri(qmc.Sobol(6, seed=0).random_base2(13)))

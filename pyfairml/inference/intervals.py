@@ -35,11 +35,18 @@ def limits(pieces: Pieces, z: float) -> Array:
 
 
 def distance_to_zero(pieces: Pieces) -> Array:
-    """The least z at which ``limits`` reaches 0, (m,)."""
+    """The least z at which ``limits`` holds 0, (m,).
+
+    Either one piece reaches 0, or the target jumps and there is a piece on each side of 0.
+    """
     centre, slope = pieces.centre, pieces.slope
     # The floor stands in for a spread of 0, at which only one D gives a target of 0.
     spread = np.maximum(pieces.spread, 1e-8 * np.abs(slope))
     with np.errstate(divide="ignore", invalid="ignore"):
         best = np.nan_to_num(-centre * slope / (slope**2 + spread**2))
         d = np.clip(best, pieces.low[:, None], pieces.high[:, None])
-        return np.fmin.reduce(np.hypot(d, (centre + slope * d) / spread), axis=0)
+        reached = np.fmin.reduce(np.hypot(d, (centre + slope * d) / spread), axis=0)
+    nearest = np.clip(0.0, pieces.low, pieces.high)[:, None]
+    values = centre + slope * nearest
+    sides = [np.where(sign * values > 0, np.abs(nearest), np.inf).min(axis=0) for sign in (-1, 1)]
+    return np.fmin(reached, np.maximum(*sides))

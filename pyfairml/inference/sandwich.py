@@ -1,5 +1,7 @@
 """The sandwich covariance of any model that gives its influence functions."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pyfairml.core.errors import Note
@@ -24,6 +26,8 @@ def from_influence(influence: Influence, fit: Fit) -> Uncertainty:
     """The covariances and intervals that follow from a model's influence functions."""
     layout = influence.rows.layout
     meat = mean_covariance(influence.rows, influence.terms, influence.n_parameters)
+    if influence.bias is not None:
+        meat = replace(meat, cov=meat.cov + np.outer(influence.bias, influence.bias))
     notes = list(influence.notes)
     if layout.has_groups:
         method, df = "cluster", meat.n_units - 1

@@ -61,6 +61,8 @@ class Influence:
             intervals are not Wald's.
         follow: (PK + DK, len(at)): how the coefficients, then the raw ones, move with each of
             those that ``kink`` describes, so that doubt about the kink reaches them too.
+        bias: (m,), the estimates' bias in the units of ψ, where it is too large to ignore. Errors
+            are then root mean squared errors.
         unbounded: The positions of flattened coefficients that would be infinite.
         notes: What to know when reading the errors.
     """
@@ -73,5 +75,6 @@ class Influence:
     null: Array | None = None
     kink: Callable[[Array], Pieces | None] | None = None
     follow: Array | None = None
+    bias: Array | None = None
     unbounded: tuple[int, ...] = ()
     notes: tuple[Note, ...] = ()
