@@ -14,7 +14,7 @@ from pyfairml.data.linear import Linear
 from pyfairml.data.moments import Moments, moments
 from pyfairml.data.rows import Rows
 from pyfairml.engines.basis import Basis, decorrelate, require_enough_rows, standardise
-from pyfairml.engines.problem import Problem
+from pyfairml.engines.problem import Problem, flat_part
 from pyfairml.engines.separation import separated_columns, separation_note
 from pyfairml.engines.space import Space
 from pyfairml.fairness.noise import Noise
@@ -218,7 +218,14 @@ class _Solver:
         problem, names = self.problem, self.problem.rows.layout.names
         remedy = "Merge rare levels, or use fgrrm with lambda_ above 0 (try lambda_=0.01)."
         if separated := separated_columns(problem, solution.point, 0.0):
-            remedy = f"They also inflate Var(η), so a low correlation may mean little. {remedy}"
+            flat = flat_part(problem, solution.point, 0.0)
+            assert flat is not None
+            rest = solution.z - np.linalg.solve(self.constraints.axes, flat)[:, 0]
+            remedy = (
+                "They also inflate Var(η), which lowers the correlations: without them the largest "
+                f"is {self.constraints.correlation(rest):.3g}. The other coefficients' standard "
+                f"errors take them as fixed. {remedy}"
+            )
             notes.append(separation_note([names[j] for j in separated], remedy))
         elif held := separated_columns(problem, self.descent.free.point, 0.0):
             text = (

@@ -7,7 +7,7 @@ With the active constraints A and their multipliers ν, the fit solves
 and, if c was found from r, |cor(S_k, η)| = r for the column k that is the most correlated.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -28,7 +28,7 @@ from pyfairml.models.influence import Influence
 from pyfairml.models.zafar_kink import Errors, Local, kink_pieces
 from pyfairml.models.zafar_qp import Constraints
 
-_DRAWS = 10_000
+_LEVELS = (np.arange(10_000) + 0.5) / 10_000
 
 
 def zafar_influence(
@@ -135,15 +135,21 @@ def zafar_noise(rows: Rows, linear: Linear, found: Moments, correlation: bool) -
 def _largest(values: Array, cov: Array, held_out: bool) -> Array:
     """Numbers whose quantiles are confidence limits for the largest absolute value."""
     sd = np.sqrt(np.maximum(np.diag(cov), 0.0))
-    levels = (np.arange(_DRAWS) + 0.5) / _DRAWS
-    if held_out:
-        # An upper limit need only hold for the truly largest; a lower one must hold for all.
-        columns = max(int(np.count_nonzero(sd)), 1)
-        z = ndtri(np.where(levels < 0.5, levels / columns, levels))
-        return np.maximum((np.abs(values) + np.outer(z, sd)).max(axis=1), 0.0)
-    # Fitting pinned the values on these rows, so the population's are the ones that scatter.
-    sizes, axes = np.linalg.eigh(share(cov, np.outer(sd, sd)))
-    root = (axes * np.sqrt(np.maximum(sizes, 0.0))) @ axes.T
-    rng = np.random.default_rng(0)
-    normal = rng.permuted(np.tile(ndtri(levels), (len(values), 1)), axis=1)
-    return np.abs(values[:, None] + sd[:, None] * (root @ normal)).max(axis=0)
+    # On new rows, an upper limit need only hold for the truly largest; a lower one, for all.
+    columns = max(int(np.count_nonzero(sd)), 1) if held_out else 1
+    z = ndtri(np.where(_LEVELS < 0.5, _LEVELS / columns, _LEVELS))
+    limits = np.maximum((np.abs(values)[:, None] + np.outer(sd, z)).max(axis=0), 0.0)
+    if not held_out:
+        # Fitting pinned the values on these rows, so the population's scatter around them, and any
+        # may come out on top. One that X cannot move does not, so lower limits do not count on it.
+        sizes, axes = np.linalg.eigh(share(cov, np.outer(sd, sd)))
+        root = (axes * np.sqrt(np.maximum(sizes, 0.0))) @ axes.T
+        draws = np.abs(values[:, None] + sd[:, None] * (root @ _normals(len(values)))).max(axis=0)
+        limits[len(z) // 2 :] = np.sort(draws)[len(z) // 2 :]
+    return limits
+
+
+@lru_cache(maxsize=1)
+def _normals(q: int) -> Array:
+    """A seeded Latin hypercube of standard normals, (q, draws)."""
+    return np.random.default_rng(0).permuted(np.tile(ndtri(_LEVELS), (q, 1)), axis=1)

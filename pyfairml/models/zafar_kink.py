@@ -15,13 +15,15 @@ from pyfairml.engines.problem import Problem
 from pyfairml.models.constrained_terms import one_piece, rest, through_knots, union, variances
 from pyfairml.models.influence import Pieces
 from pyfairml.models.zafar_qp import Constraints, Programme
-from pyfairml.models.zafar_search import quadratic_model
 
 # Regimes more than this many standard errors away are left out.
 _FAR = 8.0
 # How far η may move, in root mean square, before a logistic loss is expanded afresh.
 _STRIDE = 0.25
 _MAX_STRETCHES = 60
+# Under separation, a direction with less than this share of the null model's curvature is given
+# the larger one.
+_FLAT, _STIFF = 1e-4, 1e3
 # Where the knots fall along a stretch of c. They are densest next to the estimate.
 _EVEN = np.linspace(0, 1, 9)
 _GRADED = np.unique(np.r_[_EVEN, 0.125 * 0.6 ** np.arange(1, 16)])
@@ -94,14 +96,19 @@ class Local:
     ) -> "Local":
         """Expand the loss at θ."""
         point, axes = problem.at(theta), constraints.axes
-        programme = quadratic_model(problem, constraints, point)
+        anchor = np.linalg.solve(axes, theta)[:, 0].astype(float)
         hessian = axes.T @ point.curvature.matrix @ axes
+        pull = axes.T @ (point.hessian @ theta - point.gradient)[:, 0]
+        if problem.guard:
+            # A coefficient that diverges costs nothing to move, so the model would meet any change
+            # in the constraints with it, far past where that is true. It is held where it is.
+            sizes, directions = np.linalg.eigh(hessian / problem.null.curvature)
+            flat = directions[:, sizes < max(_FLAT, 100 * problem.guard)]
+            hessian, pull = hessian + _STIFF * flat @ flat.T, pull + _STIFF * flat @ (anchor @ flat)
+        programme = Programme(constraints, hessian, pull)
         normals = constraints.relative(np.eye(len(axes)))
         free = np.column_stack([programme.free, -solve(hessian, errors.gradient)])
-        anchor, response = (
-            np.linalg.solve(axes, theta)[:, 0].astype(float),
-            solve(hessian, normals.T),
-        )
+        response = solve(hessian, normals.T)
         return cls(problem, constraints, errors, programme, anchor, normals, free, response)
 
     def covariances(self, z: Array) -> Array:
@@ -173,11 +180,15 @@ def kink_pieces(
         return one_piece(at, low, high, form[:, 0], slope, variances(form[:, 1:], cov))
 
     def solution(regime: Regime) -> Array:
-        return local.meeting(regime, c, r) if r and len(regime.active) else regime.z_at(c)
+        return regime.z + np.outer(regime.z_rate, limit)
 
-    found = []
+    found, limit = [], np.append(c, np.zeros(len(cov)))
+    if r is not None and len(regime.active):
+        # Each neighbour keeps this regime's tangent to the root, since its own can be flat. Where
+        # the tangent would soon take c below 0, it is the path that says how far the root can go.
+        limit = local.limit(regime, c, r)
+        limit[1:] /= max(1.0, 2 * np.sqrt(variances(limit[None, 1:], cov)[0]) / c)
     if r is None or len(regime.active):
-        limit = np.append(c, np.zeros(len(cov))) if r is None else local.limit(regime, c, r)
         found = sorted(_neighbours(local, regime, limit, cov), key=lambda near: near[0])
     parts = [piece(solution(other), gap, distance, np.inf) for distance, gap, other in found]
     if r is not None and not local.problem.guard:
@@ -232,26 +243,24 @@ def _along_path(
     """
     knots = []
     for direction in (1, -1):
-        side: list[tuple[Array, Array, Array]] = []
+        side: list[tuple[Array, ...]] = []
         for near, regime, limits in _stretches(local, c, direction):
-            side.append(_knots(near, regime, limits, r, to_params, cov)[:3])
+            side.append(_knots(near, regime, limits, r, to_params, cov))
             if direction < 0 and side[-1][0].max() > _FAR:
                 break
         if direction > 0:
             top = near if side else local
-            side = [(d[::-1], values[::-1], spreads[::-1]) for d, values, spreads in side[::-1]]
+            side = [tuple(part[::-1] for part in stretch) for stretch in side[::-1]]
         knots += side
     unbound = top.regime(np.zeros(0, np.intp), np.zeros(0))
-    *first, slope = _knots(top, unbound, np.zeros(1), r, to_params, cov)
-    d, values, spreads = (np.concatenate(part) for part in zip(first, *knots, strict=True))
-    form = to_params @ unbound.z
-    parts = [one_piece(at, -np.inf, d[0], form[:, 0], slope[0], variances(form[:, 1:], cov))]
-    path = through_knots(at, d, values, spreads)
-    if len(path.high):
-        path.high[-1] = np.inf
-    else:
-        parts[0].high[0] = np.inf
-    return [*parts, path]
+    first = _knots(top, unbound, np.zeros(1), r, to_params, cov)
+    d, values, spreads, slopes = (np.concatenate(part) for part in zip(first, *knots, strict=True))
+    # Before the first knot the bound is slack, and past the last one c can fall no further.
+    ends = [0, -1]
+    centres = values[ends] - slopes[ends] * d[ends, None]
+    low, high = np.array([-np.inf, d.max()]), np.array([d[0], np.inf])
+    outer = Pieces(at, low, high, centres, slopes[ends], spreads[ends])
+    return [outer, through_knots(at, d, values, spreads)]
 
 
 def _stretches(local: Local, c: float, direction: int) -> Iterator[tuple[Local, Regime, Array]]:

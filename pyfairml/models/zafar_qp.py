@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import daqp
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 from scipy.optimize import minimize_scalar
 
 from pyfairml.core.errors import ConvergenceError
@@ -24,6 +24,11 @@ _FAILED = (
     "The quadratic programme for the covariance constraints did not converge. Look for sensitive "
     "columns that are nearly collinear, and remove one of them."
 )
+
+
+def _divide(factor: Array, right: Array, transposed: bool = False) -> Array:
+    """L⁻¹ or L⁻ᵀ times ``right``. At these sizes scipy's wrapper costs more than the solve."""
+    return lapack.dtrtrs(factor, right, lower=True, trans=transposed)[0] if right.size else right
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +55,11 @@ class Constraints:
         if len(cov) == 0:
             return cls(axes, correlations, scale)
         factor = cholesky(cov)
-        whitened = solve_triangular(factor, correlations.T, lower=True, check_finite=False).T
+        whitened = _divide(factor, correlations.T).T
         _, sizes, turn = np.linalg.svd(whitened)
         rank = int(np.sum(sizes > _UNCORRELATED))
         turn = np.roll(turn, -rank, axis=0).T
-        axes[1:, 1:] = solve_triangular(factor, turn, lower=True, trans="T", check_finite=False)
+        axes[1:, 1:] = _divide(factor, turn, transposed=True)
         return cls(axes, whitened @ turn[:, len(cov) - rank :], scale)
 
     def relative(self, z: Array) -> Array:
@@ -94,7 +99,7 @@ class Programme:
 
     def __init__(self, constraints: Constraints, hessian: Array, pull: Array) -> None:
         self.constraints, self._factor = constraints, cholesky(hessian)
-        self._whitened = solve_triangular(self._factor, pull, lower=True, check_finite=False)
+        self._whitened = _divide(self._factor, pull)
         self._split = split = len(pull) - constraints.loadings.shape[1]
         #: The unconstrained solution.
         self.free = self._unwhiten(self._whitened)
@@ -112,7 +117,7 @@ class Programme:
         self._pieces: list[Piece] = []
 
     def _unwhiten(self, values: Array) -> Array:
-        return solve_triangular(self._factor, values, lower=True, trans="T", check_finite=False)
+        return _divide(self._factor, values, transposed=True)
 
     def at(self, c: float) -> Array:
         """The solution at a limit."""
@@ -137,7 +142,8 @@ class Programme:
         slope = span @ inward
         # The piece lasts while each fixed + c · rate is not negative: the multipliers of the
         # active constraints, and the room on both sides of the others.
-        idle = np.delete(np.arange(len(widths)), active)
+        idle = np.ones(len(widths), bool)
+        idle[active] = False
         offset, drift = normals[idle] @ base, normals[idle] @ slope
         offset[np.abs(offset) < 1e-14 * np.linalg.norm(target)] = 0.0
         room = widths[idle] * (1 + 1e-12)

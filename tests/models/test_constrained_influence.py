@@ -150,6 +150,33 @@ def test_an_interval_spans_a_jump_in_the_root():
         assert ((low < other.params) & (other.params < high)).all()
 
 
+def proxies(seed, effects, n=300):
+    """Three indicators, each with its own proxy, and one fair predictor."""
+    rng = np.random.default_rng(seed)
+    S = (rng.random((n, 3)) < 0.5) * 1.0
+    X = rng.normal(size=(n, 4)) + 1.5 * np.pad(S, [(0, 0), (0, 1)])
+    return X @ effects + rng.normal(size=n), S, X
+
+
+def test_tied_constraints_give_intervals_as_wide_as_the_estimates_scatter():
+    results = [fit("zlm", *proxies(seed, [0.7, 0.7, -0.7, 0.8]), r=0.29) for seed in range(40)]
+    widths = np.array([np.ptp(result.conf_int().to_numpy(), axis=1) for result in results])
+    scatter = 2 * 1.96 * np.std([result.params for result in results], axis=0)
+    assert (widths.mean(axis=0) > 0.8 * scatter).all()
+    assert (widths.max(axis=0) < 3 * scatter).all()
+
+
+def test_a_separated_level_leaves_the_other_errors_as_they_are_without_it():
+    y, S, X = problem(1, binary=True, n=6000)
+    rare = np.zeros(len(y))
+    rare[np.flatnonzero(y == 0)[:3]] = 1
+    for bound in (0.05, 0.2):
+        without = fit("zlrm", y, S, X, r=bound)
+        ours = fit("zlrm", y, S, np.column_stack([X, rare]), r=bound)
+        assert any(note.startswith("Separation") for note in ours.notes)
+        assert ours.bse[without.bse.index].to_numpy() == pytest.approx(without.bse, rel=0.25)
+
+
 def test_shrinkage_does_not_make_a_sensitive_coefficient_significant():
     y, S, X = problem(0, kind="more constraints")
     free, bound = (fit("nclm", y, S, X, r=r)._trained.uncertainty for r in (1, 0.001))
