@@ -14,7 +14,7 @@ from pyfairml.core.kernels import Kernel
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
 from pyfairml.data.block import Block
-from pyfairml.data.landmarks import distinct_points, median_distance
+from pyfairml.data.landmarks import distinct_points, median_distance, steady
 from pyfairml.data.moments import Moments
 from pyfairml.data.rows import Rows, add
 
@@ -103,6 +103,11 @@ class Scaling(Features):
         """The same columns with other length scales."""
         return replace(self, length_scale=np.ones(self.width) * length_scale)
 
+    def rounded(self) -> "Scaling":
+        """Nearly the same scaling, which does not vary with how the rows were cut into blocks."""
+        sd = steady(self.sd)
+        return Scaling(self.at, steady(self.centre, sd), sd, steady(self.length_scale))
+
     def join(self, other: "Scaling") -> "Scaling":
         """These columns, then the other's."""
         return Scaling(
@@ -136,7 +141,7 @@ class Nystrom(Features):
             "Pass a smaller number, such as landmarks=1000.",
         )
         kept, factor = pivoted_cholesky(kernel(points, points))
-        return cls(scaling, kernel, points[kept], factor, len(kept) == len(points))
+        return cls(scaling.rounded(), kernel, points[kept], factor, len(kept) == len(points))
 
     @property
     def width(self) -> int:
@@ -207,4 +212,4 @@ def with_length_scale(
 
 def draw_landmarks(rows: Rows, scaling: Scaling, count: int, seed: int) -> Array:
     """Up to ``count`` distinct rows, scaled. The draw does not depend on the length scales."""
-    return distinct_points(rows, scaling.stretched(1.0), count, seed).points / scaling.length_scale
+    return distinct_points(rows, scaling.stretched(1.0), count, seed, scaling.rounded()).points

@@ -11,6 +11,17 @@ from pyfairml.data.block import Block
 from pyfairml.data.rows import Rows
 
 _MEDIAN_POINTS = 1000
+_STEADY_BITS = 34
+
+
+def steady(values: Array, size: Array | None = None) -> Array:
+    """The values, rounded to about ten digits of ``size``, or of their own.
+
+    The last digits of a mean or an sd depend on the order of summation, and the factor of a kernel
+    matrix can magnify them 1e11 times. Landmarks scaled by steady numbers are the same to the bit.
+    """
+    exponent = np.frexp(values if size is None else size)[1] - _STEADY_BITS
+    return np.ldexp(np.rint(np.ldexp(values, -exponent)), exponent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +50,24 @@ class Distinct:
 
 
 def distinct_points(
-    rows: Rows, points: Callable[[Block], Array], most: int, seed: int = 0
+    rows: Rows,
+    points: Callable[[Block], Array],
+    most: int,
+    seed: int = 0,
+    kept: Callable[[Block], Array] | None = None,
 ) -> Distinct:
     """A random sample of the distinct values of ``points``, which must be standardised.
 
     The draw is by a seeded hash of the values. It is therefore the same in any order of the rows,
-    in any units, and whether a row is repeated or weighted.
+    in any units, and whether a row is repeated or weighted. ``kept`` gives the values to
+    return for the rows drawn, if not those of ``points``.
     """
 
     def of_block(block: Block) -> Distinct:
         values = points(block)
-        return Distinct.of(most, _hash(values, seed), values, block.weights)
+        return Distinct.of(
+            most, _hash(values, seed), kept(block) if kept else values, block.weights
+        )
 
     return rows.sum(of_block)
 

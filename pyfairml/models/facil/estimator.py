@@ -160,7 +160,7 @@ class Facil(Penalised):
         if not isinstance(self.landmarks, tuple):
             points = draw_landmarks(rows, inputs.scaling, count, self.random_state)
         elif max(self.landmarks) < rows.layout.n_rows:
-            points = points_at(rows, inputs.scaling, np.unique(self.landmarks))
+            points = points_at(rows, inputs.scaling.rounded(), np.unique(self.landmarks))
         else:
             raise InputError(
                 f"landmarks has the position {max(self.landmarks):,}, but only "
@@ -174,6 +174,8 @@ class Facil(Penalised):
             return self.lambda_, []
         spectrum = diagonalise()
         lambda_ = spectrum.by_marginal_likelihood() if self.gp else spectrum.by_leave_one_out()
+        # The optimum is flat, so further digits would only carry rounding error into the fit.
+        lambda_ = float(f"{lambda_:.3g}")
         text = (
             f"At the chosen lambda_, {lambda_:.3g}, the unconstrained model all but passes through "
             "every training row, so its fairness there says little about new rows. Repeated rows, "

@@ -12,7 +12,7 @@ from pyfairml.core.linalg import solve_factored
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
 from pyfairml.data.features import Scaling
-from pyfairml.data.landmarks import distinct_points
+from pyfairml.data.landmarks import distinct_points, steady
 from pyfairml.data.moments import Moments
 from pyfairml.data.rows import Rows
 from pyfairml.models.facil.dual import centred_kernel, factorise
@@ -81,9 +81,15 @@ def best_length_scales(
     def with_response(block: Block) -> Array:
         return np.hstack([standard(block), (block.y - mean)[:, varies] / sd[varies]])
 
-    sample = distinct_points(rows, with_response, MOST_ROWS, seed)
+    rounded, y_sd = scaling.rounded(), steady(sd[varies])
+    y_mean = steady(mean[varies], y_sd)
+
+    def steadily(block: Block) -> Array:
+        return np.hstack([rounded(block), (block.y[:, varies] - y_mean) / y_sd])
+
+    sample = distinct_points(rows, with_response, MOST_ROWS, seed, steadily)
     nobs, first = float(sample.weights.sum()), int((scaling.at < layout.q).sum())
-    points = sample.points[:, :width] / scaling.length_scale
+    points = sample.points[:, :width]
     evidence = Evidence(
         kernel, points, first, sample.points[:, width:], sample.weights / nobs, nobs
     )

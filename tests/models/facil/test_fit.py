@@ -224,6 +224,23 @@ def test_passes_alone_give_the_same_fit_however_the_rows_are_cut(model):
     np.testing.assert_allclose(model.fit(cut).link(whole), model.fit(rows).link(whole), atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("n", "options"),
+    [
+        (3000, {"landmarks": 250}),
+        (3000, {"landmarks": 200, "sensitive_kernel": KERNELS["rbf"], "normalised": True}),
+        (200, {"landmarks": 100, "gp": True, "length_scale": "ard"}),
+    ],
+)
+def test_landmarks_that_nearly_span_one_another_do_not_magnify_the_cut(n, options):
+    data, model = curved(n), Facil(r=0.2, **options)
+    rows = MemoryRows.of(*(data[columns].to_numpy() for columns in ("y", SENSITIVE, PREDICTORS)))
+    whole = rows.to_arrays()
+    cut = Spread([whole.take(slice(*ends)) for ends in [(131, n), (0, 1), (1, 131)]], rows.layout)
+    found, expected = (model.fit(each).link(whole) for each in (cut, rows))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8)
+
+
 def test_a_path_equals_separate_fits():
     rows, model, grid = MemoryRows.of(DATA.y.to_numpy(), S, X), Facil(mu=1.0), [1, 0.3, 0]
     fits, whole = list(model.path(rows, grid)), rows.to_arrays()
