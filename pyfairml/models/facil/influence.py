@@ -23,6 +23,7 @@ from pyfairml.data.linear import Linear
 from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
 from pyfairml.fairness.noise import Noise
+from pyfairml.models.facil.bias import bias_notes, effective_rows, estimate_bias
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
 from pyfairml.models.facil.moves import Centred, Moves, Predictions, outer, variance_change
 from pyfairml.models.facil.primal import Primal
@@ -109,6 +110,11 @@ def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
             "gp=True or bootstrap() for those."
         )
         notes.append(Note(text))
+    moves, r = derivative.moves, fit.fairness.value if derivative.follows_r else None
+    bias = estimate_bias(
+        moves, derivative.tradeoff, derivative.turn, fit.mu, r, effective_rows(rows)
+    )
+    at_origin = -moves.joint.mean[moves.joint.x] @ bias.coefs
     each: Any = np.eye(len(fit.tradeoff.mean))
     return Influence(
         rows=rows,
@@ -116,7 +122,8 @@ def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
         params=None if params is None else np.kron(params, each),
         raw=np.kron(raw, each),
         n_parameters=1 + slopes,
-        notes=tuple(notes),
+        bias=np.vstack([at_origin, bias.coefs]).ravel(),
+        notes=(*notes, *bias_notes(bias)),
     )
 
 

@@ -84,7 +84,11 @@ class Tradeoff:
         """ω(μ). A constant model's is zero, not the rounding error of a difference."""
         if self.is_constant(mu):
             return np.zeros(self.start.shape)
-        return self.start - self.directions @ (self.steps(mu)[:, None] * self.loading)
+        return self.start - self.shift(mu)
+
+    def shift(self, mu: float) -> Array:
+        """ω₀ − ω(μ)."""
+        return self.directions @ (self.steps(mu)[:, None] * self.loading)
 
     def predictor(self, mus: Sequence[float]) -> Predictor:
         """b + f at each μ, side by side."""
