@@ -123,7 +123,6 @@ class Cell:
             "intervals": found.conf_int(0.05),
             "pvalues": found.pvalues(),
             "joint": chdtrc(2 * fit.family.n_free(alpha.shape[1]), statistic),
-            "warned": any(note.warn for note in found.notes),
         }
         if self.n == SMALL:
             record["unfairness"] = self._unfairness(estimator, fit, rows)

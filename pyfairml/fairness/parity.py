@@ -185,7 +185,7 @@ class KomiyamaDeviance(Definition):
         return Gains((of_part, of_whole), (free * q, free * (len(theta) - 1 - q)))
 
     def _gains(self, theta: Array) -> tuple[Callable[[Block], Array], Array]:
-        """What gives each row's D_0b − D_ab, D_00 − D_ab and their linear parts; and their means."""
+        """What gives each row's D_0b − D_ab, D_00 − D_ab and their linear parts, and the means."""
         family, rows = self.family, self.space.rows
         linears = [self.basis.linear(part) for part in (theta, *self.reduced(theta))]
 

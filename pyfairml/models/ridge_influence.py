@@ -14,7 +14,7 @@ from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
 from pyfairml.engines.basis import Basis, decorrelate
 from pyfairml.engines.newton import Newton
-from pyfairml.engines.problem import Point, Problem, Trajectory
+from pyfairml.engines.problem import Curvature, Point, Problem, Trajectory
 from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context, Definition, Derivative
 from pyfairml.fairness.noise import Noise
@@ -34,6 +34,8 @@ FIXED_AT_ZERO = Note(
     warn=False,
 )
 _FEW_ROWS = 20
+# A curvature, on the scale of θ, that keeps a coefficient where it is.
+_RIGID = 1e8
 
 
 def definition_noise(
@@ -59,6 +61,8 @@ def ridge_influence(settings: "Ridge", fit: "RidgeFit", rows: Rows) -> Influence
     problem = Problem(space, fit.lambda_)
     problem.guard = fit.guard
     point, rows = problem.at(fit.theta), problem.rows
+    if fit.separated and lambda_r > 0:
+        point = _holding(point, basis, fit.separated)
 
     derivative = extra = None
     if searched:
@@ -180,6 +184,18 @@ class _Bound:
         return shrinkage_pieces(path, self.r, joint @ cov @ joint.T, at, self.scale)
 
 
+def _holding(point: Point, basis: Basis, columns: tuple[int, ...]) -> Point:
+    """The point with the coefficients of some columns of [S, X] made immovable.
+
+    Under a penalty on α, a separated predictor's coefficient rests only on the part of S in its
+    residual. Its derivative is huge and holds over no distance, and it would swamp all others.
+    """
+    positions = 1 + np.flatnonzero(np.isin(basis.kept, columns))
+    matrix, at = point.curvature.matrix.copy(), _flat(positions, point.theta.shape[1])
+    matrix[at, at] += _RIGID
+    return replace(point, curvature=Curvature(matrix, point.curvature.anchor, basis.alpha))
+
+
 def _flat(positions: Indices, n_outputs: int) -> Indices:
     """The positions of some rows of coefficients once these are flattened."""
     return np.add.outer(positions * n_outputs, np.arange(n_outputs)).ravel()
@@ -218,6 +234,13 @@ def _notes(fit: "RidgeFit", space: Space) -> tuple[Note, ...]:
     if fit.separated:
         names = listing(layout.names[j] for j in fit.separated)
         notes.append(Note(f"Separation leaves {names} with no standard errors.", warn=False))
+        if 0 < fit.lambda_r < np.inf:
+            text = (
+                f"The other errors take the size of {names} as given. A separated term can stand "
+                "in for penalised sensitive ones, so those vary more between samples than their "
+                "errors say. Merge rare levels, or set lambda_ above 0, before you report them."
+            )
+            notes.append(Note(text))
     kept = np.setdiff1d(fit.basis.kept, np.array(fit.separated, dtype=int))
     mean, variance = space.moments.mean[kept], space.moments.variance[kept]
     indicator = np.isclose(variance, mean * (1 - mean), rtol=1e-9, atol=0)
