@@ -19,6 +19,7 @@ from pyfairml.reporting.plots.style import PALETTE, plain
 
 _MOST_GROUPS = 12
 _MOST_VALUES = 6
+_KEY = "5%, quartiles, 95%; diamonds are means"
 _HATCHES = ("", "///", "...", "xxx")
 
 
@@ -76,6 +77,8 @@ def _boxes(groups: _Groups, values: Array, weights: Array, xlabel: str, ax: Any)
     ax.use_sticky_edges = False
     ax.axvline(np.average(values, weights=weights), color=PALETTE[1], lw=0.8, ls=":")
     groups.label(ax, xlabel)
+    ax.set_ylim(1.08 * len(groups.members) - 0.4, -0.6)
+    ax.text(0.01, 0.01, _KEY, transform=ax.transAxes, fontsize="x-small", color="dimgrey")
 
 
 def _shares(

@@ -10,7 +10,7 @@ import pandas as pd
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, UnavailableError, listing
 from pyfairml.reporting.losses import choose_loss, loss_label
-from pyfairml.reporting.plots.style import GREY, line_style, panels, plain
+from pyfairml.reporting.plots.style import GREY, PALETTE, line_style, panels, plain
 from pyfairml.reporting.plots.tradeoff import draw_tradeoff, inherit
 from pyfairml.reporting.profile import Profile
 
@@ -94,9 +94,13 @@ def _coefficients(profile: Profile, options: _Options) -> Any:
         for position, term in enumerate(named):
             _line(ax, part[term], lw=1.8, zorder=3, label=plain(term, 32), **line_style(position))
         unnamed = sensitive.difference(named)
-        rest = slopes.difference(named).difference(sensitive)
+        rest = slopes.difference(named.union(sensitive), sort=False)
         _crowd(ax, part[unnamed], "other sensitive", color="black", lw=0.7)
-        _crowd(ax, part[rest], "predictors" if len(sensitive) else "others", color=GREY, lw=0.7)
+        if len(sensitive) and len(named) + len(rest) <= len(PALETTE):
+            for colour, term in zip(PALETTE[len(named) :], rest, strict=False):
+                _line(ax, part[term], color=colour, lw=0.9, ls="--", label=plain(term, 32))
+        else:
+            _crowd(ax, part[rest], "predictors" if len(sensitive) else "others", color=GREY, lw=0.7)
         _keep_in_view(ax, part[named.union(sensitive)], part[rest])
         _finish(ax, profile, "Coefficient" if k % columns == 0 else "")
         if outputs is not None:
