@@ -1,7 +1,4 @@
-"""Simulated tables of any size, and a way to time calls against each other."""
-
-import time
-from collections.abc import Callable, Mapping
+"""Simulated tables of any size."""
 
 import numpy as np
 import pandas as pd
@@ -42,18 +39,3 @@ def simulate(family: str, n_rows: int, n_columns: int, seed: int = 0) -> pd.Data
 def formula(family: str) -> str:
     """The formula for a simulated table."""
     return "Surv(time, status) ~ ." if family == "cox" else "y ~ ."
-
-
-def median_seconds(
-    calls: Mapping[str, Callable[[], object]],
-    repeats: int,
-    clock: Callable[[], float] = time.perf_counter,
-) -> dict[str, float]:
-    """The median time of each call. They take turns, so that all meet the same load."""
-    seconds: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(repeats):
-        for name, call in calls.items():
-            start = clock()
-            call()
-            seconds[name].append(clock() - start)
-    return {name: float(np.median(values)) for name, values in seconds.items()}

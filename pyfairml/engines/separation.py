@@ -42,8 +42,11 @@ def diagnose(fits: WarmFits, lambda_r: float) -> tuple[list[int], list[Note]]:
     separated = [j for j in suspects if j not in held]
     notes = []
     if separated:
-        remedy = "They also inflate the total that unfairness is a share of. "
-        remedy += "Merge rare levels, or set lambda_ above 0 (try lambda_=0.01)."
+        remedy = (
+            "They also distort the unfairness: those rows inflate its total, and can offset a "
+            "dependence on the sensitive attributes in all the others. Merge rare levels, or set "
+            "lambda_ above 0 (try lambda_=0.01)."
+        )
         if min(separated) < layout.q:
             remedy += " For sensitive columns, it takes an r that binds instead of lambda_."
         notes.append(separation_note([layout.names[j] for j in separated], remedy))
