@@ -110,7 +110,9 @@ def compare(r: subprocess.Popen[str], job: Json, call: Call) -> tuple[float, flo
 
 def timings(folder: Path, rscript: str, models: list[str]) -> Iterator[Timing]:
     """Time every case of those models."""
-    tasks, expected = (json.loads((folder / f).read_text()) for f in ("tasks.json", "expected.json"))
+    tasks, expected = (
+        json.loads((folder / f).read_text()) for f in ("tasks.json", "expected.json")
+    )
     command = [rscript, str(Path(__file__).with_suffix(".R"))]
     threads = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     pipe = subprocess.PIPE

@@ -69,6 +69,7 @@ class KomiyamaDeviances(Definition):
         super().__init__(context)
         self.smooth = self.space.family.response == "count"
         self._known: dict[bytes, _Models] = {}
+        self._latest: dict[tuple[int, ...], Array] = {}
 
     def _auxiliary_rows(self, response: Callable[[Block], Array]) -> Rows:
         """Rows with [S, y] as their predictors, and another response."""
@@ -93,11 +94,26 @@ class KomiyamaDeviances(Definition):
         )
         return found, alone, both
 
+    def _solve(self, problem: Problem) -> Point:
+        """An auxiliary GLM's optimum, from that of the latest one of its shape."""
+        if not self.smooth:
+            # Predicted classes are often separated. Where they are not, the guard moves the
+            # deviance by its square, which is below rounding.
+            problem.raise_guard()
+        shape, start = (len(problem.gram), len(problem.null.intercept)), None
+        if shape in self._latest:
+            start = problem.at(self._latest[shape])
+        if start is None or not start.loss < problem.start.loss:
+            start = problem.start
+        point = Newton().solve(problem, 0.0, start)
+        self._latest[shape] = point.theta
+        return point
+
     def _fit(self, rows: Rows) -> _Models:
         found, *bases = self._bases
         problems = [Problem(Space(rows, self.space.family, basis, found)) for basis in bases]
+        points = [self._solve(problem) for problem in problems]
         null = problems[0].start
-        points = [Newton().solve(problem, 0.0, problem.start) for problem in problems]
         by_s, by_both = (null.loss - point.loss for point in points)
         fairness = sequential(self.name, max(by_s, 0.0), by_both, null.loss)
         linears = [
