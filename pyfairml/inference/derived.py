@@ -5,12 +5,30 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
+from pyfairml.core.errors import Note
 from pyfairml.core.types import Array, Mask
 from pyfairml.inference.contrasts import Hypothesis
+from pyfairml.inference.intervals import critical_value
 from pyfairml.inference.uncertainty import Uncertainty
 
 # An eigenvalue of a correlation matrix below this is rounding error.
 _SINGULAR = 1e-10
+# A smaller p-value cannot be turned back into its statistic.
+_LEAST_P = 1e-100
+
+
+def resolution_notes(source: Uncertainty, alpha: float) -> list[Note]:
+    """A warning if a bootstrap has too few replicates for percentile limits at this level."""
+    needed = int(np.ceil(2 / alpha - 1e-9)) - 1
+    if source.raw_draws is None or len(source.raw_draws) >= needed:
+        return []
+    if np.isnan(source.raw_draws).all():
+        return []
+    text = (
+        f"{len(source.raw_draws):,} bootstrap replicates are too few for {100 * (1 - alpha):g}% "
+        f"intervals, which are therefore too narrow. Use n={needed} at the very least."
+    )
+    return [Note(text)]
 
 
 def columns(found: Uncertainty, alpha: float) -> dict[str, Array]:
@@ -78,6 +96,11 @@ class Contrasts:
     hypothesis: Hypothesis
     sensitive: Mask
 
+    @property
+    def involves_sensitive(self) -> bool:
+        """Whether any equation has a sensitive coefficient in it."""
+        return bool(self.hypothesis.matrix[:, self.sensitive].any())
+
     def _null_cov(self) -> tuple[Mask, Array]:
         """Which equations need ``null_cov``, and the covariance of Rb that it gives."""
         matrix, null_cov = self.hypothesis.matrix, self.source.null_cov
@@ -124,9 +147,13 @@ class Contrasts:
         if np.abs(gap[~seen]).max(initial=0.0) > 1e-4 * (1 + np.abs(gap).max()):
             return np.nan, np.nan, len(needs)
         chi2, df = float(np.sum(gap[seen] ** 2 / spread[seen])), self.source.df
-        p = fdtrc(rank, df, chi2 / rank) if use_f and np.isfinite(df) else chdtrc(rank, chi2)
-        if rank == 1 and (found.draws is not None or use_f == np.isfinite(df)):
+        if rank == 1:
             # One equation has one answer, whichever test asks.
             first = self.each(0.05)
             chi2, p = float(first["statistic"][0]) ** 2, first["p_value"][0]
+            if found.draws is not None:
+                return chi2, float(p), rank
+            if p > _LEAST_P:
+                chi2 = critical_value(p, df) ** 2
+        p = fdtrc(rank, df, chi2 / rank) if use_f and np.isfinite(df) else chdtrc(rank, chi2)
         return chi2 / rank if use_f else chi2, float(p), rank

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.data.design import Design
+from pyfairml.inference.derived import resolution_notes
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.reporting.tables import Table, number, pvalue, statistic
 
@@ -71,8 +72,11 @@ def baselines(designs: Iterable[Design], sensitive: bool) -> list[str]:
 def method_note(found: Uncertainty, alpha: float) -> str:
     """Which covariance was used, and what the intervals cover."""
     kind = "percentile intervals" if found.draws is not None else "intervals"
-    return (
+    text = (
         f"Standard errors: {found.description}. The {100 * (1 - alpha):g}% {kind} and the p-values "
         "concern the population's fair model: what this method and bound would give on unlimited "
         "data, not the unconstrained relationship."
     )
+    if found.draws is not None and not np.isnan(found.raw_cov).all():
+        text += f" No p-value can be below {2 / (len(found.draws) + 1):.2g}."
+    return " ".join([text, *(note.text for note in resolution_notes(found, alpha))])

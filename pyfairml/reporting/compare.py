@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.errors import InputError, listing, suggestion
+from pyfairml.inference.derived import resolution_notes
 from pyfairml.reporting.coefficients import SUBHEADINGS, baselines
 from pyfairml.reporting.document import Summary
 from pyfairml.reporting.escape import latex_text
@@ -15,6 +16,7 @@ from pyfairml.reporting.estimates import has_coefficients, ratio_frame, ratio_na
 from pyfairml.reporting.margins import marginal_effects
 from pyfairml.reporting.summary import NOT_DIRECT, is_two_stage, tidy
 from pyfairml.reporting.tables import DASH, RULE, Table, count, number
+from pyfairml.reporting.thin import thin_levels, thin_note
 from pyfairml.reporting.trained import Trained
 
 #: What a table or a plot can show, and how to get it as a tidy frame at a given alpha.
@@ -173,6 +175,7 @@ def _fairness(trained: Trained, style: Style) -> dict[str, str]:
     unbounded = fairness.bound is None or trained.estimator.r == 1
     return {
         "Model": trained.estimator.name,
+        "Family": trained.fit.family.name,
         "Definition": fairness.definition,
         "Bound": "none" if unbounded else f"{fairness.bound:g}",
         "Unfairness": f"{fairness.value:.{max(style.decimals, 3)}f}",
@@ -184,6 +187,8 @@ def _fit(trained: Trained, style: Style) -> dict[str, str]:
     design, statistics = trained.design, trained.statistics
     event = f" = {design.classes[1]}" if design.kind == "binary" else ""
     facts = {"Response": design.response_label + event, "Observations": count(trained.layout.nobs)}
+    if design.weights is not None:
+        facts["Weights"] = f"{design.weights} ({design.weight_type})"
     for name, value in trained.goodness.items():
         facts[name] = count(value) if name.startswith("No.") else style.figure(value)
     return facts | {"Log-likelihood": f"{statistics.llf:.1f}", "AIC": f"{statistics.aic:.1f}"}
@@ -224,6 +229,8 @@ def _notes(
         notes.append(NOT_DIRECT)
     if len({trained.fit.fairness.definition for trained in models.values()}) > 1:
         notes.append("Unfairness under different definitions is not on one scale.")
+    if len({(m.design.response_label, m.layout.nobs) for m in models.values()}) > 1:
+        notes.append("Fit statistics for different rows or responses cannot be compared.")
     if style.estimates == "ratios":
         firsts = (m.design.classes[0] for m in models.values() if m.design.kind == "classes")
         notes += [f"Each class is set against {first}." for first in dict.fromkeys(firsts)]
@@ -232,7 +239,10 @@ def _notes(
     # A doubt about a fit or its errors must follow the numbers into the paper.
     doubts: dict[str, list[str]] = {}
     for name, trained in models.items():
-        for note in (*trained.fit.notes, *trained.uncertainty.notes):
+        source, tested = trained.uncertainty, table["p_value"].notna() & (table["model"] == name)
+        thin = thin_levels(trained) if (table["role"][tested] == "sensitive").any() else ()
+        own = [*resolution_notes(source, style.alpha), *([thin_note(thin)] if thin else [])]
+        for note in (*trained.fit.notes, *source.notes, *own):
             if note.warn:
                 doubts.setdefault(note.text, []).append(name)
     return notes + [f"{', '.join(names)}: {text}" for text, names in doubts.items()]

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import UnavailableError
+from pyfairml.core.arguments import check_level
+from pyfairml.core.errors import UnavailableError, announce
 from pyfairml.core.types import Array
 from pyfairml.inference.contrasts import Hypothesis
-from pyfairml.inference.derived import Contrasts, columns, of_raw
+from pyfairml.inference.derived import Contrasts, columns, of_raw, resolution_notes
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.models.base import Coefficients, LinearFit
 from pyfairml.reporting.trained import Trained
@@ -19,6 +20,14 @@ _RATIOS = {"binary": "odds", "classes": "odds", "count": "rate", "survival": "ha
 def has_coefficients(trained: Trained) -> bool:
     """Whether the model has ``params``."""
     return isinstance(trained.fit, LinearFit)
+
+
+def level(trained: Trained, alpha: float) -> float:
+    """A user's ``alpha``, checked, with a warning if a bootstrap that was run cannot reach it."""
+    alpha = check_level("alpha", alpha)
+    if "uncertainty" in trained.known:
+        announce(resolution_notes(trained.uncertainty, alpha))
+    return alpha
 
 
 def frame(

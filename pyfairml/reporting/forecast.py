@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from pyfairml.core.arguments import check_level
 from pyfairml.core.errors import UnavailableError
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
 from pyfairml.data.sample import Sample
 from pyfairml.inference.intervals import critical_value
 from pyfairml.inference.margins import slopes
+from pyfairml.reporting.estimates import level
 from pyfairml.reporting.trained import Trained
 
 _CELLS = 2**21
@@ -82,7 +82,7 @@ class Prediction:
         if not isinstance(obs, bool | np.bool_):  # statsmodels' other models take alpha first
             obs, alpha = False, obs
         source = self._source
-        z = critical_value(check_level("alpha", alpha), source.df if source else np.inf)
+        z = critical_value(level(self._trained, alpha), source.df if source else np.inf)
         if obs:
             return np.stack([self.predicted + sign * z * self.se_obs for sign in (-1, 1)], axis=1)
         if source and source.raw_draws is not None:

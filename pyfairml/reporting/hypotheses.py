@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.arguments import check_level
 from pyfairml.core.errors import Note, announce
 from pyfairml.core.types import Array, Indices
 from pyfairml.inference.contrasts import Hypothesis, read_hypothesis
 from pyfairml.inference.derived import Contrasts
 from pyfairml.reporting.coefficients import figures, inference_header
 from pyfairml.reporting.document import Shown, Summary
-from pyfairml.reporting.estimates import contrasts
+from pyfairml.reporting.estimates import contrasts, level
 from pyfairml.reporting.tables import Table, count, pvalue, statistic
+from pyfairml.reporting.thin import thin_levels, thin_note
 from pyfairml.reporting.trained import INTERCEPT, Trained
 
 ALL_SENSITIVE = "All sensitive terms"
@@ -44,6 +44,14 @@ def _read(trained: Trained, given: Any) -> tuple[Contrasts, list[str]]:
     return contrasts(trained, flat), found.labels(names)
 
 
+def _doubts(trained: Trained, sensitive: bool, unanswered: bool) -> list[Note]:
+    """Warn of what spoils a test, and return all that should be read with it."""
+    source, thin = trained.uncertainty, thin_levels(trained) if sensitive else ()
+    own = [*([_NO_ANSWER] if unanswered else []), *([thin_note(thin)] if thin else [])]
+    announce(own)
+    return [Note(f"Covariance: {source.description}.", warn=False), *own, *source.notes]
+
+
 class TTest(Shown):
     """A t or z test of each equation of a hypothesis Rb = q.
 
@@ -56,16 +64,18 @@ class TTest(Shown):
     """
 
     def __init__(self, trained: Trained, hypothesis: Any) -> None:
+        self._trained = trained
         self._contrasts, self.c_names = _read(trained, hypothesis)
         found, self.df_denom = self._contrasts.each(0.05), self._contrasts.source.df
         self.effect, self.sd = found["estimate"], found["std_error"]
         self.tvalue = self.statistic = found["statistic"]
         self.pvalue = np.squeeze(found["p_value"])
         self.distribution = "t" if np.isfinite(self.df_denom) else "norm"
-        announce([_NO_ANSWER] if np.isnan(self.pvalue).any() else [])
+        unanswered = bool(np.isnan(self.pvalue).any())
+        self._notes = _doubts(trained, self._contrasts.involves_sensitive, unanswered)
 
     def _frame(self, alpha: float) -> pd.DataFrame:
-        return pd.DataFrame(self._contrasts.each(check_level("alpha", alpha)), self.c_names)
+        return pd.DataFrame(self._contrasts.each(level(self._trained, alpha)), self.c_names)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The lower and upper limits of each ``effect``."""
@@ -82,7 +92,7 @@ class TTest(Shown):
         cells = figures(self._frame(alpha))
         rows = [[name, *row] for name, row in zip(self.c_names, cells, strict=True)]
         table = Table(rows, "lrrrrrr", ["", "coef", *inference_header(self.df_denom, alpha)])
-        return Summary("Test for Constraints", [table])
+        return Summary("Test for Constraints", [table], [note.text for note in self._notes])
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,8 +137,9 @@ class WaldTest:
 
 def wald_test(trained: Trained, hypothesis: Any, use_f: bool | None) -> WaldTest:
     """Test a hypothesis as a user gives it."""
-    found = WaldTest.of(_read(trained, hypothesis)[0], use_f)
-    announce([_NO_ANSWER] if np.isnan(found.pvalue) else [])
+    tests = _read(trained, hypothesis)[0]
+    found = WaldTest.of(tests, use_f)
+    _doubts(trained, tests.involves_sensitive, bool(np.isnan(found.pvalue)))
     return found
 
 
@@ -166,7 +177,8 @@ class TermTests(Shown):
         self.distribution = "F" if np.isfinite(trained.uncertainty.df) else "chi2"
         if self.distribution == "F":
             self.table["df_denom"] = trained.uncertainty.df
-        announce([_NO_ANSWER] if any(t and np.isnan(t.pvalue) for t in tests.values()) else [])
+        unanswered = any(test and np.isnan(test.pvalue) for test in tests.values())
+        self._notes = _doubts(trained, tests.get(ALL_SENSITIVE) is not None, unanswered)
 
     def summary_frame(self) -> pd.DataFrame:
         """``table`` under the headings that statsmodels prints."""
@@ -180,6 +192,5 @@ class TermTests(Shown):
             [label, statistic(value), pvalue(p), *map(count, df)]
             for label, value, p, *df in frame.itertuples(name=None)
         ]
-        return Summary(
-            "Wald Tests", [Table(rows, "l" + "r" * frame.shape[1], ["", *frame.columns])]
-        )
+        table = Table(rows, "l" + "r" * frame.shape[1], ["", *frame.columns])
+        return Summary("Wald Tests", [table], [note.text for note in self._notes])

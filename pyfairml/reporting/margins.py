@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.arguments import check_choice, check_level
+from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, Note, announce, listing, suggestion
 from pyfairml.core.types import Array
 from pyfairml.data.sample import Sample, encode
@@ -17,7 +17,7 @@ from pyfairml.inference.margins import Effect, Margins
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.reporting.coefficients import baselines, estimate_tables, method_note
 from pyfairml.reporting.document import Shown, Summary
-from pyfairml.reporting.estimates import frame, has_coefficients
+from pyfairml.reporting.estimates import frame, has_coefficients, level
 from pyfairml.reporting.trained import Trained
 
 _LABELS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
@@ -54,12 +54,12 @@ class MarginalEffects(Shown):
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The lower and upper limits, along the second axis."""
-        limits = self._uncertainty.conf_int(check_level("alpha", alpha))
+        limits = self._uncertainty.conf_int(level(self._trained, alpha))
         return np.moveaxis(limits.reshape(*self._shape, 2), -1, 1)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """The effects in the columns of ``Results.tidy``."""
-        found, values = self._found, columns(self._uncertainty, check_level("alpha", alpha))
+        found, values = self._found, columns(self._uncertainty, level(self._trained, alpha))
         return frame(self._trained, found["terms"], found["roles"], values, self._outputs)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

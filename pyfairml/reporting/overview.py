@@ -111,7 +111,7 @@ def relevance(trained: Trained) -> list[Table]:
 
 def overview(trained: Trained) -> list[Table]:
     """The tables at the head of a summary."""
-    components = [(name, number(value)) for name, value in trained.fit.fairness.components.items()]
+    components = [(f"  {k}", number(v)) for k, v in trained.fit.fairness.components.items()]
     return [
         side_by_side(model_facts(trained), fit_facts(trained)),
         side_by_side(fairness_facts(trained) + components, setting_facts(trained)),

@@ -9,16 +9,21 @@ from pyfairml.core.errors import UnavailableError, listing
 from pyfairml.models.ridge import TwoStageFit
 from pyfairml.reporting.coefficients import baselines, estimate_tables, method_note
 from pyfairml.reporting.document import Summary
-from pyfairml.reporting.estimates import coefficient_frame, has_coefficients
+from pyfairml.reporting.estimates import coefficient_frame, has_coefficients, ratio_name
 from pyfairml.reporting.hypotheses import zero_test
 from pyfairml.reporting.margins import marginal_effects
 from pyfairml.reporting.overview import overview, specification
 from pyfairml.reporting.tables import Table, number
+from pyfairml.reporting.thin import thin_levels, thin_note
 from pyfairml.reporting.trained import Trained
 
 NOT_DIRECT = (
     "A sensitive coefficient is not a direct effect: it includes what passes through the "
     "predictors, and what shrinkage borrows from correlated attributes."
+)
+_COMPONENTS = (
+    "The bound applies to Unfairness, on these rows. The figures that follow it are its "
+    "components (fairness.components), which need not add up to it and may exceed the bound."
 )
 _RAW = (
     "These are raw_params: coefficients on the original columns. A sensitive one includes the "
@@ -62,9 +67,12 @@ def coefficient_notes(trained: Trained, alpha: float | None = 0.05, raw: bool = 
     if alpha is not None:
         source = trained.uncertainty
         notes += [method_note(source, alpha), *(note.text for note in source.notes)]
-    if is_two_stage(trained):
+    sensitive = table[table["role"] == "sensitive"]
+    if is_two_stage(trained) and (raw or sensitive["estimate"].any()):
         notes.append(_RAW if raw else NOT_DIRECT)
     if alpha is not None and linear:
+        if sensitive["std_error"].notna().any() and (thin := thin_levels(trained)):
+            notes.append(thin_note(thin).text)
         fixed = table["term"][(table["estimate"] == 0) & table["std_error"].isna()].unique()
         if len(fixed):
             notes.append(
@@ -77,7 +85,9 @@ def coefficient_notes(trained: Trained, alpha: float | None = 0.05, raw: bool = 
             "Each term's coefficients sum to zero over the classes. ratios() sets each class "
             "against the first."
         )
-    return notes + baselines([design], bool((table["role"] == "sensitive").any()))
+    elif linear and not trained.fit.family.quadratic:
+        notes.append(f"ratios() gives exp(coef): the {ratio_name(trained)} ratios, with intervals.")
+    return notes + baselines([design], not sensitive.empty)
 
 
 def _not_from_ratio(trained: Trained, table: pd.DataFrame, alpha: float) -> list[str]:
@@ -98,12 +108,14 @@ def _tests(trained: Trained, alpha: float, raw: bool) -> Table:
     rows = [["Covariance type:", trained.uncertainty.description]]
     with suppress(UnavailableError):
         error = trained.unfairness_error()
-        low, high = (number(error.limit(level)) for level in (alpha / 2, 1 - alpha / 2))
+        limits = error.limit(alpha / 2), error.limit(1 - alpha / 2)
+        low, high = (f"{limit:.4f}" if limits[1] >= 0.001 else number(limit) for limit in limits)
         label = f"Unfairness in the population ({100 * (1 - alpha):g}% interval):"
         rows.append([label, f"{low} to {high}"])
     testable = has_coefficients(trained) and not raw
     if testable and (test := zero_test(trained, trained.design.sensitive_names)):
-        rows.append(["Test that all sensitive coefficients are 0:", test.summary()])
+        shown = "withheld: see notes" if thin_levels(trained) else test.summary()
+        rows.append(["Test that all sensitive coefficients are 0:", shown])
     return Table(rows, "lr")
 
 
@@ -113,6 +125,8 @@ def summary(trained: Trained, alpha: float | None = 0.05, raw: bool = False) -> 
     if alpha is not None:
         tables.append(_tests(trained, alpha, raw))
     notes = [note.text for note in trained.notes]
+    if trained.fit.fairness.components:
+        notes.append(_COMPONENTS)
     notes += [*coefficient_notes(trained, alpha, raw), *trained.fit.remarks()]
     return Summary(
         f"{trained.estimator.title} Results",

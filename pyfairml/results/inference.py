@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.arguments import check_choice, check_level
+from pyfairml.core.arguments import check_choice
 from pyfairml.core.types import Array
 from pyfairml.inference.bootstrap import DEFAULT_REPLICATES
 from pyfairml.models.base import Coefficients
@@ -64,7 +64,7 @@ class Inference(Members):
         With several classes or responses the rows are indexed by class and term, and the columns
         are ``lower`` and ``upper``, as in statsmodels' MNLogit.
         """
-        table = estimates.coefficient_frame(self._trained, check_level("alpha", alpha))
+        table = estimates.coefficient_frame(self._trained, estimates.level(self._trained, alpha))
         limits = estimates.indexed(table)[["conf_low", "conf_high"]]
         return limits.set_axis([0, 1] if limits.index.nlevels == 1 else ["lower", "upper"], axis=1)
 
@@ -80,7 +80,7 @@ class Inference(Members):
         Each class of a multinomial model is set against the first. With ``raw``, they are the
         ratios of ``raw_params``.
         """
-        table = estimates.ratio_frame(self._trained, check_level("alpha", alpha), raw)
+        table = estimates.ratio_frame(self._trained, estimates.level(self._trained, alpha), raw)
         table = estimates.indexed(table)[["estimate", "conf_low", "conf_high", "p_value"]]
         return table.rename(columns={"estimate": f"{estimates.ratio_name(self._trained)}_ratio"})
 

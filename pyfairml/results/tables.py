@@ -4,6 +4,7 @@ import pandas as pd
 
 from pyfairml.core.arguments import check_level
 from pyfairml.reporting.document import Summary
+from pyfairml.reporting.estimates import level
 from pyfairml.reporting.summary import summary, tidy
 from pyfairml.results.base import Members
 
@@ -31,4 +32,4 @@ class Tables(Members):
         The columns are ``term``, ``role``, ``estimate``, ``std_error``, ``statistic``, ``p_value``,
         ``conf_low`` and ``conf_high``, after ``class`` or ``response`` where there are several.
         """
-        return tidy(self._trained, check_level("alpha", alpha) if inference else None, raw)
+        return tidy(self._trained, level(self._trained, alpha) if inference else None, raw)

@@ -15,6 +15,8 @@ from pyfairml.reporting.trained import Trained
 
 _MARKERS = "osD^v"
 _MOST_TERMS = 300
+# A panel with more lines than this has its scale at the top too.
+_TALL = 40
 
 
 def plot_coefficients(
@@ -120,6 +122,7 @@ def _terms_axis(panel: Any, lines: list[tuple[str, str | None]], labelled: bool)
     panel.set_yticks(range(len(lines)), labels)
     panel.set_ylim(len(lines) - 0.4, -0.6)
     panel.tick_params(axis="y", length=0, labelleft=labelled, labelsize="small")
+    panel.tick_params(axis="x", labeltop=len(lines) > _TALL)
     panel.grid(axis="x", color="0.9", linewidth=0.6)
     for label, (_, term) in zip(panel.get_yticklabels(), lines, strict=False):
         if term is None:
