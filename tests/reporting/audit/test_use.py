@@ -1,0 +1,161 @@
+"""Groups, rows and options, as users give them."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import pyfairml as pf
+from tests.every_model import MODELS, fit_named
+from tests.simulate import SENSITIVE, simulate
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
+
+DATA = simulate(300)
+DATA["team"] = np.where(DATA.index % 25 == 0, "few", np.where(DATA["x1"] > 0.5, "high", "low"))
+QUICK = {"permutations": 0}
+
+
+@pytest.fixture(scope="module")
+def res():
+    return pf.fgrrm("event ~ x1 + x2", DATA, sensitive=SENSITIVE, r=0.05)
+
+
+def sizes(audit, attribute):
+    return audit.groups.set_index(["attribute", "group"])["rows"][attribute].to_dict()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_is_audited(name):
+    res = fit_named(name)
+    audit = res.audit(by="sex", permutations=9)
+    for frame in (audit.overall, audit.by_group, audit.gaps):
+        known = frame.dropna(subset="estimate")
+        assert set(known["model"]) == {"fitted", "unconstrained", "omitted"}
+        assert (known["conf_low"] <= known["estimate"] + 1e-12).all()
+        assert (known["estimate"] <= known["conf_high"] + 1e-12).all()
+    if name != "cox":
+        means = audit.overall.query("model == 'fitted' and measure == 'mean_prediction'")
+        np.testing.assert_allclose(means["estimate"], res.fittedvalues.mean(), atol=1e-9)
+    assert audit.dependence["pvalue"].between(0.1, 1).all()
+    assert "Gaps between the 2 groups of sex" in str(audit.summary(full=True))
+    assert len(json.loads(json.dumps(audit.to_dict(), allow_nan=False))["gaps"]) == len(audit.gaps)
+
+
+def test_a_number_is_binned_and_crossed(res):
+    audit = res.audit(**QUICK)
+    assert list(audit.groups["attribute"].unique()) == ["age", "sex", "age × sex"]
+    assert list(sizes(audit, "age").values()) == [75] * 4
+    audit = res.audit(bins={"age": [0, 1.5]}, **QUICK)
+    band = pd.cut(DATA["age"], [-np.inf, 0, 1.5, np.inf], labels=["<= 0", "(0, 1.5]", "> 1.5"])
+    expected = (band.astype(str) + " × " + DATA["sex"]).value_counts()
+    assert sizes(audit, "age × sex") == expected.to_dict()
+    assert not res.audit(intersections=False, **QUICK).groups["intersection"].any()
+
+
+def test_small_groups_are_flagged_and_gaps_are_given_without_them(res):
+    audit = res.audit(DATA, by="team", **QUICK)
+    assert audit.groups.set_index("group")["small"].to_dict() == {
+        "few": True,
+        "high": False,
+        "low": False,
+    }
+    gaps = audit.gaps.query("model == 'fitted' and measure == 'mean_prediction'")
+    means = res.fittedvalues.groupby(DATA["team"]).mean()
+    large = gaps.set_index("among").loc["large"]
+    assert large["estimate"] == pytest.approx(means["high"] - means["low"])
+    assert (large["highest"], large["lowest"]) == ("high", "low")
+    assert "! 12" in str(audit)
+    assert "not covered by the bound: team" in " ".join(audit.notes)
+    assert not res.audit(DATA, by="team", min_size=12, **QUICK).groups["small"].any()
+
+
+def test_an_undeclared_column_stays_with_its_rows():
+    data = DATA.assign(x1=DATA["x1"].mask(DATA.index % 7 == 0))
+    data.loc[[1, 2], "team"] = None
+    data = data.sample(frac=1, random_state=0)
+    res = pf.frrm("y ~ x1 + x2", data, sensitive="sex", r=0.1)
+    expected = res.fittedvalues.groupby(data["team"].fillna("(missing)")).mean().to_dict()
+    for table, by in [
+        (data, "team"),
+        (pl.from_pandas(data), "team"),
+        (None, data["team"].sort_index()),
+        (None, {"team": data["team"].to_numpy()}),
+    ]:
+        found = res.audit(table, by=by, **QUICK).by_group
+        found = found.query("model == 'fitted' and measure == 'mean_prediction'")
+        assert found.set_index("group")["estimate"].to_dict() == pytest.approx(expected)
+
+
+def test_rows_without_a_response_have_their_predictions_audited(res):
+    with pytest.warns(pf.FairModelWarning, match="lacks the response 'event'"):
+        audit = res.audit(DATA.drop(columns="event"), by="sex", permutations=9)
+    measures = {"mean_prediction", "selection_rate", "impact_ratio", "distance"}
+    assert set(audit.by_group["measure"]) == measures
+    assert set(audit.dependence["definition"]) == {"dp"}
+    assert "Selection rate by group" in str(audit)
+
+
+@pytest.mark.parametrize("name", ["cox", "zlm", "facil"])
+def test_a_loaded_model_recognises_its_training_rows(name, tmp_path):
+    res, training, new = fit_named(name), simulate(200), simulate(200, seed=5)
+    res.save(tmp_path / "model.pfm")
+    loaded, options = pf.load(tmp_path / "model.pfm"), {"by": "sex", **QUICK}
+    with pytest.raises(pf.FairModelError, match="Pass the rows to audit as data="):
+        loaded.audit()
+    pd.testing.assert_frame_equal(
+        loaded.audit(training, **options).by_group, res.audit(**options).by_group, atol=1e-6
+    )
+    audit = loaded.audit(new, **options)
+    own = res.audit(new, **options).by_group.query("model == 'fitted'")
+    pd.testing.assert_frame_equal(audit.by_group, own)
+    assert "a saved model does not hold" in audit.notes[0]
+    other = training.assign(sex=training["sex"].to_numpy()[::-1])
+    assert set(loaded.audit(other, **options).overall["model"]) == {"fitted"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (DATA[:1], {}),
+        (DATA[DATA["sex"] == "f"], {"by": "sex"}),
+        (DATA[DATA["event"] == 0], {}),
+        (DATA, {"threshold": 1}),
+        (DATA, {"threshold": 0}),
+    ],
+)
+def test_degenerate_rows_give_gaps_in_the_table_not_errors(res, rows, options):
+    audit = res.audit(rows, permutations=9, **options)
+    assert audit.groups.groupby("attribute")["rows"].sum().eq(len(rows)).all()
+    assert "nan" not in str(audit.summary(full=True))
+
+
+def test_an_audit_pickles(res):
+    audit = res.audit(by="sex", **QUICK)
+    assert str(pickle.loads(pickle.dumps(audit))) == str(audit)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": "team"}, r"audit\(df, by='team'\)"),
+        ({"data": DATA, "by": "taem"}, "Did you mean 'team'"),
+        ({"by": []}, "by is empty"),
+        ({"by": DATA["x1"].astype(str), "bins": {"x2": 3}}, "bins names 'x2'"),
+        ({"by": {"team": [1, 2]}}, "300"),
+        ({"threshold": 60}, "pass 0.6"),
+        ({"positive": "yes"}, "not a class of 'event'"),
+        ({"horizon": 5}, "for Cox models"),
+        ({"bins": "quartiles"}, "list of cut points"),
+        ({"alpha": 95}, "alpha"),
+        ({"weights": "x1"}, "pass data with it"),
+        ({"data": DATA.drop(columns="sex")}, "'sex'"),
+        ({"data": simulate(600).assign(id=lambda d: d["y"].astype(str)), "by": "id"}, "600 groups"),
+    ],
+)
+def test_bad_input_names_the_cause(res, options, message):
+    with pytest.raises(pf.InputError, match=message):
+        res.audit(**options)
