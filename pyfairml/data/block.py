@@ -101,6 +101,9 @@ class Block:
         arrays += [] if sparse is None else [sparse.data, sparse.indices, sparse.indptr]
         return sum(array.nbytes for array in arrays if array is not None)
 
+    def __sizeof__(self) -> int:
+        return self.n_bytes  # Dask places and spills data by this
+
     def with_offset(self, eta: Array) -> Array:
         """Add the offset, if any, to a linear predictor of shape (n, K)."""
         return eta if self.offset is None else eta + self.offset[:, None]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import Note
 from pyfairml.core.types import Mask
 from pyfairml.data.assemble import assemble, factor_inputs, keep_rows, plain_columns
 from pyfairml.data.complete import Completeness, find_complete
@@ -34,6 +33,7 @@ class Encoded:
         kept: Which rows those are.
         plain: The columns that the blocks hold as they stand.
         response: The values that y was made from.
+        beyond: The number of rows for which each factor's spline was extrapolated.
     """
 
     rows: MemoryRows
@@ -41,7 +41,7 @@ class Encoded:
     kept: Mask
     plain: set[str]
     response: list[Value]
-    notes: list[Note]
+    beyond: dict[str, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +76,12 @@ class Encoder:
     def protected(self) -> tuple[str, ...]:
         """The columns by whose groups dropped rows are reported."""
         return self.design.sensitive_variables if self.sensitive and self.response else ()
+
+    def columns(self, *roles: Any) -> list[str]:
+        """The columns that may be read, given the caller's weights, offset and exposure."""
+        design = self.design
+        beside = (design.weights, design.offset, design.exposure, design.groups, *roles)
+        return [*self.needed, *(name for name in beside if isinstance(name, str))]
 
     def read(
         self, source: Source, given: Mapping[str, Any]
@@ -127,8 +133,8 @@ class Encoder:
         }
         y = [values[factor] for factor in outcome if values]
         rows = assemble(design, frame, inputs, y if self.response else None, roles, alone)
-        notes = [note for value in values.values() for note in value.notes]
-        return Encoded(rows, frame, kept, plain, y, notes)
+        beyond = {factor.expression.label: value.beyond for factor, value in values.items()}
+        return Encoded(rows, frame, kept, plain, y, beyond)
 
 
 def _names(given: Mapping[str, Any]) -> dict[str, str]:

@@ -25,13 +25,13 @@ class Value:
         columns: The variables, each under the name that it has in the results.
         categorised: The arguments of ``C()``, if that was called.
         spare: The column to drop beside an intercept, if the columns sum to 1.
-        notes: What the user should know of the computation.
+        beyond: The number of rows for which a spline was extrapolated.
     """
 
     columns: dict[str, Variable]
     categorised: Categorised | None = None
     spare: str | None = None
-    notes: tuple[Note, ...] = ()
+    beyond: int = 0
 
     @property
     def first(self) -> Variable:
@@ -115,14 +115,7 @@ class Frame:
             raise
         except Exception as error:  # the code is the user's, and may raise anything
             raise InputError(self._failure(expression, error)) from None
-        notes: tuple[Note, ...] = ()
-        if beyond:
-            text = (
-                f"{expression.label!r} is extrapolated for {rows_text(beyond)} outside the range "
-                "that the spline was fitted on. Treat those predictions with care."
-            )
-            notes = (Note(text),)
-        return _as_value(expression.label, result, len(self.index), notes)
+        return _as_value(expression.label, result, len(self.index), beyond)
 
     def _failure(self, expression: Expression, error: Exception) -> str:
         labels = [name for name in expression.variables if not self.variables[name].is_numeric]
@@ -174,6 +167,18 @@ class Frame:
                 )
 
 
+def extrapolation_notes(beyond: Mapping[str, int]) -> list[Note]:
+    """Warn of each factor whose spline was extrapolated, given the number of such rows."""
+    return [
+        Note(
+            f"{label!r} is extrapolated for {rows_text(count)} outside the range that the spline "
+            "was fitted on. Treat those predictions with care."
+        )
+        for label, count in beyond.items()
+        if count
+    ]
+
+
 def is_whole(weights: Array) -> bool:
     """Whether weights can be read as numbers of repeats."""
     return bool((weights == np.floor(weights)).all()) and weights.sum() < 2**53
@@ -199,7 +204,7 @@ def _same(alone: Variable, whole: Variable, row: int) -> bool:
     return abs(one - other) <= 1e-9 * (abs(other) + typical[np.isfinite(typical)].max(initial=0))
 
 
-def _as_value(label: str, result: Any, length: int, notes: tuple[Note, ...]) -> Value:
+def _as_value(label: str, result: Any, length: int, beyond: int) -> Value:
     """Sort whatever code returned into named variables."""
     categorised = None
     if isinstance(result, Categorised):
@@ -232,4 +237,4 @@ def _as_value(label: str, result: Any, length: int, notes: tuple[Note, ...]) -> 
             "categorical column a term of its own."
         )
     spare = f"{label}[{about.drop_field}]" if about and several and about.spans_intercept else None
-    return Value(columns, categorised, spare, notes)
+    return Value(columns, categorised, spare, beyond)

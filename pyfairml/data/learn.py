@@ -10,7 +10,7 @@ import numpy as np
 from pyfairml.core.errors import InputError, Note
 from pyfairml.data.coding import code_terms
 from pyfairml.data.design import ColumnType, Design
-from pyfairml.data.evaluate import Frame, Value
+from pyfairml.data.evaluate import Frame, Value, extrapolation_notes
 from pyfairml.data.expression import Expression
 from pyfairml.data.formula import quote
 from pyfairml.data.levels import (
@@ -52,7 +52,7 @@ def learn(plan: Plan, frame: Frame, vetted: bool = False) -> Learnt:
     for label, expression in (sensitive | {e.label: e for t in plan.predictors for e in t}).items():
         value, state = frame.learn(expression, repeats)
         name, levels = expression.column or label, None
-        notes += value.notes
+        notes += extrapolation_notes({label: value.beyond})
         if value.is_categorical:
             counts = value.first.counts(repeats)
             if value.categorised is None and not vetted:
@@ -75,7 +75,7 @@ def learn(plan: Plan, frame: Frame, vetted: bool = False) -> Learnt:
         code_terms(plan.sensitive, factors, values),
         code_terms(plan.predictors, factors, values),
         factors,
-        _types(plan, frame),
+        column_types(plan, frame),
         weights_name,
         offset,
         exposure,
@@ -145,7 +145,8 @@ def _refuse_one_value(name: str, columns: list[Variable]) -> None:
         )
 
 
-def _types(plan: Plan, frame: Frame) -> dict[str, ColumnType]:
+def column_types(plan: Plan, frame: Frame) -> dict[str, ColumnType]:
+    """The type of each column that the terms and the response read."""
     computed = variables_of([[e for e in plan.expressions if e.column is None]])
     types = {}
     for name in variables_of([plan.expressions]):

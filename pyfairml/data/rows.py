@@ -74,6 +74,11 @@ class Rows(ABC):
     #: Whether the rows may be gathered in this process with ``to_arrays`` and ``collect``.
     in_memory: bool
 
+    @property
+    @abstractmethod
+    def n_blocks(self) -> int:
+        """The number of blocks."""
+
     @abstractmethod
     def each(self, function: Callable[..., T], *carried: Sequence[Any]) -> Iterable[T]:
         """The function's result for every block, in order."""
@@ -87,8 +92,14 @@ class Rows(ABC):
         """The same rows, with any mapped blocks kept for later passes where there is room."""
 
     @abstractmethod
-    def sorted_by(self, key: Callable[[Block], Array], *, split_ties: bool = False) -> "Rows":
-        """The rows in rising order of a key. Equal keys share a block unless ``split_ties``."""
+    def sorted_by(
+        self, key: Callable[[Block], Array], *, split_ties: bool = False, name: str | None = None
+    ) -> "Rows":
+        """The rows in rising order of a key. Equal keys share a block unless ``split_ties``.
+
+        Rows are not sorted again into an order of the same ``name``, and partitioned rows, which
+        are dear to sort, remember each such order.
+        """
 
     @abstractmethod
     def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
@@ -98,8 +109,8 @@ class Rows(ABC):
         """
 
     @abstractmethod
-    def to_arrays(self) -> Block:
-        """All rows as one block. Rows that are not in memory refuse."""
+    def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
+        """All rows as one block. Rows that are not in memory refuse, naming ``what`` asked."""
 
     def thinned(self, step: int) -> "Rows":
         """The first 1 / ``step`` of every block, which spans the sample however it is sorted."""
@@ -132,10 +143,16 @@ class MemoryRows(Rows):
         blocks: Sequence[Block],
         layout: Layout,
         steps: tuple[Callable[[Block], Block], ...] = (),
+        order: str | None = None,
     ) -> None:
         self.layout = layout
         self._blocks = blocks
         self._steps = steps
+        self._order = order
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self._blocks)
 
     @classmethod
     def split(cls, whole: Block, layout: Layout) -> "MemoryRows":
@@ -174,16 +191,20 @@ class MemoryRows(Rows):
             MemoryRows(list(self.each(lambda block: block)), self.layout) if self._steps else self
         )
 
-    def sorted_by(self, key: Callable[[Block], Array], *, split_ties: bool = False) -> "Rows":
+    def sorted_by(
+        self, key: Callable[[Block], Array], *, split_ties: bool = False, name: str | None = None
+    ) -> "Rows":
+        if name is not None and name == self._order:
+            return self
         blocks = cut_sorted(self.to_arrays(), self.collect(key), split_ties)
-        return MemoryRows(blocks, self.layout)
+        return MemoryRows(blocks, self.layout, order=name)
 
     def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
         blocks = list(join_small(filter(len, self.each(function, *carried))))
         total = float(sum(block.weights.sum() for block in blocks))
         return MemoryRows(blocks, self.layout.resized(sum(map(len, blocks)), total))
 
-    def to_arrays(self) -> Block:
+    def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
         return Block.stack(self.cached()._blocks)
 
     def reweighted(self, counts: Indices) -> "MemoryRows":

@@ -1,6 +1,6 @@
 """From a caller's table to a ``Sample``: ``prepare`` for training rows, ``encode`` for new ones."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,13 +20,13 @@ from pyfairml.data.complete import (
 from pyfairml.data.conform import file_types, require_columns
 from pyfairml.data.design import Design
 from pyfairml.data.encoder import Encoder
-from pyfairml.data.evaluate import Frame
+from pyfairml.data.evaluate import Frame, extrapolation_notes
 from pyfairml.data.learn import advising, learn, mentioning
 from pyfairml.data.plan import Plan, make_plan, mentioned, scope_source, variables_of
 from pyfairml.data.request import Request
 from pyfairml.data.roles import new_roles, read_roles
 from pyfairml.data.rows import Rows
-from pyfairml.data.source import is_partitioned, is_path, open_source
+from pyfairml.data.source import Source, is_partitioned, is_path, open_source
 from pyfairml.data.variable import Variable
 
 
@@ -81,6 +81,12 @@ class Sample:
             result = result.reindex(range(len(self.complete)))
         result.index = self.input_index if fill else self.index
         return result
+
+    def noting(self, notes: Sequence[Note]) -> "Sample":
+        """The same sample with more notes."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), notes=(*self.notes, *notes))
+        return other
 
     def beside(self, names: Sequence[str], data: Any = None) -> tuple[Rows, Levels]:
         """The rows with some columns of the table in ``Block.beside``, and the levels of each.
@@ -207,20 +213,51 @@ def encode(
         from pyfairml.data.distributed.sample import encode_partitions
 
         return encode_partitions(encoder, data, weights, offset, exposure)
-    beside = (design.weights, design.offset, design.exposure, weights, offset, exposure)
-    used = [*encoder.needed, *(name for name in beside if isinstance(name, str))]
+    used = encoder.columns(weights, offset, exposure)
     source = open_source(data, *file_types(design, encoder.needed), used=used)
     require_columns(design, source, encoder.needed)
     given, notes = new_roles(design, source, response, weights, offset, exposure)
+    return encode_source(encoder, source, given, notes)
+
+
+def encode_source(
+    encoder: Encoder,
+    source: Source,
+    given: Mapping[str, Any],
+    notes: Sequence[Note] = (),
+    alone: bool = True,
+) -> Sample:
+    """Encode an open table. Unless it stands ``alone``, it is a partition, and may have no rows."""
+    design, notes = encoder.design, list(notes)
     variables, found = encoder.read(source, given)
     lost = found.attrition(variables, encoder.protected)
-    if response:
+    if encoder.response and alone:
         require_rows(lost, "drop")
         notes += dropped_note(lost)
-    made = encoder.build(variables, source.index, found.kept, given)
+    made = encoder.build(variables, source.index, found.kept, given, alone)
     held = _held(made.frame, variables, made.plain)
-    notes += made.notes
+    notes += extrapolation_notes(made.beyond)
     return _sample(design, made.rows, made.frame, source.index, lost, made.kept, notes, held, None)
+
+
+def map_samples(
+    function: Callable[[Sample], Any],
+    design: Design,
+    data: Any,
+    sensitive: bool,
+    offset: Any = None,
+    exposure: Any = None,
+) -> Any:
+    """A lazy Dask series or frame of what a function makes of each partition's ``Sample``.
+
+    ``data`` is a Dask frame or a folder, which is encoded without its response, or a sample of
+    one, whose complete rows are encoded as they were. The other arguments are as in ``encode``.
+    """
+    from pyfairml.data.distributed.sample import PartitionedSample, map_partitions
+
+    if isinstance(data, PartitionedSample):
+        return data.lazily(function)
+    return map_partitions(function, Encoder(design, False, sensitive), data, offset, exposure)
 
 
 def _held(

@@ -163,6 +163,11 @@ def _from_narwhals(data: Any) -> Source:
         raise InputError("The data has columns that share a name. Rename or remove them.") from None
     if isinstance(frame, nw.LazyFrame) and frame.implementation.is_polars():
         frame = frame.collect()
+    if is_partitioned(data):
+        raise InputError(
+            "This needs a table in memory, not a Dask frame. Pass a sample of it, such as "
+            "data.sample(frac=0.01).compute()."
+        )
     if not isinstance(frame, nw.DataFrame):
         raise InputError(
             "data must be a pandas, Polars, Arrow or Dask table, a dict of arrays or the path of "

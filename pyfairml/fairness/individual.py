@@ -43,7 +43,10 @@ class IndividualFairness(Definition):
             values[:, 1:] = block.columns.array(at, centre) / scale
             return replace(block, columns=Columns(values, np.zeros(1 + len(at))))
 
-        ordered = by_position(rows.map(narrow).cached(), self.space.family)
+        if rows.in_memory:
+            ordered = by_position(rows.map(narrow).cached(), self.space.family)
+        else:  # partitions are sorted once, whole, for the fit and for its errors
+            ordered = by_position(rows, self.space.family).map(narrow).cached()
         sums = pair_sums(ordered, self.space.family, lambda block: block.columns.dense)
 
         def of_block(block: Block, before: Array) -> Array:

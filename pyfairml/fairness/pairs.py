@@ -18,8 +18,11 @@ def by_position(rows: Rows, family: Family) -> Rows:
         position = family.distance(block)[0]
         return np.zeros(0) if position is None else -position
 
-    has_position = any(rows.each(lambda block: len(key(block))))
-    return rows.sorted_by(key, split_ties=True) if has_position else rows
+    if family.ordered:
+        return family.arrange(rows)
+    if family.response in ("binary", "classes"):
+        return rows
+    return rows.sorted_by(key, split_ties=True, name=family.name)
 
 
 def pair_sums(rows: Rows, family: Family, values: Callable[[Block], Array]) -> PerRow:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.memory import require_memory
+from pyfairml.core.types import Array
 from pyfairml.data.block import Block
 from pyfairml.data.linear import Linear, Predictor
 from pyfairml.data.per_row import PerRow
@@ -14,65 +15,7 @@ from pyfairml.data.rows import Rows
 from pyfairml.families.base import Baseline, Expansion, Family, Null
 from pyfairml.families.concordance import concordance
 from pyfairml.families.pointwise import weighted_mean
-
-
-@dataclass(frozen=True, eq=False)
-class RiskSets:
-    """The Breslow sums of one block, whose rows run from the latest time to the earliest.
-
-    A risk set is then everything up to the end of a run of tied times, so all are prefix sums.
-
-    Attributes:
-        eta: Each row's linear predictor, offset included.
-        risk: Each row's w exp(η).
-        ends: The last row of each run of tied times that has an event.
-        events: The weight of the events in each such run.
-        at_risk: The total risk at each such run, that of preceding blocks included.
-    """
-
-    eta: Array
-    risk: Array
-    ends: Indices
-    events: Array
-    at_risk: Array
-
-    @classmethod
-    def of(cls, block: Block, predict: Predictor, preceding: float) -> "RiskSets":
-        """The sums of a block, given the total risk in the blocks before it."""
-        time = block.y[:, 0]
-        eta = block.with_offset(predict(block))[:, 0]
-        risk = block.weights * np.exp(eta)
-        starts = np.flatnonzero(np.append(True, time[1:] != time[:-1]))
-        events = np.add.reduceat(block.weights * block.y[:, 1], starts)
-        ends = (np.append(starts[1:], len(time)) - 1)[events > 0]
-        return cls(eta, risk, ends, events[events > 0], preceding + np.cumsum(risk)[ends])
-
-    @property
-    def jumps(self) -> Array:
-        """The step of the cumulative hazard at each run."""
-        return self.events / self.at_risk
-
-    def deviance(self, block: Block) -> float:
-        """The block's share of −2 × the log partial likelihood."""
-        observed = (block.weights * block.y[:, 1]) @ self.eta
-        return float(2 * (self.events @ np.log(self.at_risk) - observed))
-
-    def hazard(self, following: float) -> Array:
-        """The cumulative hazard at each row's time, given that of the blocks after this one."""
-        jumps = np.zeros(len(self.risk))
-        jumps[self.ends] = self.jumps
-        return following + np.cumsum(jumps[::-1])[::-1]
-
-    def means(self, block: Block, centre: Array, preceding: Array) -> Array:
-        """The risk-weighted mean of Z − centre in each risk set, given earlier blocks' sums."""
-        weighted = block.columns.array(centre=centre)
-        weighted *= self.risk[:, None]
-        np.cumsum(weighted, axis=0, out=weighted)
-        return (weighted.T.take(self.ends, axis=1).T + preceding) / self.at_risk[:, None]
-
-
-def _risk(block: Block, predict: Predictor) -> Array:
-    return block.weights[:, None] * np.exp(block.with_offset(predict(block)))
+from pyfairml.families.risk_sets import RiskSets, carries, first_run, risk_carries
 
 
 @dataclass(frozen=True)
@@ -87,38 +30,34 @@ class Cox(Family):
     ordered = True
 
     def arrange(self, rows: Rows) -> Rows:
-        return rows.sorted_by(lambda block: -block.y[:, 0])
+        return rows.sorted_by(lambda block: -block.y[:, 0], split_ties=True, name=self.name)
 
     def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
         centre = linear.centre
 
         # A trial step may overflow. Its deviance is then not finite, and the solver backs off.
         @np.errstate(all="ignore")
-        def risk_sums(block: Block) -> Array:
-            return block.columns.sums(_risk(block, linear), centre)[:, 0]
+        def jumps(block: Block, risk: Array) -> tuple[Array, Array]:
+            sets = RiskSets.of(block, linear, risk)
+            return sets.totals(sets.jumps)
 
         @np.errstate(all="ignore")
-        def hazard_total(block: Block, preceding: Array) -> Array:
-            return RiskSets.of(block, linear, preceding[0]).jumps.sum()
-
-        @np.errstate(all="ignore")
-        def of_block(
-            block: Block, preceding: Array, following: float
-        ) -> tuple[float, Array, Array]:
-            sets = RiskSets.of(block, linear, preceding[0])
-            expected = sets.risk * sets.hazard(following)
+        def of_block(block: Block, risk: Array, hazard: Array) -> tuple[float, Array, Array]:
+            sets = RiskSets.of(block, linear, risk)
+            expected = sets.risk * sets.hazard(block, hazard)
             slope = expected - block.weights * block.y[:, 1]
             second = np.zeros(0)
             if hessian:
-                means = sets.means(block, centre, preceding[1:]) * np.sqrt(sets.events)[:, None]
+                means = sets.means(block, centre, risk)
+                means *= np.sqrt(sets.events)[:, None]
                 second = block.columns.gram(expected, centre)
                 second[1:, 1:] -= means.T @ means
             return sets.deviance(block), block.columns.sums(slope[:, None], centre), second
 
         with np.errstate(all="ignore"):
-            preceding = rows.scan(risk_sums)
-            following = rows.scan(hazard_total, preceding, reverse=True)
-            deviance, gradient, second = rows.sum(of_block, preceding, following)
+            risks = risk_carries(rows, linear, centre if hessian else None)
+            hazards = carries(rows, 1, jumps, risks, reverse=True)
+            deviance, gradient, second = rows.sum(of_block, risks, hazards)
         gradient[0] = 0
         if not hessian:
             return Expansion(deviance, gradient, None)
@@ -129,32 +68,34 @@ class Cox(Family):
         """Minus the score residuals of Lin and Wei: ∫ (Z − Z̄(t)) (exp(η) Y(t) dΛ(t) − dN(t))."""
         centre = linear.centre
 
-        def steps(block: Block, preceding: Array) -> tuple[RiskSets, Array]:
-            sets = RiskSets.of(block, linear, preceding[0])
+        def steps(block: Block, risk: Array) -> tuple[RiskSets, Array]:
+            sets = RiskSets.of(block, linear, risk)
             means = np.ones((len(sets.ends), 1 + len(centre)), order="F")
-            means[:, 1:] = sets.means(block, centre, preceding[1:])
+            means[:, 1:] = sets.means(block, centre, risk)
             return sets, means
 
-        def total(block: Block, preceding: Array) -> Array:
-            sets, means = steps(block, preceding)
-            return sets.jumps @ means
+        def totals(block: Block, risk: Array) -> tuple[Array, Array]:
+            sets, means = steps(block, risk)
+            return sets.totals(means * sets.jumps[:, None])
 
-        def of_block(block: Block, preceding: Array, following: Array) -> tuple[Array, Array]:
-            sets, means = steps(block, preceding)
-            integral = np.zeros((len(means) + 1, len(following)), order="F")
+        def of_block(block: Block, risk: Array, carry: Array) -> tuple[Array, Array]:
+            sets, means = steps(block, risk)
+            integral = np.zeros((len(means) + 1, 1 + len(centre)), order="F")
             np.cumsum((means * sets.jumps[:, None])[::-1], axis=0, out=integral[-2::-1])
-            integral += following
+            integral += carry[0]
             # The latest event time that each row lives to see; an event's is its own.
             run = np.searchsorted(sets.ends, np.arange(len(block)))
             status, events = block.y[:, 1], np.flatnonzero(block.y[:, 1])
             rest = integral.T.take(run, axis=1).T
+            rest[first_run(block)] += carry[1]
             rest *= -np.exp(sets.eta)[:, None]
             slope = -rest[:, :1] - status[:, None]
             rest[events] += means[run[events]]
             return slope, rest
 
-        preceding = rows.scan(lambda block: block.columns.sums(_risk(block, linear), centre)[:, 0])
-        return PerRow(of_block, (preceding, rows.scan(total, preceding, reverse=True)))
+        risks = risk_carries(rows, linear, centre)
+        integrals = carries(rows, 1 + len(centre), totals, risks, reverse=True)
+        return PerRow(of_block, (risks, integrals))
 
     def pin(self, hessian: Array, curvature: float) -> None:
         hessian[0, 0, 0, 0] += curvature
@@ -166,7 +107,7 @@ class Cox(Family):
 
     def _risk_sets(
         self, rows: Rows, predict: Predictor
-    ) -> tuple[Rows, Callable[[Block, float], RiskSets], list[Array], float]:
+    ) -> tuple[Rows, Callable[[Block, Array], RiskSets], list[Array], float]:
         """Sorted rows, a maker of their sums at the centred η, what it carries, and that centre."""
         level = float(weighted_mean(rows, lambda block: block.with_offset(predict(block)))[0])
 
@@ -174,22 +115,27 @@ class Cox(Family):
             return predict(block) - level
 
         rows = self.arrange(rows)
-        preceding = rows.scan(lambda block: _risk(block, centred).sum())
-        return rows, lambda block, before: RiskSets.of(block, centred, before), preceding, level
+        risks = risk_carries(rows, centred)
+        return rows, lambda block, risk: RiskSets.of(block, centred, risk), risks, level
 
     def deviance(self, rows: Rows, predict: Predictor) -> float:
-        rows, sets, preceding, _ = self._risk_sets(rows, predict)
-        return rows.sum(lambda block, before: sets(block, before).deviance(block), preceding)
+        rows, sets, risks, _ = self._risk_sets(rows, predict)
+        return rows.sum(lambda block, risk: sets(block, risk).deviance(block), risks)
 
     def baseline(self, rows: Rows, predict: Predictor) -> Baseline:
-        rows, sets, preceding, level = self._risk_sets(rows, predict)
+        rows, sets, risks, level = self._risk_sets(rows, predict)
 
-        def steps(block: Block, before: float) -> Array:
-            sums = sets(block, before)
+        def steps(block: Block, risk: Array) -> Array:
+            sums = sets(block, risk)
             return np.column_stack([block.y[sums.ends, 0], sums.jumps])
 
-        times, jumps = np.concatenate(list(rows.each(steps, preceding)))[::-1].T
-        return Baseline(times.copy(), np.cumsum(jumps), level)
+        if not rows.in_memory:
+            count = rows.sum(lambda block: len(np.unique(block.y[block.y[:, 1] > 0, 0])))
+            what = f"A baseline hazard at {count:,} event times"
+            require_memory(64.0 * count, what, "Round the times, to days say, and fit again.")
+        times, jumps = np.concatenate(list(rows.each(steps, risks)))[::-1].T
+        ends = np.append(times[1:] != times[:-1], True)[: len(times)]
+        return Baseline(times[ends], np.cumsum(jumps)[ends], level)
 
     def martingale(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
         """A function that gives a block's events less those that the model expects."""

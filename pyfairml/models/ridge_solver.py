@@ -13,7 +13,6 @@ from pyfairml.core.types import Array
 from pyfairml.data.linear import Linear
 from pyfairml.data.moments import moments
 from pyfairml.data.rows import Rows
-from pyfairml.data.thinning import thinned
 from pyfairml.engines import ENGINES
 from pyfairml.engines.base import WarmFits
 from pyfairml.engines.basis import decorrelate, require_enough_rows
@@ -99,7 +98,7 @@ class RidgeSolver:
         """The same problem on a few of the rows, unless those lose a column or are separated."""
         problem = self.problem
         with suppress(FairModelError):
-            rows = thinned(problem.space.rows, _THINNING)
+            rows = problem.space.rows.thinned(_THINNING)
             pilot = RidgeSolver(rows, problem.family, self._definition, problem.ridge, "newton")
             if np.array_equal(pilot.problem.basis.kept, problem.basis.kept):
                 pilot.separation(0.0)

@@ -1,5 +1,7 @@
 """Predictions for new rows or the training rows, labelled with their index."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,8 @@ from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, UnavailableError, announce
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
-from pyfairml.data.sample import Sample, encode
+from pyfairml.data.sample import Sample, encode, map_samples
+from pyfairml.data.source import is_partitioned
 from pyfairml.reporting.trained import Trained
 
 
@@ -31,6 +34,54 @@ def rows_to_predict(
     )
     announce(sample.notes)
     return sample
+
+
+def is_lazy(trained: Trained, data: Any) -> bool:
+    """Whether the rows to predict for are partitioned, so that the result must be too."""
+    if data is None:
+        return trained.sample is not None and not trained.sample.rows.in_memory
+    return is_partitioned(data)
+
+
+def for_rows(
+    trained: Trained,
+    function: Callable[[Trained, Sample], Any],
+    data: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+) -> Any:
+    """What a function makes of the rows to predict for; of partitions, as a lazy Dask table.
+
+    The function then runs on the workers, where the model has only the figures already ``known``.
+    """
+    if not is_lazy(trained, data):
+        return function(trained, rows_to_predict(trained, data, offset, exposure))
+    model = replace(trained, sample=None, known=dict(trained.known))
+    if data is None:
+        data = rows_to_predict(trained, data, offset, exposure)
+
+    def of_partition(sample: Sample) -> Any:
+        announce(sample.notes)
+        return function(model, sample)
+
+    sensitive = trained.fit.needs_sensitive
+    return map_samples(of_partition, trained.design, data, sensitive, offset, exposure)
+
+
+def predictions(trained: Trained, type: str, *rows: Any) -> Any:
+    """``predict`` for the rows that ``for_rows`` takes."""
+    if type == "class" and is_lazy(trained, rows[0] if rows else None):
+        # Partitions must agree on a type, whichever labels and gaps each one has.
+        labels = pd.CategoricalDtype(pd.Index(trained.design.classes, tupleize_cols=False))
+        return for_rows(trained, lambda *given: predict(*given, type).astype(labels), *rows)
+    return for_rows(trained, lambda *given: predict(*given, type), *rows)
+
+
+def residuals(trained: Trained) -> Any:
+    """The deviance residuals of the training rows."""
+    sample, fit = trained.require_sample("resid", "Use predict(data)."), trained.fit
+    function = fit.family.residuals(sample.rows, fit.link)
+    return for_rows(trained, lambda model, part: model.by_row(part, function))
 
 
 def predict(trained: Trained, sample: Sample, type: str) -> Any:

@@ -164,4 +164,5 @@ class Trained:
 
     def _no_rows(self) -> Block:
         columns = Columns.of(np.zeros((0, len(self.layout.names))))
-        return Block(np.zeros((0, 0)), columns, self.layout.q, np.zeros(0))
+        y = np.zeros((0, len(self.layout.response)))
+        return Block(y, columns, self.layout.q, np.zeros(0))

@@ -6,10 +6,8 @@ from typing import Any
 import pandas as pd
 
 from pyfairml.core.errors import UnavailableError
-from pyfairml.reporting.predictions import baseline_hazard, predict
+from pyfairml.reporting.predictions import baseline_hazard, predictions, residuals
 from pyfairml.results.base import Members
-
-_PREDICT_INSTEAD = "Use predict(data)."
 
 
 class Estimates(Members):
@@ -84,20 +82,19 @@ class Estimates(Members):
     @property
     def fittedvalues(self) -> Any:
         """The predictions for the training rows, on the scale of the response."""
-        sample = self._trained.require_sample("fittedvalues", _PREDICT_INSTEAD)
-        return predict(self._trained, sample, "response")
+        self._trained.require_sample("fittedvalues", "Use predict(data).")
+        return predictions(self._trained, "response")
 
     @property
     def linear_predictor(self) -> Any:
         """η for the training rows, offset included."""
-        sample = self._trained.require_sample("linear_predictor", "Use predict(data, type='link').")
-        return predict(self._trained, sample, "link")
+        self._trained.require_sample("linear_predictor", "Use predict(data, type='link').")
+        return predictions(self._trained, "link")
 
     @property
     def resid(self) -> Any:
         """The deviance residuals, before weighting: y less the fitted value for least squares."""
-        sample, fit = self._trained.require_sample("resid", _PREDICT_INSTEAD), self._trained.fit
-        return self._trained.by_row(sample, fit.family.residuals(sample.rows, fit.link))
+        return residuals(self._trained)
 
     @property
     def deviance(self) -> float:
@@ -153,6 +150,11 @@ class Estimates(Members):
     @property
     def concordance(self) -> float:
         """Harrell's concordance index of a Cox model on its training rows."""
+        if self._trained.design.kind == "survival" and "Concordance" not in self._trained.goodness:
+            raise UnavailableError(
+                "Concordance compares all pairs of rows, which is not done across partitions. "
+                "audit() estimates it from a random sample, with an interval."
+            )
         return self._goodness("Concordance", "concordance")
 
     def _goodness(self, label: str, member: str) -> float:

@@ -1,10 +1,9 @@
 """Applying a model to rows."""
 
+from functools import partial
 from typing import Any, Literal
 
-import pandas as pd
-
-from pyfairml.reporting import predictions
+from pyfairml.reporting.predictions import for_rows, predict_survival, predictions
 from pyfairml.results.base import Members
 
 
@@ -21,6 +20,8 @@ class Use(Members):
     ) -> Any:
         """Predict for each row of ``data``, keeping its index. An incomplete row gets NaN.
 
+        For a Dask frame or a folder of Parquet files, the result is a lazy Dask series or frame.
+
         Args:
             data: A table or the path of a file. By default, the training rows.
             type: ``"response"`` gives the mean, the event's probability, a frame of class
@@ -29,16 +30,16 @@ class Use(Members):
             offset: The new rows' offset, if the model has one and ``data`` lacks its column.
             exposure: The same for the exposure.
         """
-        sample = predictions.rows_to_predict(self._trained, data, offset, exposure)
-        return predictions.predict(self._trained, sample, type)
+        return predictions(self._trained, type, data, offset, exposure)
 
     def predict_survival(
         self, data: Any = None, times: Any = None, *, offset: Any = None
-    ) -> pd.DataFrame:
+    ) -> Any:
         """A Cox model's probability of surviving past each time.
 
         The frame has the rows of ``data``, and one column for each of ``times``, which by default
         are the training event times. A curve stays level after the last of those.
         """
-        sample = predictions.rows_to_predict(self._trained, data, offset)
-        return predictions.predict_survival(self._trained, sample, times)
+        trained = self._trained
+        trained.baseline  # noqa: B018  (known before any partition asks for it)
+        return for_rows(trained, partial(predict_survival, times=times), data, offset)

@@ -18,17 +18,24 @@ def read_parquet(source: Source, options: Options, notes: list[Note]) -> pd.Data
 
     with source.reading("Parquet"):
         if source.path.is_dir():
-            table = _read_folder(source)
+            dataset, files = open_folder(source)
+            source.require(sum(map(_size, files)))
+            table = dataset.to_table()
         else:
             with source.open() as stream:
                 file = pq.ParquetFile(stream)
                 source.require(_size(file.metadata))
                 table = file.read()
-        for at, column in enumerate(table.schema):
-            if pa.types.is_decimal(column.type):  # by way of text, which rounds correctly
-                floats = table[at].cast(pa.string()).cast(pa.float64())
-                table = table.set_column(at, column.name, floats)
-        frame = table.to_pandas(date_as_object=False)
+        return to_frame(table)
+
+
+def to_frame(table: Any, **options: Any) -> pd.DataFrame:
+    """An Arrow table as a pandas one. The options are those of its ``to_pandas``."""
+    for at, column in enumerate(table.schema):
+        if pa.types.is_decimal(column.type):  # by way of text, which rounds correctly
+            floats = table[at].cast(pa.string()).cast(pa.float64())
+            table = table.set_column(at, column.name, floats)
+    frame = table.to_pandas(date_as_object=False, **options)
     # An index with a name is a column that the user may want; Dask names even the default one.
     if frame.index.names == ["__null_dask_index__"]:
         return frame.reset_index(drop=True)
@@ -36,7 +43,8 @@ def read_parquet(source: Source, options: Options, notes: list[Note]) -> pd.Data
     return frame.reset_index(named) if named else frame
 
 
-def _read_folder(source: Source) -> Any:
+def open_folder(source: Source) -> tuple[Any, list[Any]]:
+    """A folder as an Arrow data set, with each file's metadata. No rows are read."""
     import pyarrow.dataset as ds
     import pyarrow.parquet as pq
 
@@ -45,7 +53,6 @@ def _read_folder(source: Source) -> Any:
     if not parts:
         raise InputError(f"{source.label} is a folder with no Parquet files. Pass a file's path.")
     files = [pq.read_metadata(part) for part in parts]
-    source.require(sum(map(_size, files)))
     schemas = [file.schema.to_arrow_schema() for file in files]
     for part, schema in zip(parts, schemas, strict=True):
         if set(schema.names) != set(schemas[0].names):
@@ -58,7 +65,7 @@ def _read_folder(source: Source) -> Any:
     schema = pa.unify_schemas(
         [ds.dataset(paths, **layout).schema, *schemas], promote_options="permissive"
     )
-    return ds.dataset(paths, schema=schema, **layout).to_table()
+    return ds.dataset(paths, schema=schema, **layout), files
 
 
 def _parts(folder: Path) -> list[Path]:

@@ -1,0 +1,1 @@
+"""Tables larger than memory, as partitions that Dask works on. Imported only when one is given."""

@@ -1,0 +1,139 @@
+"""A ``Sample`` of a table that is in partitions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
+
+import cloudpickle
+import pandas as pd
+
+from pyfairml.core.errors import InputError, Note
+from pyfairml.data.beside import Levels, beside_levels
+from pyfairml.data.complete import dropped_note, require_rows
+from pyfairml.data.conform import require_columns
+from pyfairml.data.distributed.encoding import Encoding, encode_table
+from pyfairml.data.distributed.learning import learn_partitions
+from pyfairml.data.distributed.rows import refuse_gathering
+from pyfairml.data.distributed.table import Table, open_table
+from pyfairml.data.encoder import Encoder
+from pyfairml.data.learn import advising
+from pyfairml.data.plan import make_plan
+from pyfairml.data.request import ROLES, Request
+from pyfairml.data.roles import new_roles
+from pyfairml.data.rows import Rows
+from pyfairml.data.sample import Sample, encode_source
+from pyfairml.data.source import open_source
+
+
+class PartitionedSample(Sample):
+    """Rows that stay in their partitions. Members with a value for each row refuse."""
+
+    _table: Table
+    _encoding: Encoding
+
+    def __init__(self, table: Table, encoding: Encoding, notes: Sequence[Note] = ()) -> None:
+        encoding, rows, lost, found = encode_table(table, encoding)
+        if encoding.encoder.response:
+            require_rows(lost, "drop")
+            notes = [*dropped_note(lost), *notes]
+        vars(self).update(
+            design=encoding.encoder.design,
+            rows=rows,
+            notes=tuple(dict.fromkeys([*notes, *found])),
+            missing_counts=lost.counts,
+            n_dropped=lost.n_dropped,
+            n_unseen=lost.n_kept - rows.layout.n_rows,
+            _table=table,
+            _encoding=encoding,
+        )
+
+    def __repr__(self) -> str:
+        return f"<PartitionedSample of {self.rows.layout.n_rows:,} rows>"
+
+    def __getstate__(self) -> bytes:
+        return bytes(cloudpickle.dumps(vars(self)))  # a Dask graph may hold any function
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        refuse_gathering("This")
+
+    index = complete = input_index = property(_refuse)  # type: ignore[assignment]
+    table = label = subset = _refuse
+
+    def beside(self, names: Sequence[str], data: Any = None) -> tuple[Rows, Levels]:
+        """Any column can be had, whatever ``data`` is, since the table is read again."""
+        source = open_source(self._table.empty)
+        for name in (name for name in names if name not in source):
+            raise source.unknown(name, "the columns to group by")
+        encoding = self._encoding
+        parts = self._table.parts([*encoding.names, *names])
+        tallies = parts.then(partial(encoding.tallies, names)).total().items
+        levels = {
+            name: beside_levels(tallies[name].variable(name)) if name in tallies else None
+            for name in names
+        }
+        return encode_table(self._table, replace(encoding, beside=levels))[1], levels
+
+    def lazily(self, function: Callable[[Sample], Any]) -> Any:
+        """A Dask series or frame of what a function makes of each partition's complete rows."""
+        encoding = self._encoding
+
+        def of_partition(table: pd.DataFrame) -> Any:
+            source = open_source(encoding.complete(table))
+            return function(encode_source(encoding.encoder, source, encoding.given, alone=False))
+
+        return self._table.lazily(encoding.names, of_partition)
+
+
+def _require_names(given: Mapping[str, Any]) -> None:
+    """Refuse an array as weights or the like, since nothing says where its values belong."""
+    for role, value in given.items():
+        if value is not None and not isinstance(value, str):
+            raise InputError(
+                f"With a Dask frame or a folder, {role} must be the name of a column, not "
+                f"{type(value).__name__}. Add it to the table, as in data.assign(w=...), and "
+                f"pass {role}='w'."
+            )
+
+
+def prepare_partitions(request: Request, data: Any, scope: Mapping[str, Any]) -> Sample:
+    """``prepare``, for a Dask frame or a folder."""
+    _require_names({role: getattr(request, role) for role in ROLES})
+    table = open_table(data)
+    plan = make_plan(request, open_source(table.empty), scope)
+    with advising(plan):
+        design, notes = learn_partitions(plan, table)
+        return PartitionedSample(table, Encoding(Encoder(design, True, True), plan.roles), notes)
+
+
+def _open(
+    encoder: Encoder, data: Any, weights: Any, offset: Any, exposure: Any
+) -> tuple[Table, Encoding, list[Note]]:
+    _require_names({"weights": weights, "offset": offset, "exposure": exposure})
+    table = open_table(data)
+    source = open_source(table.empty)
+    require_columns(encoder.design, source, encoder.needed)
+    given, notes = new_roles(encoder.design, source, encoder.response, weights, offset, exposure)
+    return table, Encoding(encoder, given), notes
+
+
+def encode_partitions(
+    encoder: Encoder, data: Any, weights: Any, offset: Any, exposure: Any
+) -> Sample:
+    """``encode``, for a Dask frame or a folder."""
+    return PartitionedSample(*_open(encoder, data, weights, offset, exposure))
+
+
+def map_partitions(
+    function: Callable[[Sample], Any], encoder: Encoder, data: Any, offset: Any, exposure: Any
+) -> Any:
+    """``map_samples``, for a Dask frame or a folder. No rows are read until it is computed."""
+    table, encoding, _ = _open(encoder, data, None, offset, exposure)
+
+    def of_partition(part: pd.DataFrame) -> Any:
+        return function(encode_source(encoder, open_source(part), encoding.given, alone=False))
+
+    return table.lazily(encoding.names, of_partition)
