@@ -14,7 +14,7 @@ from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.data.block import Block
 from pyfairml.data.moments import moments
 from pyfairml.data.rows import Rows
-from pyfairml.inference.resample import Failure, Resampler, refit
+from pyfairml.inference.resample import Failure, Resampler, needs_copies, refit
 from pyfairml.inference.sandwich import null_covariance
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.models.base import Estimator, Fit, LinearFit
@@ -56,7 +56,7 @@ def bootstrap(
     forecast: Callable[[float], None] | None = None,
 ) -> Uncertainty:
     """Refit to n resamples of the observations, or of the clusters."""
-    resampler = Resampler.of(rows, seed)
+    resampler = Resampler.of(rows, seed, needs_copies(estimator))
     whole = resampler.rows.to_arrays()
     linear = isinstance(fit, LinearFit)
     params = fit.coefficients().values.ravel() if linear else np.zeros(0)

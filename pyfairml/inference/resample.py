@@ -10,6 +10,7 @@ import numpy as np
 from pyfairml.core.errors import ConvergenceError, InfeasibleError, InputError
 from pyfairml.core.types import Indices
 from pyfairml.data.rows import MemoryRows, Rows
+from pyfairml.inference.confidence import Confident
 from pyfairml.models.base import Estimator, Fit
 
 T = TypeVar("T")
@@ -35,20 +36,35 @@ def with_clusters(rows: Rows, clusters: Indices | None) -> Rows:
     return MemoryRows.split(whole, replace(rows.layout, has_groups=True))
 
 
+def needs_copies(estimator: Estimator) -> bool:
+    """Whether a row that is drawn twice must occur twice; else it gets weight 2, which is quicker.
+
+    A user's function may ignore weights, and ``confidence`` would read them as sampling weights.
+    """
+
+    def has_function(value: Any) -> bool:
+        if isinstance(value, tuple):
+            return any(map(has_function, value))
+        return callable(value) and not type(value).__module__.startswith("pyfairml.")
+
+    return isinstance(estimator, Confident) or has_function(tuple(vars(estimator).values()))
+
+
 @dataclass(frozen=True, eq=False)
 class Resampler:
     """Draws replicate i from a stream of its own, so the order of the work changes nothing.
 
     It draws clusters if there are any; else observations, of which a row stands for several
-    under frequency weights.
+    under frequency weights. With ``copies``, rows are repeated and not given more weight.
     """
 
     rows: MemoryRows
     clusters: Indices | None
     seed: int
+    copies: bool
 
     @classmethod
-    def of(cls, rows: Rows, seed: int) -> "Resampler":
+    def of(cls, rows: Rows, seed: int, copies: bool = False) -> "Resampler":
         """Resample these rows."""
         whole = rows.to_arrays()
         clusters = whole.groups
@@ -56,7 +72,7 @@ class Resampler:
             # Numbered by first appearance, so that the labels' type changes no draw.
             first, codes = np.unique(clusters, return_index=True, return_inverse=True)[1:]
             clusters = first.argsort().argsort()[codes]
-        return cls(MemoryRows([whole], rows.layout), clusters, seed)
+        return cls(MemoryRows([whole], rows.layout), clusters, seed, copies)
 
     @property
     def n_clusters(self) -> int | None:
@@ -64,7 +80,7 @@ class Resampler:
         return None if self.clusters is None else int(self.clusters.max()) + 1
 
     def draw(self, replicate: int) -> MemoryRows:
-        """One bootstrap sample, as weights on the rows that occur in it."""
+        """One bootstrap sample."""
         rng, layout = np.random.default_rng([self.seed, replicate]), self.rows.layout
         weights = self.rows.to_arrays().weights
         if self.clusters is None and layout.frequency and (weights != 1).any():
@@ -72,7 +88,18 @@ class Resampler:
             return self.rows.reweighted(counts / weights)  # type: ignore[arg-type]
         size = self.n_clusters or layout.n_rows
         counts = np.bincount(rng.integers(size, size=size), minlength=size)
-        return self.rows.reweighted(counts if self.clusters is None else counts[self.clusters])
+        counts = counts if self.clusters is None else counts[self.clusters]
+        return self._copied(counts) if self.copies else self.rows.reweighted(counts)
+
+    def _copied(self, counts: Indices) -> MemoryRows:
+        at = np.repeat(np.arange(len(counts)), counts)
+        block = self.rows.to_arrays().take(at)
+        if self.clusters is not None:
+            # Each copy of a cluster is a cluster of its own.
+            copy = np.arange(len(at)) - np.searchsorted(at, at)
+            block = replace(block, groups=self.clusters[at] * counts.max() + copy)
+        layout = self.rows.layout.resized(len(at), float(block.weights.sum()))
+        return MemoryRows.split(block, layout)
 
 
 @dataclass(frozen=True, eq=False)

@@ -165,6 +165,8 @@ class TermTests(Shown):
     def __init__(self, trained: Trained, skip_single: bool) -> None:
         design, present = trained.design, set(trained.terms(trained.fit.coefficients()))
         terms = {INTERCEPT: (INTERCEPT,), **design.sensitive_terms, **design.predictor_terms}
+        if design.kind == "classes" and trained.fit.family.quadratic:
+            del terms[INTERCEPT]  # those of class scores sum to 1, and so cannot all be 0
         terms = {
             label: names for label, names in terms.items() if len(names) > 1 or not skip_single
         }

@@ -1,6 +1,7 @@
 import io
 import re
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,12 +23,29 @@ def text(shown):
     return " ".join(str(shown).split())
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
-def test_equals_fitting_each_resampled_table_from_scratch(family):
-    res, tables = fit(family, TABLE, r=0.05), []
+def share(fit):
+    """sp-komiyama as a user would write it, with no thought of weights."""
+    return np.var(fit.S @ fit.alpha) / np.var(fit.eta)
+
+
+REFITS = {
+    "gaussian": partial(fit, "gaussian"),
+    "binomial": partial(fit, "binomial"),
+    "cox": partial(fit, "cox"),
+    "if-berk": partial(fit, "gaussian", definition="if-berk"),
+    "function": partial(fit, "gaussian", definition=share),
+    "confidence": partial(fit, "gaussian", confidence=0.95),
+    "nclm": partial(pf.nclm, "y ~ x1 + x2", sensitive=SENSITIVE, lambda_=0.1),
+    "zlm": partial(pf.zlm, "y ~ x1 + x2 + region", sensitive=SENSITIVE),
+}
+
+
+@pytest.mark.parametrize("name", REFITS)
+def test_equals_fitting_each_resampled_table_from_scratch(name):
+    res, tables = REFITS[name](TABLE, r=0.05), []
     for replicate in range(10):
         drawn = np.random.default_rng([7, replicate]).integers(300, size=300)
-        tables.append(fit(family, TABLE.iloc[drawn], r=0.05))
+        tables.append(REFITS[name](TABLE.iloc[drawn], r=0.05))
     found = res.bootstrap(10, 7)
     params = pd.DataFrame([each.params for each in tables])
     assert_allclose(found.cov_params(), params.cov(), rtol=1e-4, atol=1e-8)
@@ -80,6 +98,12 @@ def test_clusters_are_drawn_whole():
     ):
         assert_allclose(found.bse, expected, rtol=1e-6)
         assert "of 300 clusters" in text(found.summary())
+
+
+def test_each_copy_of_a_cluster_is_a_cluster():
+    rows = fit("gaussian", TABLE, r=0.05, cov_type="cluster", groups="school")._trained.sample.rows
+    groups = Resampler.of(rows, 0, copies=True).draw(0).to_arrays().groups
+    assert np.unique(groups, return_counts=True)[1].tolist() == [6] * 50
 
 
 def test_frequency_weights_draw_observations_and_sampling_weights_draw_rows():
@@ -140,9 +164,6 @@ def test_too_few_replicates_for_the_level_are_not_silent():
 
 
 def test_is_the_default_for_a_definition_with_no_derivative(monkeypatch):
-    def share(fit):
-        return np.var(fit.S @ fit.alpha) / np.var(fit.eta)
-
     run = module.bootstrap
     monkeypatch.setattr(module, "bootstrap", lambda *given, **options: run(*given, 12, **options))
     res = pf.frrm("y ~ x1 + x2", TABLE, sensitive=SENSITIVE, r=0.05, definition=share)
