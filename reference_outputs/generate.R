@@ -1,6 +1,6 @@
 # Write R fairml's results to results/. Run it from this folder; see README.md.
 #
-#   Rscript generate.R TABLES [ridge] [coxph] [nclm] [zafar] [cv]
+#   Rscript generate.R TABLES [ridge] [coxph] [nclm] [zafar] [cv] [cv_constrained]
 
 suppressPackageStartupMessages({
   library(fairml)
@@ -16,7 +16,7 @@ for (file in list.files("R", full.names = TRUE)) source(file)
 
 arguments <- commandArgs(trailingOnly = TRUE)
 parts <- list(ridge = ridge_cases, coxph = coxph_cases, nclm = nclm_cases, zafar = zafar_cases,
-              cv = cv_cases)
+              cv = cv_cases, cv_constrained = cv_constrained_cases)
 wanted <- if (length(arguments) > 1) arguments[-1] else names(parts)
 stopifnot(length(arguments) >= 1, wanted %in% names(parts))
 

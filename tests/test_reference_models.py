@@ -40,6 +40,9 @@ def test_nclm_reaches_the_optimum(case):
 def test_nclm_equals_r(case):
     result = fit_nclm(case)
     assert_within(fit_errors(result, case), fairness_errors(result, case) if is_plain(case) else [])
+    if not is_plain(case):
+        sample = result.fairness.components["sample_value"]
+        assert sample == pytest.approx(case.expected["value"], abs=5e-3)
 
 
 @each("zafar")
@@ -56,3 +59,5 @@ def test_zafar_equals_r(case):
     result = case.fit()
     assert_within(fit_errors(result, case))
     assert result.fairness.value == pytest.approx(case.expected["value"], rel=5e-3)
+    each_column = [v for k, v in result.fairness.components.items() if k != "probability_cor"]
+    assert distance(each_column, case.expected["constrained"], case.expected["value"]) < 1e-2

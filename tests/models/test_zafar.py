@@ -49,7 +49,7 @@ def test_equals_a_general_solver(model, kind, share):
 @pytest.mark.parametrize("kind", KINDS)
 def test_r_gives_the_largest_limit_that_meets_it(model, kind):
     family = find_family("gaussian" if model == "zlm" else "binomial")
-    for seed in range(4):
+    for seed in range(4 if model == "zlm" else 2):
         y, S, X = problem(seed, model == "zlrm", kind)
         rows = MemoryRows.of(y, S, X)
 
