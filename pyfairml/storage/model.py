@@ -15,9 +15,17 @@ from pyfairml.data.expression import Module
 from pyfairml.data.files.source import local_path
 from pyfairml.models.base import Estimator, Fit
 from pyfairml.reporting.trained import Trained, Training
+from pyfairml.storage import migrations
 from pyfairml.storage.archive import not_a_model, open_archive, write_archive
-from pyfairml.storage.records import UnknownRecordError, from_data, is_function, parts, to_data
-from pyfairml.storage.registry import FORMAT, MIGRATIONS, ROW_FIELDS, VERSION
+from pyfairml.storage.records import (
+    UnknownRecordError,
+    from_data,
+    is_function,
+    parts,
+    to_data,
+    with_arrays,
+)
+from pyfairml.storage.registry import ROW_FIELDS
 
 _PARTS = {"estimator": Estimator, "fit": Fit, "training": Training, "known": dict}
 
@@ -35,7 +43,11 @@ def refuse_unsaveable(trained: Trained) -> None:
 def write_model(trained: Trained, path: str | os.PathLike[str], release: str) -> list[Note]:
     """Write a model, and return what the user should know of the file."""
     arrays: list[np.ndarray] = []
-    document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "pyfairml": release}
+    document: dict[str, Any] = {
+        "format": migrations.FORMAT,
+        "version": migrations.VERSION,
+        "pyfairml": release,
+    }
     document["design"] = trained.design.to_dict()
     document |= {name: to_data(getattr(trained, name), arrays) for name in _PARTS}
     notes = _rows_held(trained) + _code_needed(trained, document["design"])
@@ -82,9 +94,12 @@ def read_model(path: str | os.PathLike[str], trusted: bool, scope: Mapping[str, 
     file = local_path(path)
     label = repr(str(file))
     with open_archive(file) as archive:
-        document = _up_to_date(archive.document(), label)
+        document = archive.document()
+        _check_version(document, label)
+        document = with_arrays(document, archive.array)
+        migrations.upgrade(document)
         try:
-            found = {name: from_data(document[name], archive.array) for name in _PARTS}
+            found = {name: from_data(document[name]) for name in _PARTS}
         except UnknownRecordError as error:
             raise _too_new(label, document, f"it holds {error}") from None
         for name, kind in _PARTS.items():
@@ -95,15 +110,12 @@ def read_model(path: str | os.PathLike[str], trusted: bool, scope: Mapping[str, 
     return trained
 
 
-def _up_to_date(document: Any, label: str) -> dict[str, Any]:
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
+def _check_version(document: Any, label: str) -> None:
+    if not isinstance(document, dict) or document.get("format") != migrations.FORMAT:
         raise not_a_model(label)
-    version = document["version"]
-    if version > VERSION:
-        raise _too_new(label, document, f"its format is {version}, and this release has {VERSION}")
-    for older in range(version, VERSION):
-        document = MIGRATIONS[older](document)
-    return document
+    version, latest = document["version"], migrations.VERSION
+    if version > latest:
+        raise _too_new(label, document, f"its format is {version}, and this release has {latest}")
 
 
 def _too_new(label: str, document: dict[str, Any], cause: str) -> InputError:

@@ -12,7 +12,7 @@ import numpy as np
 
 from pyfairml.core.errors import UnavailableError
 from pyfairml.data.plain import from_plain, to_plain
-from pyfairml.storage.registry import RECORDS
+from pyfairml.storage.registry import RECORDS, STORED_PROPERTIES
 
 _TAGS = {record: tag for tag, record in RECORDS.items()}
 
@@ -55,10 +55,15 @@ def parts(value: Any) -> Iterator[Any]:
             yield from parts(item)
 
 
+def stored_fields(record: type) -> list[str]:
+    """The names under which a record's content is written."""
+    return [f.name for f in fields(record) if f.init] + list(STORED_PROPERTIES.get(record, ()))
+
+
 def to_data(value: Any, arrays: list[np.ndarray]) -> Any:
     """A value as JSON data. Its arrays are added to ``arrays``, each once."""
     if type(value) in _TAGS:
-        content = {f.name: to_data(getattr(value, f.name), arrays) for f in fields(value) if f.init}
+        content = {n: to_data(getattr(value, n), arrays) for n in stored_fields(type(value))}
         return {"record": _TAGS[type(value)], "fields": content}
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
         number = next((i for i, array in enumerate(arrays) if array is value), len(arrays))
@@ -77,23 +82,43 @@ def to_data(value: Any, arrays: list[np.ndarray]) -> Any:
     return to_plain(value, {})
 
 
-def from_data(data: Any, array: Callable[[int], np.ndarray]) -> Any:
-    """The value that ``to_data`` wrote. ``array`` fetches an array by its number."""
+def with_arrays(data: Any, array: Callable[[int], np.ndarray]) -> Any:
+    """JSON data with each array in place of its number, by which ``array`` fetches it."""
     match data:
-        case list():
-            return [from_data(item, array) for item in data]
-        case {"record": tag, "fields": content}:
-            if tag not in RECORDS:
-                raise UnknownRecordError(f"the type {tag!r}")
-            for name in content.keys() - {field.name for field in fields(RECORDS[tag])}:
-                raise UnknownRecordError(f"the field {name!r} of {tag!r}")
-            return RECORDS[tag](**{name: from_data(item, array) for name, item in content.items()})
         case {"npy": number}:
             return array(number)
+        case dict():
+            return {key: with_arrays(item, array) for key, item in data.items()}
+        case list():
+            return [with_arrays(item, array) for item in data]
+    return data
+
+
+def from_data(data: Any) -> Any:
+    """The value that ``to_data`` wrote, once ``with_arrays`` has put its arrays back."""
+    match data:
+        case list():
+            return [from_data(item) for item in data]
+        case {"record": tag, "fields": content}:
+            return _record(tag, content)
         case {"tuple": items}:
-            return tuple(from_data(items, array))
+            return tuple(from_data(items))
         case {"dict": items}:
-            return dict(from_data(items, array))
+            return dict(from_data(items))
         case {"function": name}:
             return LostFunction(str(name))
     return from_plain(data, {})
+
+
+def _record(tag: str, content: dict[str, Any]) -> Any:
+    if tag not in RECORDS:
+        raise UnknownRecordError(f"the type {tag!r}")
+    kind = RECORDS[tag]
+    if extra := content.keys() - set(stored_fields(kind)):
+        raise UnknownRecordError(f"the field {min(extra)!r} of {tag!r}")
+    # No default stands in for an absent field: today's may not be what the file's release meant.
+    values = {name: from_data(content[name]) for name in stored_fields(kind)}
+    cached = {name: values.pop(name) for name in STORED_PROPERTIES.get(kind, ())}
+    record = kind(**values)
+    vars(record).update(cached)
+    return record

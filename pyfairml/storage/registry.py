@@ -1,15 +1,8 @@
-"""The types that a saved model may hold, and the history of the format.
+"""The types that a saved model may hold.
 
-Every file that was ever saved must keep loading, so:
-
-- A tag is never changed or reused. Its class may be renamed or moved freely.
-- A new type needs one line in ``RECORDS``. A new field needs a default that suits old files.
-- To rename or remove a field or a known figure, or to change its meaning, raise ``VERSION`` and
-  add a step to ``MIGRATIONS``.
+A file names a type by its tag, which is never changed or reused, so a class may be renamed or moved
+freely. A new type needs one line in ``RECORDS``. To change a type's fields, see ``migrations``.
 """
-
-from collections.abc import Callable
-from typing import Any
 
 from pyfairml.core import kernels
 from pyfairml.core.errors import Note
@@ -41,12 +34,6 @@ from pyfairml.models.nclm import Nclm, NclmFit
 from pyfairml.models.ridge import Ridge, RidgeFit
 from pyfairml.models.zafar import Zafar, ZafarFit
 from pyfairml.reporting.trained import Training
-
-FORMAT = "pyfairml-model"
-VERSION = 1
-
-#: ``MIGRATIONS[v]`` turns the JSON of version v into that of version v + 1.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 RECORDS: dict[str, type] = {
     "estimator.confident": Confident,
@@ -92,6 +79,10 @@ RECORDS: dict[str, type] = {
     "statistics": Statistics,
     "training": Training,
 }
+
+#: Cached properties that are stored like fields, because other stored numbers depend on them. A
+#: kernel's covariance is in the coordinates of its basis, whose order rounding can decide.
+STORED_PROPERTIES: dict[type, tuple[str, ...]] = {KernelFit: ("basis",)}
 
 #: The fields that hold training rows, which ``save`` must own up to.
 ROW_FIELDS: dict[type, str] = {Dual: "points", Nystrom: "landmarks"}
