@@ -28,7 +28,8 @@ class Population:
 
     Attributes:
         twist: ``"skewed"`` (S, E and the noise), ``"heteroskedastic"`` (or overdispersed),
-            ``"clustered"``, ``"weighted"`` (sampling weights), or none.
+            ``"clustered"``, ``"weighted"`` (sampling weights), ``"thin"`` (one group has 2%
+            of the rows, and at least two), or none.
         alpha: The effect of S. Where only one is 0, the two attributes are independent.
     """
 
@@ -41,7 +42,7 @@ class Population:
         values = normal.copy()
         if self.twist == "skewed":
             values[:, [0, 2, 3]] = (np.exp(values[:, [0, 2, 3]] / 2) - 1.133) / 0.604
-        group = values[:, 1] > 0.25
+        group = values[:, 1] > (2.05 if self.twist == "thin" else 0.25)
         related = self.alpha.count(0.0) != 1
         S = np.column_stack([1 + values[:, 0] + 0.4 * group * related, group])
         E = values[:, 2:]
@@ -59,6 +60,8 @@ class Population:
         normal, groups = rng.normal(size=(n, 7)), np.arange(n) // CLUSTER_SIZE
         if self.twist == "clustered":
             normal = (normal + rng.normal(size=(groups[-1] + 1, 7))[groups]) / np.sqrt(2)
+        if self.twist == "thin":
+            normal[:2, 1] = 3
         S, X, eta = self.columns(normal[:, :6])
         noise = normal[:, 6:]
         if self.twist == "skewed":

@@ -183,6 +183,7 @@ def tables() -> dict[str, list[Cell]]:
         "harder": [
             *(Cell(f, s, n, t) for f, t in twisted for s, n in ((hard, SMALL), (just, BIG))),
             *(Cell("gaussian", zero, SMALL, t) for t in ("heteroskedastic", "clustered")),
+            *(Cell(f, zero, SMALL, "thin") for f in ("gaussian", "multinomial")),
             *(Cell(f, s, SMALL) for f in ("gaussian", "binomial") for s in (one_zero, weak)),
         ],
         "definitions": [Cell(f, s, SMALL, "", d) for f, d in defined for s in (just, hard)],

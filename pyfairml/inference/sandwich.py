@@ -14,6 +14,13 @@ from pyfairml.models.base import Estimator, Fit
 from pyfairml.models.influence import Influence
 
 _FEW_CLUSTERS = 30
+_WIDE = 1.5
+_WIDE_NOTE = Note(
+    f"Some intervals for coefficients that the bound shapes are over {_WIDE} times as wide as "
+    "their derivatives suggest, because the data leave open how hard it binds. They may be wider "
+    "than they need be.",
+    warn=False,
+)
 
 
 def sandwich(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty | None:
@@ -43,6 +50,8 @@ def from_influence(influence: Influence, fit: Fit) -> Uncertainty:
         method, description = "HC1", "sandwich (HC1)"
         df = meat.n_units - influence.n_parameters if fit.family.quadratic else np.inf
     defined = bool(np.isfinite(meat.cov).all())
+    if defined and influence.floor is not None:
+        meat = replace(meat, cov=influence.floor(meat.cov))
     if not defined:
         df = np.inf
         notes.append(
@@ -64,8 +73,11 @@ def from_influence(influence: Influence, fit: Fit) -> Uncertainty:
             # Near a kink the derivative at the estimate understates the error, so it is raised
             # until the 95% Wald interval holds the true one. Contrasts then stay valid too.
             z = critical_value(0.05, df)
-            needed = np.abs(limits(pieces, z) - params[pieces.at, None]).max(axis=1) / z
-            extra = np.maximum(needed**2 - np.diag(cov)[pieces.at], 0.0)
+            found, variances = limits(pieces, z), np.diag(cov)[pieces.at]
+            needed = np.abs(found - params[pieces.at, None]).max(axis=1) / z
+            extra = np.maximum(needed**2 - variances, 0.0)
+            if (np.ptp(found, axis=1) > 2 * z * _WIDE * np.sqrt(np.abs(variances))).any():
+                notes.append(_WIDE_NOTE)
             if influence.follow is None:
                 cov[pieces.at, pieces.at] += extra
             else:

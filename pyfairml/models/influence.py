@@ -63,6 +63,7 @@ class Influence:
             those that ``kink`` describes, so that doubt about the kink reaches them too.
         bias: (m,), the estimates' bias in the units of ψ, where it is too large to ignore. Errors
             are then root mean squared errors.
+        floor: Raises the covariance of the mean of ψ where too few rows stand behind it.
         unbounded: The positions of flattened coefficients that would be infinite.
         notes: What to know when reading the errors.
     """
@@ -76,5 +77,6 @@ class Influence:
     kink: Callable[[Array], Pieces | None] | None = None
     follow: Array | None = None
     bias: Array | None = None
+    floor: Callable[[Array], Array] | None = None
     unbounded: tuple[int, ...] = ()
     notes: tuple[Note, ...] = ()

@@ -33,6 +33,7 @@ class Equations:
         shift: The error in (a, α) that leaves η as it is, as rows of the flattened θ.
         rotated: Minus the error of the score for α, with the rest profiled out, along the
             eigenvectors of its curvature.
+        sensitive_scores: The columns of ψ that enter the score for α, and nothing else.
         error: The error of the flattened (a, α, β), on the scale of θ.
     """
 
@@ -72,6 +73,7 @@ class Equations:
             score[beta, :, others] = to_squares[:, None] * pulled[beta, :, None]
         score = score.reshape(theta.size, -1)
         score[:n_head, taken] = -np.eye(n_head)
+        self.sensitive_scores = slice(taken.start + n_outputs, taken.stop)
 
         gram = problem.gram[: 1 + q, : 1 + q]
         self.shift = np.zeros((n_head, ends[-1]))

@@ -25,15 +25,11 @@ from pyfairml.families.base import Family
 from pyfairml.models.influence import Influence, Pieces
 from pyfairml.models.kink import Shrinkage, penalty_grid, shrinkage_pieces
 from pyfairml.models.ridge_equations import Equations
+from pyfairml.models.thin_groups import FEW_ROWS, is_indicator, variance_floor
 
 if TYPE_CHECKING:
     from pyfairml.models.ridge import Ridge, RidgeFit
 
-FIXED_AT_ZERO = Note(
-    "The sensitive coefficients are fixed at 0, so they have no standard errors or p-values.",
-    warn=False,
-)
-_FEW_ROWS = 20
 # A curvature, on the scale of θ, that keeps a coefficient where it is.
 _RIGID = 1e8
 
@@ -92,7 +88,7 @@ def ridge_influence(settings: "Ridge", fit: "RidgeFit", rows: Rows) -> Influence
         moved = equations.follow * bound.scale
         follow = np.vstack(coefficient_errors(basis, family, moved, equations.shift[:, :0]))
     params, raw = coefficient_errors(basis, family, error, equations.shift)
-    n_outputs = fit.theta.shape[1]
+    n_outputs, shrinks = fit.theta.shape[1], np.isfinite(lambda_r) and (searched or lambda_r > 0)
     separated = np.array(fit.separated, dtype=int) + family.has_intercept
     return Influence(
         rows=rows,
@@ -103,6 +99,7 @@ def ridge_influence(settings: "Ridge", fit: "RidgeFit", rows: Rows) -> Influence
         null=null,
         kink=kink,
         follow=follow,
+        floor=variance_floor(problem, point, equations) if shrinks else None,
         unbounded=tuple(_flat(separated, n_outputs).tolist()),
         notes=_notes(fit, space),
     )
@@ -230,7 +227,7 @@ def _reference_terms(problem: Problem, fit: "RidgeFit", rows: Rows, slope: Array
 
 def _notes(fit: "RidgeFit", space: Space) -> tuple[Note, ...]:
     layout = space.rows.layout
-    notes = [FIXED_AT_ZERO] if np.isinf(fit.lambda_r) else []
+    notes = []
     if fit.separated:
         names = listing(layout.names[j] for j in fit.separated)
         notes.append(Note(f"Separation leaves {names} with no standard errors.", warn=False))
@@ -242,12 +239,11 @@ def _notes(fit: "RidgeFit", space: Space) -> tuple[Note, ...]:
             )
             notes.append(Note(text))
     kept = np.setdiff1d(fit.basis.kept, np.array(fit.separated, dtype=int))
-    mean, variance = space.moments.mean[kept], space.moments.variance[kept]
-    indicator = np.isclose(variance, mean * (1 - mean), rtol=1e-9, atol=0)
-    rare = kept[indicator & (np.minimum(mean, 1 - mean) * layout.nobs < _FEW_ROWS - 0.5)]
+    mean, indicator = space.moments.mean[kept], is_indicator(space.moments)[kept]
+    rare = kept[indicator & (np.minimum(mean, 1 - mean) * layout.nobs < FEW_ROWS - 0.5)]
     if len(rare):
         text = (
-            f"Fewer than {_FEW_ROWS} observations stand behind "
+            f"Fewer than {FEW_ROWS} observations stand behind "
             f"{listing(layout.names[j] for j in rare)}. Errors of such rare levels tend to be too "
             "small; merge them with others."
         )

@@ -1,0 +1,85 @@
+"""The interval for a model's unfairness in the population, and ``confidence``."""
+
+import numpy as np
+import pytest
+
+import pyfairml as pf
+from pyfairml.inference.unfairness import UnfairnessError
+from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
+
+DATA = simulate(1500)
+
+
+def fit(family, data=DATA, **arguments):
+    return pf.fgrrm(formula(family), data, sensitive=SENSITIVE, family=family, **arguments)
+
+
+def test_the_limits_of_a_ratio_solve_fiellers_equation():
+    error = UnfairnessError(value=0.2, variance=0.003, squared=False, whole=(0.002, 0.04))
+    for level in (0.025, 0.975):
+        x = error.limit(level) - 0.2
+        assert x / np.sqrt(0.003 - 2 * x * 0.002 + x**2 * 0.04) == pytest.approx(
+            np.copysign(1.959964, level - 0.5)
+        )
+
+
+def test_a_ratio_whose_denominator_may_be_zero_has_no_limits():
+    error = UnfairnessError(value=0.2, variance=0.003, squared=False, whole=(0.0, 0.3))
+    assert (error.limit(0.025), error.limit(0.975)) == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_the_interval_is_as_wide_as_the_value_varies_on_new_rows(family):
+    result = fit(family, r=0.1)
+    values = [result.unfairness(simulate(1500, seed)).value for seed in range(1, 61)]
+    low, high = result.fairness.conf_int()
+    assert low < np.mean(values) < high
+    assert high - low == pytest.approx(2 * 1.96 * np.std(values), rel=0.25)
+
+
+def test_a_function_of_ones_own_gets_a_resampled_interval():
+    def share(model):
+        def variance(values):
+            return np.cov(values, aweights=model.weights)
+
+        return float(variance(model.S @ model.alpha) / variance(model.eta))
+
+    low, high = fit("gaussian", simulate(200), r=0.1, definition=share).fairness.conf_int()
+    assert 0.05 < low < 0.1 < high < 0.2
+
+
+@pytest.mark.parametrize(
+    ("family", "definition"),
+    [
+        *((family, "sp-komiyama") for family in FAMILIES),
+        ("gaussian", "if-berk"),
+        ("gaussian", "eo-komiyama"),
+        ("binomial", {"sp-komiyama": 0.5, "sp-variance": 0.5}),
+    ],
+    ids=str,
+)
+def test_confidence_puts_the_one_sided_upper_limit_at_r(family, definition):
+    result = fit(family, r=0.15, definition=definition, confidence=0.95)
+    fairness = result.fairness
+    assert 0.15 - 1e-5 < fairness.conf_int(0.1)[1] <= 0.15
+    assert fairness.value < fairness.bound == 0.15
+    plain = fit(family, r=fairness.components["tightened_bound"], definition=definition)
+    np.testing.assert_allclose(result.params, plain.params, atol=1e-5)
+    np.testing.assert_allclose(result.bse, plain.bse, rtol=1e-3)
+
+
+def test_confidence_leaves_a_clearly_slack_bound_alone():
+    result = fit("gaussian", r=0.9, confidence=0.95)
+    assert result.lambda_r == 0
+    assert not result.fairness.active
+
+
+def test_confidence_refuses_a_bound_that_the_rows_cannot_show():
+    with pytest.raises(pf.InfeasibleError, match=r"cannot show with 95% confidence.*more rows"):
+        fit("gaussian", simulate(100), r=0.005, confidence=0.95)
+
+
+@pytest.mark.parametrize("confidence", [95, 0.05, 1, "high", np.nan])
+def test_confidence_must_be_a_level(confidence):
+    with pytest.raises(pf.InputError, match="confidence must be"):
+        fit("gaussian", r=0.1, confidence=confidence)
