@@ -5,7 +5,8 @@
 Each cell has 1,000 replications. The target is the same procedure's fit to a million rows or,
 where S is unrelated to everything, the true slopes. ``size`` is how often a 5% test rejects a
 coefficient whose target is 0. ``width`` is the greatest ratio of a sensitive coefficient's mean
-interval to that which its true spread gives. ``warned`` is how often the summary warns.
+interval to that which its true spread gives. ``warned`` is how often the summary says that
+intervals may fall short. ``bootstrap`` tries percentile intervals on the worst ordinary cell.
 """
 
 import sys
@@ -28,6 +29,7 @@ MODELS: list[tuple[str, Estimator, list[float]]] = [
     ("facil dp", Facil(kernel=Dot(), definition="dp", normalised=True), [0.1]),
     ("gaussian_eo", GaussianEO(), [0.5, 0.0]),
 ]
+FEWER = [("facil eo", MODELS[0][1], [0.1, 0.0]), ("gaussian_eo", GaussianEO(), [0.0])]
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Scenario:
     p: int = 4
     tie: float = 1.0
     noise: str = "normal"
+    whole_grid: bool = False
 
     def draw(self, n: int, seed: int) -> MemoryRows:
         """A sample. In a clustered one, half of the variance of everything is shared by 4 rows."""
@@ -66,8 +69,8 @@ class Scenario:
 
 
 SCENARIOS = {
-    "normal": Scenario(),
-    "n=3000": Scenario(n=3000),
+    "normal": Scenario(whole_grid=True),
+    "n=3000": Scenario(n=3000, whole_grid=True),
     "skewed": Scenario(noise="skewed"),
     "heteroskedastic": Scenario(noise="heteroskedastic"),
     "clustered": Scenario(noise="clustered"),
@@ -85,7 +88,7 @@ def span(values: np.ndarray) -> str:
 def measure(name: str, scenario: Scenario) -> None:
     """Print a line for each model and r."""
     population = scenario.draw(10**6, 10**6)
-    for label, model, grid in MODELS:
+    for label, model, grid in MODELS if scenario.whole_grid else FEWER:
         found: dict[float, list] = {r: [] for r in grid}
         for seed in range(REPLICATIONS):
             rows = scenario.draw(scenario.n, seed)
@@ -99,14 +102,31 @@ def measure(name: str, scenario: Scenario) -> None:
             is_sensitive = np.isin(at, [1, 2])
             width = ((high - low).mean(axis=0) / (2 * 1.96 * spread))[is_sensitive]
             size = (np.array([each.pvalues() for each in found[r]]) < 0.05).mean(axis=0)
-            warned = np.mean([any(note.warn for note in each.notes) for each in found[r]])
+            warned = np.mean(["first-stage F" in str(each.notes) for each in found[r]])
             line = f"{name}, {label}, r = {r}: predictors {span(covered[at > 2])}"
             if len(width):
                 line += f", sensitive {span(covered[is_sensitive])}, width {width.max():.2f}"
             print(f"{line}, size {span(size[target == 0])}, warned {warned:.0%}", flush=True)
 
 
+def bootstrap() -> None:
+    """Percentile intervals from 79 refits, for facil at r = 0 and n = 300: 300 replications."""
+    scenario, model, rng = Scenario(), Facil(kernel=Dot(), r=0.0), np.random.default_rng(0)
+    target, covered = scenario.target(model.fit(scenario.draw(10**6, 10**6))), []
+    for seed in range(300):
+        rows = scenario.draw(scenario.n, seed)
+        held = model.settled(model.fit(rows))
+        counts = rng.multinomial(scenario.n, np.full(scenario.n, 1 / scenario.n), 79)
+        refits = [held.fit(rows.reweighted(each)).coefficients().values[:, 0] for each in counts]
+        low, high = np.sort(refits, axis=0)[[1, -2]]
+        covered.append((low <= target) & (target <= high))
+    print(f"bootstrap, facil eo, r = 0: predictors {span(np.mean(covered, axis=0)[1:])}")
+
+
 if __name__ == "__main__":
     with threadpool_limits(1):
-        for name in sys.argv[1:] or SCENARIOS:
-            measure(name, SCENARIOS[name])
+        for name in sys.argv[1:] or [*SCENARIOS, "bootstrap"]:
+            if name == "bootstrap":
+                bootstrap()
+            else:
+                measure(name, SCENARIOS[name])

@@ -21,8 +21,8 @@ from pyfairml.models.facil.tradeoff import Tradeoff
 _FELT = 0.1
 # No more of a strength than this is put down to chance, or the correction would have no limit.
 _MOST_CHANCE = 0.5
-# Below this F, intervals cover too seldom even so: see benchmarks/facil_coefficients.py.
-_WEAK = 5.0
+# Intervals cover a little too seldom below the first F, and can fail below the second.
+_STRONG, _WEAK = 20.0, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +77,21 @@ def bias_notes(bias: Bias) -> list[Note]:
         return []
     text = (
         "Standard errors include the bias from estimating how the predictors depend on the "
-        "sensitive attributes. It fades as the rows come to outnumber the degrees of freedom."
+        "sensitive attributes, which fades as rows are added."
     )
+    strength = f"first-stage F = {bias.least_f:.1f}"
+    if bias.least_f >= _STRONG:
+        return [Note(text, warn=False)]
+    if bias.least_f >= _WEAK:
+        caution = (
+            f" That dependence is only roughly known here ({strength}, under {_STRONG:g}), so a "
+            "95% interval may cover only about 90% of the time."
+        )
+        return [Note(text + caution, warn=False)]
     warning = (
-        "Part of the dependence that the bound removes is hard to tell from chance (first-stage "
-        f"F = {bias.least_f:.1f}, under {_WEAK:g}). The fit may give up accuracy without being "
-        "fairer on new rows, and its intervals can cover far less often than they state. Check "
-        "unfairness(data) on other rows; use more rows, fewer predictors or a larger r, or merge "
-        "rare sensitive levels."
+        f"Part of the dependence that the bound removes is hard to tell from chance ({strength}, "
+        f"under {_WEAK:g}). The fit may give up accuracy without being fairer on new rows, and its "
+        "intervals can cover far less often than they state. Check unfairness(data) on other "
+        "rows; use more rows, fewer predictors or a larger r, or merge rare sensitive levels."
     )
-    return [Note(text, warn=False), *([Note(warning)] if bias.least_f < _WEAK else [])]
+    return [Note(text, warn=False), Note(warning)]

@@ -45,6 +45,7 @@ def summary(tie, r):
 def test_warns_only_where_the_bound_removes_a_dependence_that_may_be_chance():
     with pytest.warns(pf.FairModelWarning, match="hard to tell from chance"):
         assert "first-stage F" in summary(tie=0.0, r=0.1)
-    assert "first-stage F" not in summary(tie=1.0, r=0.1)
-    assert "include the bias" in summary(tie=1.0, r=0.1)
+    assert "only roughly known" in summary(tie=0.8, r=0.1)
+    strong = summary(tie=2.0, r=0.1)
+    assert "include the bias" in strong and "first-stage F" not in strong
     assert "bias" not in summary(tie=0.0, r=1)
