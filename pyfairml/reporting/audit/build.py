@@ -117,9 +117,10 @@ def _is_training(trained: Trained, sample: Sample) -> bool:
         if not np.isclose(fit.statistics(rows).deviance, trained.statistics.deviance, 1e-9, 0):
             return False
         # The deviance says nothing of S unless the predictions use it.
-        return fit.needs_sensitive or bool(
-            np.isclose(trained.estimator.unfairness(fit, rows).value, fit.fairness.value, 1e-6)
-        )
+        if fit.needs_sensitive:
+            return True
+        own, found = fit.fairness.components, trained.estimator.unfairness(fit, rows).components
+        return all(np.isclose(found[name], own[name], 1e-6, 1e-12) for name in own.keys() & found)
     except FairModelError:
         return False
 

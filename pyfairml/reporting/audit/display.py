@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 _HEADLINES = ("selection_rate", "predicted_rate", "mean_prediction")
 _MAIN_GAPS = ("true_positive_rate", "false_positive_rate", "rmse", "concordance", "distance")
+_DIRECTED = (*OF_THE_DATA, "true_positive_rate", "false_positive_rate", "rmse", "concordance")
+#: The label of the row that names the groups at the ends of the gap above it.
+ENDS = "  highest / lowest"
 _TESTS = {"dp": "Independent (demographic parity)", "eo": "Given the response (equalised odds)"}
 
 
@@ -43,6 +46,13 @@ def figure(row: Any, digits: int) -> str:
         return DASH
     value, low, high = (f"{x:z.{digits}f}" for x in (row.estimate, row.conf_low, row.conf_high))
     return f"{'! ' * bool(getattr(row, 'small', False))}{value} [{low}, {high}]"
+
+
+def _ends(row: Any) -> str:
+    if not row.estimate > 0:
+        return DASH
+    names = row.highest, row.lowest
+    return " / ".join(n if len(n) <= 13 else f"{n[:8]}…{n[-4:]}" for n in names)
 
 
 def _cells(rows: pd.DataFrame, column: str, keys: Sequence[str]) -> list[str]:
@@ -115,7 +125,7 @@ class Display:
     def gaps(self) -> Iterator[Table]:
         """The gaps of each attribute, and the main ones of each intersection."""
         groups, frame = self.audit.groups, self.audit.gaps
-        several = len(self.audit._setting.outputs) > 2
+        several, least = len(self.audit._setting.outputs) > 2, self.audit._setting.min_size
         for name, own in groups.groupby("attribute", sort=False):
             crossed, part = own["intersection"].iloc[0], frame[frame["attribute"] == name]
             if not self.full and several:
@@ -126,19 +136,25 @@ class Display:
                 part = part[part["measure"].isin(wanted)]
             rows = []
             for among in (EVERY, LARGE):
-                found = self._gap_rows(part[part["among"] == among])
+                found = self._gap_rows(
+                    part[part["among"] == among], named=not crossed and not several
+                )
                 if found and among == LARGE:
-                    rows.append([f"Among the {(~own['small']).sum()} groups that are not small"])
+                    rows.append([f"Without groups whose figure rests on under {least} rows"])
                 rows += found
             yield from self._table(f"Gaps between the {len(own)} groups of {name}", [""], rows)
 
-    def _gap_rows(self, frame: pd.DataFrame) -> list[list[str]]:
+    def _gap_rows(self, frame: pd.DataFrame, named: bool) -> list[list[str]]:
+        """Gaps of one size can run opposite ways, so ``named`` adds the groups at their ends."""
         rows = []
         for (output, measure), figures in frame.groupby(["output", "measure"], sort=False):
-            cells = _cells(figures, "model", self.models)
-            if measure in OF_THE_DATA:
-                cells[1:] = [""] * len(cells[1:])
-            rows.append([LABELS[measure] + self.of(output), *cells])
+            models = self.models[:1] if measure in OF_THE_DATA else self.models
+            blank = [""] * (len(self.models) - len(models))
+            cells = _cells(figures, "model", models)
+            rows.append([LABELS[measure] + self.of(output), *cells, *blank])
+            if named and measure in (self.headline, *_DIRECTED):
+                ends = {row.model: _ends(row) for row in figures.itertuples()}
+                rows.append([ENDS, *(ends.get(model, DASH) for model in models), *blank])
         return rows
 
     @cached_property

@@ -16,7 +16,7 @@ from pyfairml.reporting.audit.options import Options
 from pyfairml.reporting.audit.references import Model
 from pyfairml.reporting.audit.scored import ALL
 
-#: The values of ``among``: a gap is between all groups, or those that are not small.
+#: The values of ``among``: a gap is between all groups, or those whose figure is not small.
 EVERY, LARGE = "all", "large"
 _WHAT = ["model", "output", "measure"]
 _FIGURE = ["estimate", "conf_low", "conf_high"]
@@ -105,14 +105,14 @@ class Frames:
         )
 
     def _compared(self, n: Array) -> Iterator[tuple[str, Indices]]:
-        """The sets of groups that gaps are taken over."""
-        large = ~self.groups["small"].to_numpy()
+        """The sets of groups that gaps are taken over, given the n of the figure in each."""
+        large = ~self._is_small(n)
         for span in self.measured.scored.places.spans:
             at = np.arange(span.start, span.stop)
-            at, has_small = at[n[at] > 0], not large[at].all()
+            at = at[n[at] > 0]
             if len(at) > 1:
                 yield EVERY, at
-            if has_small and large[at].sum() > 1:
+            if 1 < large[at].sum() < len(at):
                 yield LARGE, at[large[at]]
 
     def gaps(self) -> pd.DataFrame:

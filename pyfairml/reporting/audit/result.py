@@ -25,7 +25,7 @@ class Audit:
         overall: Each ``measure`` on all rows.
         by_group: Each measure in each ``group`` of each ``attribute`` and intersection.
         gaps: The ``highest`` group's figure less the ``lowest``'s; for ``"impact_ratio"``, the
-            lowest selection rate over the highest. ``among`` is ``"all"``; where some groups are
+            lowest selection rate over the highest. ``among`` is ``"all"``; where some figures are
             small, further rows with ``"large"`` leave those out.
         cost: The fitted model's figure less that of the model that it is set ``against``.
         calibration: The fitted model's predictions and the outcomes, in each group and each

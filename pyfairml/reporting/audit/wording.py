@@ -14,6 +14,8 @@ from pyfairml.reporting.tables import count
 from pyfairml.reporting.trained import Trained
 
 TITLES = {FITTED: "This model", UNCONSTRAINED: "Unconstrained", OMITTED: "Omitting S"}
+_OF_RATES = " (a true-positive rate, say, rests on the group's positive rows alone)"
+_COUNTED = {"binary": _OF_RATES, "classes": _OF_RATES, "survival": " (for concordance, events)"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,8 +140,8 @@ def remarks(setting: Setting, groups: pd.DataFrame) -> list[str]:
     small = groups["small"][1:]
     effective = "effective " if setting.weights == "sampling" else ""
     lines.append(
-        f"! marks a figure that rests on fewer than {setting.min_size} {effective}rows (for "
-        f"concordance, events). Groups that small: {small.sum():,} of {len(small):,}."
+        f"! marks a figure that rests on fewer than {setting.min_size} {effective}rows"
+        f"{_COUNTED.get(setting.kind, '')}. Groups that small: {small.sum():,} of {len(small):,}."
     )
     ratio = " The impact ratio is the lowest selection rate over the highest."
     lines.append(

@@ -1,6 +1,6 @@
 """The model and its bound, in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pyfairml.inference.confidence import TIGHTENED, Confident
 from pyfairml.models.ridge import TwoStageFit
@@ -83,9 +83,9 @@ _LIMITS = (
 )
 
 
-def joined(names: object) -> str:
+def joined(names: Iterable[str]) -> str:
     """Names as a list in a sentence."""
-    *first, last = map(str, names)  # type: ignore[call-overload]
+    *first, last = names
     return f"{', '.join(first)} and {last}" if first else last
 
 

@@ -26,7 +26,7 @@ _MOST_PANELS = 6
 def _grid(figure: Any, count: int, height: float, columns: int = 3, **options: Any) -> list[Any]:
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure.set_size_inches(_WIDTH if count > 1 else 0.75 * _WIDTH, height * rows)
+    figure.set_size_inches(_WIDTH, height * rows)
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
     for spare in axes[count:]:
         spare.remove()

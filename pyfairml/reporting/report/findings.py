@@ -10,9 +10,9 @@ from pyfairml.reporting.audit import Audited
 from pyfairml.reporting.audit.display import Display, digits_for, figure
 from pyfairml.reporting.audit.frames import EVERY, LARGE
 from pyfairml.reporting.audit.measures import LABELS
-from pyfairml.reporting.audit.references import FITTED
+from pyfairml.reporting.audit.references import FITTED, OMITTED
 from pyfairml.reporting.audit.wording import TITLES
-from pyfairml.reporting.report.account import bound, target, use_of_sensitive
+from pyfairml.reporting.report.account import bound, joined, target, use_of_sensitive
 from pyfairml.reporting.report.content import Part, Text
 from pyfairml.reporting.tables import Table, number
 from pyfairml.reporting.trained import Trained
@@ -24,13 +24,16 @@ def findings(
     trained: Trained, audited: Audited | None, alpha: float, notes: list[Note]
 ) -> Iterator[Part]:
     """The first section. What a reviewer should be warned of is added to ``notes``."""
-    yield Text(f"It predicts {target(trained)}.", "The model.")
+    names = joined(trained.design.sensitive_variables)
+    yield Text(
+        f"It predicts {target(trained)}. Its sensitive attributes, S: {names}.", "The model."
+    )
     yield use_of_sensitive(trained)
     text = bound(trained)
     with suppress(FairModelError):
         interval = _interval(trained.unfairness_error(), alpha)
         text += f" For the population, the unfairness has a {interval}."
-    yield Text(text + _on_other_rows(trained, audited, alpha, notes), "The bound.")
+    yield Text(text + _on_other_rows(trained, audited, alpha, notes), "Unfairness.")
     if audited is not None:
         yield from _measured(audited)
 
@@ -82,14 +85,16 @@ def _measured(audited: Audited) -> Iterator[Part]:
     single = audit.groups[~audit.groups["intersection"]]["attribute"].unique()
     for name in single:
         gaps = audit.gaps[audit.gaps["attribute"] == name]
-        among = LARGE if (gaps["among"] == LARGE).any() else EVERY
+        among = LARGE if LARGE in set(gaps["among"][gaps["measure"] == headline]) else EVERY
         gaps = gaps[gaps["among"] == among]
         own = gaps[(gaps["measure"] == headline) & (gaps["model"] == FITTED)]
         if own.empty:
             continue
         widest = own.loc[own["estimate"].idxmax()]
         gaps = gaps[gaps["output"] == widest["output"]]
-        heading = f"{name}: highest for {widest['highest']}, lowest for {widest['lowest']}"
+        heading = (
+            f"{name}: this model is highest for {widest['highest']}, lowest for {widest['lowest']}"
+        )
         rows.append([heading + " (small groups set aside)" * (among == LARGE)])
         labels = {headline: f"Gap in {LABELS[headline].lower()}", "impact_ratio": "Impact ratio"}
         for measure, label in labels.items():
@@ -108,7 +113,8 @@ def _measured(audited: Audited) -> Iterator[Part]:
     if len(setting.outputs) > 1:
         text += " For each attribute, the class or response with the widest gap is shown."
     if len(models) > 1:
-        text += " The other columns are models with no bound, for comparison."
+        text += " For comparison, the other columns have no bound"
+        text += ", and the last never sees S." if OMITTED in models else "."
     if any(cell.startswith("!") for row in rows for cell in row[1:]):
         text += f" ! marks a figure that rests on fewer than {setting.min_size} rows."
     yield Text(text, "Accuracy and gaps.")

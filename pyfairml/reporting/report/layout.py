@@ -10,13 +10,14 @@ from typing import Any
 
 import jinja2
 
-from pyfairml.reporting.escape import html_text, latex_figure, latex_text, markdown_text
+from pyfairml.reporting.escape import csv_text, html_text, latex_figure, latex_text, markdown_text
 from pyfairml.reporting.report.content import Picture, Report
 from pyfairml.reporting.tables import Table
 
 _STYLE = {
     "axes.spines.right": False,
     "axes.spines.top": False,
+    "font.size": 9.5,
     "pdf.fonttype": 42,
     # The browser then draws the text, and finds a font for any script.
     "svg.fonttype": "none",
@@ -51,12 +52,13 @@ def _latex_columns(table: Table) -> tuple[str, str]:
 
 
 def _inert(text: str) -> str:
-    """Put an invisible joiner before a label that a spreadsheet would run if it were pasted in."""
-    return f"\u2060{text}" if text.lstrip().startswith(tuple("=+-@")) else text
+    """Put an invisible joiner before text that a spreadsheet would run if it were pasted in."""
+    is_formula = csv_text(text).startswith("'") and not text.startswith("'")
+    return f"\u2060{text}" if is_formula else text
 
 
 def _inert_table(table: Table) -> Table:
-    rows = [[_inert(row[0]), *row[1:]] for row in table.rows if row]
+    rows = [list(map(_inert, row)) for row in table.rows if row]
     header = [_inert(cell) for cell in table.header]
     return replace(table, rows=rows, header=header, caption=_inert(table.caption))
 

@@ -104,7 +104,6 @@ def audit(audited: Audited) -> Iterator[Part]:
     yield Items(setting.lines()[1:])
     yield Heading("How to read the audit")
     yield Items(result.notes, small=True)
-    yield Heading("All rows")
     yield from main.overall()
     yield Heading("Each group")
     caption = (

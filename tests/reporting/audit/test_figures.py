@@ -183,9 +183,11 @@ def test_intervals_are_wilsons_newcombes_and_students(binomial, of_binomial):
     counts = (binomial.predict(NEW) > 0.5).groupby(NEW["sex"]).agg(["sum", "size"])
     wilson = proportion_confint(counts["sum"], counts["size"], method="wilson")
     np.testing.assert_allclose(by_group(of_binomial, "selection_rate", "sex")[limits].T, wilson)
-    events = NEW.groupby("sex")["event"].agg(["sum", "size"])
-    newcombe = confint_proportions_2indep(*events.loc["m"], *events.loc["f"], method="newcomb")
-    assert tuple(gap(of_binomial, "mean_observed", "sex")[limits]) == pytest.approx(newcombe)
+    side = NEW["x1"] > 0
+    events = NEW["event"].groupby(side).agg(["sum", "size"]).to_numpy()
+    newcombe = confint_proportions_2indep(*events[1], *events[0], method="newcomb")
+    audit = binomial.audit(NEW, by=side, permutations=0)
+    assert tuple(gap(audit, "mean_observed", "x1")[limits]) == pytest.approx(newcombe)
     audit = fit("gaussian").audit(NEW, by="sex", alpha=0.1, permutations=0)
     student = stats.ttest_1samp(NEW["y"][NEW["sex"] == "f"], 0).confidence_interval(0.9)
     assert tuple(by_group(audit, "mean_observed", "sex").loc["f", limits]) == pytest.approx(student)
@@ -199,7 +201,11 @@ def test_calibration_is_by_fifths_of_the_prediction(binomial, of_binomial):
 
 @pytest.mark.parametrize(
     ("family", "response", "model"),
-    [("gaussian", "y", smf.ols), ("binomial", "event", smf.logit), ("poisson", "count", smf.poisson)],
+    [
+        ("gaussian", "y", smf.ols),
+        ("binomial", "event", smf.logit),
+        ("poisson", "count", smf.poisson),
+    ],
 )
 def test_the_comparison_models_are_the_usual_regressions(family, response, model):
     res = fit(family)

@@ -73,6 +73,27 @@ def test_small_groups_are_flagged_and_gaps_are_given_without_them(res):
     assert not res.audit(DATA, by="team", min_size=12, **QUICK).groups["small"].any()
 
 
+def test_a_rate_is_small_if_few_rows_count_towards_it(res):
+    positive = DATA.index[DATA["event"] == 1]
+    part = pd.Series(np.where(DATA.index % 2, "odd", "even"), name="part")
+    part[positive[:5].union(DATA.index.difference(positive)[:40])] = "few positives"
+    audit = res.audit(by=part, **QUICK)
+    assert not audit.groups["small"].any()
+    large = audit.gaps.query("among == 'large' and measure == 'true_positive_rate'")
+    assert {*large["highest"], *large["lowest"]} == {"odd", "even"}
+
+
+def test_a_gap_names_the_groups_at_its_ends():
+    data = DATA.assign(y=DATA["x1"] + 3 * (DATA["sex"] == "m") - 2 * DATA["x2"])
+    text = str(pf.frrm("y ~ x1 + x2", data, sensitive="sex", r=1).audit(**QUICK))
+    means = data.groupby("sex")["y"].mean()
+    assert means["m"] > means["f"]
+    lines = text.splitlines()
+    gaps = lines[lines.index("Gaps between the 2 groups of sex") :]
+    at = next(k for k, line in enumerate(gaps) if line.startswith("Mean prediction"))
+    assert gaps[at + 1].split()[3:6] == ["m", "/", "f"]
+
+
 def test_an_undeclared_column_stays_with_its_rows():
     data = DATA.assign(x1=DATA["x1"].mask(DATA.index % 7 == 0))
     data.loc[[1, 2], "team"] = None
