@@ -8,7 +8,7 @@ from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 MODELS = {
     **{name: (pf.fgrrm, formula(name), {"r": 0.05, "family": name}) for name in FAMILIES},
     "nclm": (pf.nclm, "y ~ x1 + x2", {"r": 0.05, "lambda_": 0.5}),
-    "zlm": (pf.zlm, "y ~ x1 + x2", {"r": 0.1}),
+    "zlm": (pf.zlm, "y ~ x1 + x2 + region", {"r": 0.35}),
     "zlrm": (pf.zlrm, "event ~ x1 + x2 + region", {"max_abs_cov": 0.05}),
     "facil": (pf.facil, "y ~ x1 + x2", {"r": 0.2, "kernel": "matern52"}),
     "facil-classes": (pf.facil, "grade ~ x1 + x2", {"mu": 5, "aware": True, "landmarks": 40}),

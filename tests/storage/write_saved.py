@@ -1,0 +1,73 @@
+"""Write the saved models of the current format: python -m tests.storage.write_saved.
+
+A folder is written once and never changed. Every later release must read it.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import pyfairml as pf
+from pyfairml.storage.migrations import VERSION
+from pyfairml.storage.records import stored_fields
+from pyfairml.storage.registry import RECORDS
+from tests.every_model import MODELS
+from tests.simulate import SENSITIVE, simulate
+
+SAVED = Path(__file__).parent / "saved"
+TRANSFORMS = "bs(x1, df=4) + cr(x2, df=3):C(region, contr.sum) + np.log(w) + poly(time, 2)"
+HALVES = {"if-berk": 0.5, "eo-komiyama": 0.5}
+KINDS = {
+    **MODELS,
+    "transforms": (pf.frrm, f"y ~ {TRANSFORMS}", {"r": 0.05, "lambda_": 0.1, "weights": "w"}),
+    "exposure": (pf.fgrrm, "count ~ x1", {"r": 0, "family": "poisson", "exposure": "w"}),
+    "clusters": (pf.fgrrm, "event ~ x1", {"r": 0.1, "cov_type": "cluster", "groups": "school"}),
+    "confidence": (pf.frrm, "y ~ x1", {"r": 0.1, "confidence": 0.95}),
+    "combined": (pf.frrm, "y ~ x1", {"r": 0.2, "definition": HALVES}),
+    "facil-gp": (pf.facil, "y ~ x1", {"r": 0.5, "gp": True, "landmarks": 15}),
+    "facil-binary": (pf.facil, "event ~ x1", {"r": 0.5, "kernel": "quadratic", "landmarks": 3}),
+    "bootstrap": (lambda *a, **k: pf.frrm(*a, **k).bootstrap(40), "y ~ x1", {"r": 0.1}),
+}
+
+
+def table(n, seed=0):
+    return simulate(n, seed).assign(w=1 + np.arange(n) % 3, school=np.arange(n) % 20)
+
+
+def figures(res, new):
+    """The numbers that a model must still give once it is loaded."""
+    found = {
+        "predict": res.predict(new),
+        "link": res.predict(new, "link"),
+        "intervals": res.get_prediction(new).conf_int(),
+        "tidy": res.tidy()[["estimate", "std_error", "p_value", "conf_low", "conf_high"]],
+        "fairness": [res.fairness.value, *res.fairness.conf_int()],
+        "nobs": res.nobs,
+    }
+    if "Surv(" in str(res.summary()):
+        found["survival"] = res.predict_survival(new, [0.1, 1.0])
+    return {name: np.asarray(values, float).tolist() for name, values in found.items()}
+
+
+def fields():
+    return {tag: stored_fields(record) for tag, record in RECORDS.items()}
+
+
+def main():
+    warnings.simplefilter("ignore", pf.FairModelWarning)
+    folder = SAVED / f"v{VERSION}"
+    folder.mkdir(parents=True)
+    rows, expected = table(80), {}
+    new = rows[:4].assign(x1=[0.5, -0.2, 1.0, 0.1], x2=[0.3, 0.0, 1.1, -0.4])
+    for name, (model, formula, arguments) in KINDS.items():
+        res = model(formula, rows, sensitive=SENSITIVE, **arguments)
+        res.save(folder / f"{name}.pfm")
+        expected[name] = figures(res, new)
+    content = {"fields": fields(), "rows": new.to_dict("list"), "models": expected}
+    (folder / "expected.json").write_text(json.dumps(content) + "\n")
+
+
+if __name__ == "__main__":
+    main()
