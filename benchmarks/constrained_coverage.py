@@ -34,7 +34,6 @@ from pyfairml.models.base import Estimator, LinearFit
 from pyfairml.models.nclm import Nclm
 from pyfairml.models.zafar import Zafar
 
-
 JUST, HARD = BINDING = "just binding", "binding hard"
 #: The r of the cells that measure ``confidence=0.95``, and the name of their situation.
 PROMISE, PROMISED = 0.2, "r = 0.2"
@@ -100,7 +99,11 @@ class Cell:
         """The bound, and the coefficients of the population's fair model."""
         if self.situation == PROMISED:
             return PROMISE, np.zeros(0)
-        rows, share, bound = large_sample(self.population), SITUATIONS[self.situation][1], TINY_BOUND
+        rows, share, bound = (
+            large_sample(self.population),
+            SITUATIONS[self.situation][1],
+            TINY_BOUND,
+        )
         if share is not None:
             unbounded = self.estimator(1.0 if self.option == "r" else 1e9).fit(rows)
             bound = min(share * unbounded.fairness.value, 0.99)

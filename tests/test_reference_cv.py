@@ -70,9 +70,7 @@ def test_the_intercept_is_all_that_separates_the_deviance_ratio_of_r_from_ours(c
             return -np.sum(xlogy(y, expit(eta)) + xlogy(1 - y, expit(-eta)))
 
         S = pd.get_dummies(test[task.sensitive], drop_first=True, prefix_sep="|")
-        S = S.rename(
-            columns=lambda name: name.replace("|", "[T.") + "]" * ("|" in name)
-        )
+        S = S.rename(columns=lambda name: name.replace("|", "[T.") + "]" * ("|" in name))
         alpha, intercept = result.sensitive_params, result.params["Intercept"]
         only_u = eta - intercept - S[alpha.index].to_numpy(float) @ alpha.to_numpy()
         full = deviance(eta + poisson * intercept)

@@ -132,8 +132,7 @@ def curves(data: pd.DataFrame, S: list[str], seed: int) -> pd.DataFrame:
         "frrm": pf.cross_validate("frrm", r=[0, 0.01, 0.03, 0.1, 1], definition=[*OF_FRRM], **call),
     }
     table = pd.concat(
-        each.to_frame().reset_index().assign(model=name)
-        for name, each in found.items()
+        each.to_frame().reset_index().assign(model=name) for name, each in found.items()
     )
     return table.assign(
         definition=table.definition.replace(OF_FRRM),

@@ -4,9 +4,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
@@ -48,5 +49,6 @@ def in_order(function: Callable[..., T], *arguments: Sequence[Any]) -> Iterator[
         if count == 1:
             yield from map(function, *arguments)
             return
-        with ThreadPoolExecutor(count) as pool:
+        # Each thread treats overflow as the caller does.
+        with ThreadPoolExecutor(count, initializer=partial(np.seterr, **np.geterr())) as pool:
             yield from pool.map(function, *arguments)

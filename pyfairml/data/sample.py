@@ -1,7 +1,7 @@
 """From a caller's table to a ``Sample``: ``prepare`` for training rows, ``encode`` for new ones."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from pyfairml.data.request import Request
 from pyfairml.data.roles import new_roles, read_roles
 from pyfairml.data.rows import Rows
 from pyfairml.data.source import Source, is_partitioned, is_path, open_source
-from pyfairml.data.variable import Variable
+from pyfairml.data.variable import Variable, as_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,29 +88,43 @@ class Sample:
         vars(other).update(vars(self), notes=(*self.notes, *notes))
         return other
 
-    def beside(self, names: Sequence[str], data: Any = None) -> tuple[Rows, Levels]:
-        """The rows with some columns of the table in ``Block.beside``, and the levels of each.
+    def beside(
+        self, wanted: Mapping[str, Any], data: Any, numbers: Collection[str]
+    ) -> tuple[Rows, Levels]:
+        """The rows with some attributes in ``Block.beside``, and the levels of each.
 
         Numbers stand as they are, and have None for levels. Labels and booleans are codes into
-        their levels. A missing value is NaN. A column that the design does not use is read from
-        ``data``, the table that the sample was made from.
-        """
-        variables = self._variables([name for name in names if name in self._columns])
-        if others := [name for name in names if name not in variables]:
-            variables |= self._unused(others, data)
-        levels = {name: beside_levels(variables[name]) for name in names}
-        return attach(self.rows, beside_values(variables, levels)), levels
+        their levels. A missing value is NaN.
 
-    def _unused(self, names: Sequence[str], data: Any) -> dict[str, Variable]:
-        if data is None:
+        Args:
+            wanted: Each attribute's name, with its values, or None if it is a column.
+            data: The table that the sample was made from, for columns that it has not kept.
+            numbers: The attributes that are to be binned, and so must be read as numbers.
+        """
+        outside = [n for n, values in wanted.items() if values is None and n not in self._columns]
+        if outside and data is None:
             raise InputError(
-                f"The model does not use {names[0]!r}, so it has not kept that column."
-                f"{suggestion(names[0], self._columns)} Pass the table as data."
+                f"The model keeps only the columns that it uses, and {outside[0]!r} is not one."
+                f"{suggestion(outside[0], self._columns)} Pass the table too, as in audit(df, "
+                f"by={outside[0]!r}), or the column itself, as in by=df[{outside[0]!r}]."
             )
-        source = open_source(data, used=names)
-        for name in (name for name in names if name not in source):
-            raise source.unknown(name, "the columns to group by")
-        return {name: source.read(name).within(self.complete) for name in names}
+        source = Source([], str, self.input_index, labelled=True)
+        if outside:
+            source = open_source(data, used=outside)
+        for name in (name for name in outside if name not in source):
+            raise source.unknown(name, "by")
+        variables = {}
+        for name, values in wanted.items():
+            if values is None and name not in outside:
+                found = self._variables([name])[name]
+            else:
+                found = source.read(name) if values is None else source.align(name, values)
+                found = found.within(self.complete)
+            if name in numbers:
+                found = replace(as_numbers(name, found, "bins names it"), kind="number")
+            variables[name] = found
+        levels = {name: beside_levels(variable) for name, variable in variables.items()}
+        return attach(self.rows, beside_values(variables, levels)), levels
 
     def subset(self, positions: Indices | Mask) -> "Sample":
         """Prepare some of the rows kept as a training sample of their own, learning all anew."""

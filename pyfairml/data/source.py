@@ -145,6 +145,15 @@ def open_source(
     return _from_narwhals(data)
 
 
+def open_columns(data: Any, used: Collection[str]) -> Source:
+    """Open a table to see which columns it has. Partitions are not read."""
+    if not is_partitioned(data):
+        return open_source(data, used=used)
+    from pyfairml.data.distributed.table import open_table
+
+    return open_source(open_table(data).empty)
+
+
 def _from_mapping(data: Mapping[Any, Any]) -> Source:
     vectors = [value for value in data.values() if _is_vector(value)]
     series = next((value for value in vectors if isinstance(value, pd.Series)), None)

@@ -29,8 +29,8 @@ def descend(
 ) -> tuple[float, Point] | None:
     """The λ_r at which the unfairness falls to ``target``, and the fit there.
 
-    ``start`` is another λ_r and a fit near it. Returns ``None`` if the definition has no surrogate or
-    the rounds do not settle; the scan then takes over.
+    ``start`` is another λ_r and a fit near it. Returns ``None`` if the definition has no surrogate
+    or the rounds do not settle; the scan then takes over.
     """
     lambda_r, point = start
     for _ in range(_MAX_ROUNDS):

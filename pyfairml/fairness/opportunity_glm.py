@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from pyfairml.core.errors import Note
-from pyfairml.core.linalg import share
+from pyfairml.core.linalg import regression, share
 from pyfairml.core.types import Array
 from pyfairml.data.block import Block
 from pyfairml.data.columns import Columns
@@ -41,6 +41,15 @@ def sequential(name: str, by_s: float, by_both: float, total: float) -> Fairness
 def _auxiliary(response: Callable[[Block], Array], block: Block) -> Block:
     columns = Columns.of(np.hstack([block.S, block.y]))
     return replace(block, y=response(block), columns=columns, q=0)
+
+
+def _infimum(point: Point) -> float:
+    """The least loss, of which the guard keeps a separated GLM short.
+
+    The loss that is left decays exponentially, so it equals the Newton decrement gᵀH⁻¹g.
+    """
+    gradient = point.gradient.ravel()
+    return point.loss - float(gradient @ regression(point.hessian, gradient[:, None])[:, 0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +123,7 @@ class KomiyamaDeviances(Definition):
         problems = [Problem(Space(rows, self.space.family, basis, found)) for basis in bases]
         points = [self._solve(problem) for problem in problems]
         null = problems[0].start
-        by_s, by_both = (null.loss - point.loss for point in points)
+        by_s, by_both = (null.loss - _infimum(point) for point in points)
         fairness = sequential(self.name, max(by_s, 0.0), by_both, null.loss)
         linears = [
             b.linear(p.theta) for b, p in zip([bases[0], *bases], [null, *points], strict=True)

@@ -130,7 +130,6 @@ class KomiyamaDeviance(Definition):
         family, level = self.family, neither[0]
         both, only_u = self.basis.linear(theta), self.basis.linear(without_alpha)
 
-        @np.errstate(over="ignore", invalid="ignore")
         def gains(block: Block) -> Array:
             eta, eta_u = block.with_offset(both(block)), block.with_offset(only_u(block))
             eta_0 = block.with_offset(np.zeros_like(eta) + level)
@@ -189,16 +188,16 @@ class KomiyamaDeviance(Definition):
         family, rows = self.family, self.space.rows
         linears = [self.basis.linear(part) for part in (theta, *self.reduced(theta))]
 
-        @np.errstate(over="ignore", invalid="ignore")
         def of_block(block: Block) -> Array:
             full, *others = (block.with_offset(linear(block)) for linear in linears)
-            values, own = np.empty((len(block), 4), order="F"), family.terms(block.y, full)[0]
-            for j, eta in enumerate(others):
-                deviance, slope, _ = family.terms(block.y, eta)
-                values[:, j] = deviance - own
-                values[:, 2 + j] = 2 * np.einsum("ik,ik->i", slope, eta - full)
-            # Without α the first two models are the same, but for rounding.
-            return values * [has_alpha, 1, has_alpha, 1]
+            with np.errstate(over="ignore", invalid="ignore"):
+                values, own = np.empty((len(block), 4), order="F"), family.terms(block.y, full)[0]
+                for j, eta in enumerate(others):
+                    deviance, slope, _ = family.terms(block.y, eta)
+                    values[:, j] = deviance - own
+                    values[:, 2 + j] = 2 * np.einsum("ik,ik->i", slope, eta - full)
+                # Without α the first two models are the same, but for rounding.
+                return values * [has_alpha, 1, has_alpha, 1]
 
         has_alpha = float(theta[self.basis.alpha].any())
         return of_block, rows.sum(lambda block: block.weights @ of_block(block)) / rows.layout.nobs
@@ -212,7 +211,6 @@ class KomiyamaDeviance(Definition):
         family, level = self.family, neither[0]
         only_u = self.basis.linear(without_alpha)
 
-        @np.errstate(over="ignore", invalid="ignore")
         def of_block(block: Block) -> tuple[Array, Array, Array]:
             eta_u, weights = only_u(block), block.weights
             d_0b, slope_0b, _ = family.terms(block.y, block.with_offset(eta_u))

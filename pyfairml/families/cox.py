@@ -35,13 +35,10 @@ class Cox(Family):
     def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
         centre = linear.centre
 
-        # A trial step may overflow. Its deviance is then not finite, and the solver backs off.
-        @np.errstate(all="ignore")
         def jumps(block: Block, risk: Array) -> tuple[Array, Array]:
             sets = RiskSets.of(block, linear, risk)
             return sets.totals(sets.jumps)
 
-        @np.errstate(all="ignore")
         def of_block(block: Block, risk: Array, hazard: Array) -> tuple[float, Array, Array]:
             sets = RiskSets.of(block, linear, risk)
             expected = sets.risk * sets.hazard(block, hazard)
@@ -54,6 +51,7 @@ class Cox(Family):
                 second[1:, 1:] -= means.T @ means
             return sets.deviance(block), block.columns.sums(slope[:, None], centre), second
 
+        # A trial step may overflow. Its deviance is then not finite, and the solver backs off.
         with np.errstate(all="ignore"):
             risks = risk_carries(rows, linear, centre if hessian else None)
             hazards = carries(rows, 1, jumps, risks, reverse=True)

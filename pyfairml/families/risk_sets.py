@@ -59,7 +59,7 @@ def risk_carries(rows: Rows, predict: Predictor, centre: Array | None = None) ->
         whole, leading = block.columns, block.columns.take(run)
         return whole.sums(risk, centre)[:, 0], leading.sums(risk[run], centre)[:, 0]
 
-    return carries(rows, 1 if centre is None else 1 + len(centre), np.errstate(all="ignore")(sums))
+    return carries(rows, 1 if centre is None else 1 + len(centre), sums)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyfairml.core.errors import Note, announce, listing
+from pyfairml.core.errors import Note, UnavailableError, announce, listing
 from pyfairml.core.linalg import cholesky, regression, solve_factored
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices, Mask
@@ -31,6 +31,12 @@ _PROJECTED_ROWS = 5000
 
 def default_bootstrap(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty:
     """The bootstrap that stands in for the sandwich. If it will be slow, it says so first."""
+    if not rows.in_memory:
+        raise UnavailableError(
+            "This model has no derivative, so its standard errors take the bootstrap, which cannot "
+            "resample partitioned rows. Use summary(inference=False), a smooth definition such "
+            "as 'eo-conditional', or a sample of the rows in memory."
+        )
 
     def forecast(seconds: float) -> None:
         if seconds > _PATIENCE_SECONDS:

@@ -32,9 +32,7 @@ class Use(Members):
         """
         return predictions(self._trained, type, data, offset, exposure)
 
-    def predict_survival(
-        self, data: Any = None, times: Any = None, *, offset: Any = None
-    ) -> Any:
+    def predict_survival(self, data: Any = None, times: Any = None, *, offset: Any = None) -> Any:
         """A Cox model's probability of surviving past each time.
 
         The frame has the rows of ``data``, and one column for each of ``times``, which by default

@@ -65,8 +65,8 @@ def cross_validate(
     sample = replace(first, request=replace(first.request, groups=groups)).prepare(data)
     if not sample.rows.in_memory:
         raise InputError(
-            "cross_validate needs a table in memory. Use a sample of the rows, or fit a path to "
-            "some rows and pass others to its to_frame."
+            "cross_validate cannot split partitioned rows. Use a sample in memory, or fit a path "
+            "to some rows and pass others to its to_frame."
         )
     candidates.refuse_ambiguous(sample.rows.layout)
     splits = make_splits(sample, cv, runs, random_state)

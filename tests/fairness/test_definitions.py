@@ -100,12 +100,8 @@ def test_eo_komiyama(table, family, lambda_r):
         return sm.OLS(result.linear_predictor, design).fit().ssr
 
     null, with_s, with_both = deviance(), deviance(S), deviance(S, y)
-    # The multinomial GLM on [S, y] is separated here. The penalty of 1e-8 that keeps such a fit
-    # finite leaves its deviance about that far above the infimum.
     expected = (null - with_s) / (null - with_both)
-    assert result.fairness.value == pytest.approx(
-        expected, abs=1e-7 if family == "multinomial" else 1e-8
-    )
+    assert result.fairness.value == pytest.approx(expected, abs=1e-8)
     assert result.fairness.components["r_squared_y"] == pytest.approx((with_s - with_both) / null)
 
 

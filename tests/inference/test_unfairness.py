@@ -31,7 +31,7 @@ def test_a_ratio_whose_denominator_may_be_zero_has_no_limits():
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_the_interval_is_as_wide_as_the_value_varies_on_new_rows(family):
     result = fit(family, r=0.1)
-    values = [result.unfairness(simulate(1500, seed)).value for seed in range(1, 61)]
+    values = [result.unfairness(simulate(1500, seed)).value for seed in range(1, 301)]
     low, high = result.fairness.conf_int()
     assert low < np.mean(values) < high
     assert high - low == pytest.approx(2 * 1.96 * np.std(values), rel=0.25)

@@ -33,7 +33,8 @@ def test_coefficients_name_the_sensitive_terms_in_a_panel_for_each_class():
     assert [ax.get_title() for ax in axes] == ["a", "b", "c"]
     drawn = lines(axes[1])
     np.testing.assert_allclose(drawn["age"], [GRID, [found[r].params["b"]["age"] for r in GRID]])
-    assert "predictors (4)" in drawn and "x1" not in drawn
+    styles = {line.get_label(): line.get_linestyle() for line in axes[1].lines}
+    assert (styles["age"], styles["x1"]) == ("-", "--")
     assert drawn[f"binds below r = {found.binds_below:.3g}"][0, 0] == found.binds_below
 
 

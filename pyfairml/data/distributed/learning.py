@@ -147,7 +147,9 @@ def learn_partitions(plan: Plan, table: Table) -> tuple[Design, list[Note]]:
     require_rows(lost, plan.missing)
     variables = {name: tally.variable(name) for name, tally in tallies.items.items()}
     weighted = "weights" in plan.roles
-    frame = _TalliedFrame(variables, pd.RangeIndex(lost.n_kept), totals=totals if weighted else None)
+    frame = _TalliedFrame(
+        variables, pd.RangeIndex(lost.n_kept), totals=totals if weighted else None
+    )
     coded = list({e.label: e for e in plan.expressions if e.code}.values())
     with mentioning(dropped_note(lost)):
         if coded:

@@ -69,6 +69,9 @@ class _Task:
     errstate: Any
     place: str
 
+    def __dask_tokenize__(self) -> str:
+        return self.place  # its key is unique already, so Dask need not pickle it to name it
+
     def __call__(self, source: Any) -> Any:
         if isinstance(source, Failed):
             return source

@@ -1,6 +1,6 @@
 """A ``Sample`` of a table that is in partitions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
@@ -63,11 +63,18 @@ class PartitionedSample(Sample):
     index = complete = input_index = property(_refuse)  # type: ignore[assignment]
     table = label = subset = _refuse
 
-    def beside(self, names: Sequence[str], data: Any = None) -> tuple[Rows, Levels]:
+    def beside(
+        self, wanted: Mapping[str, Any], data: Any, numbers: Collection[str]
+    ) -> tuple[Rows, Levels]:
         """Any column can be had, whatever ``data`` is, since the table is read again."""
-        source = open_source(self._table.empty)
+        if any(values is not None for values in wanted.values()):
+            raise InputError(
+                "With a Dask frame or a folder, by takes only the names of columns. Add the values "
+                "to the table, as in data.assign(team=...), and pass that with by='team'."
+            )
+        names, source = list(wanted), open_source(self._table.empty)
         for name in (name for name in names if name not in source):
-            raise source.unknown(name, "the columns to group by")
+            raise source.unknown(name, "by")
         encoding = self._encoding
         parts = self._table.parts([*encoding.names, *names])
         tallies = parts.then(partial(encoding.tallies, names)).total().items
@@ -75,6 +82,10 @@ class PartitionedSample(Sample):
             name: beside_levels(tallies[name].variable(name)) if name in tallies else None
             for name in names
         }
+        for name in (name for name in numbers if levels[name] is not None):
+            raise InputError(
+                f"Column {name!r} holds labels, but bins names it. Convert it with astype(float)."
+            )
         return encode_table(self._table, replace(encoding, beside=levels))[1], levels
 
     def lazily(self, function: Callable[[Sample], Any]) -> Any:

@@ -32,7 +32,7 @@ def widest_gaps(audited: Audited, fits: Sequence[Fit], measure: str) -> pd.DataF
     found = []
     for fit in fits:
         model = Model.of(trained, fit)
-        scored = Scored.of(audited.sample.rows, single, [model])
+        scored = Scored.of(audited.rows, single, [model])
         places, reading = scored.places, Reading.of(trained.design, model, options)
         term = partial(_term, places, reading, measure)
         figures = estimate(scored.light, places.codes, places.n_groups, term)[measure]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.errors import FairModelError, InputError, Note, listing
+from pyfairml.data.rows import Rows
 from pyfairml.data.sample import Sample, encode
-from pyfairml.data.source import open_source
+from pyfairml.data.source import open_columns
 from pyfairml.reporting.audit.figures import Measured
 from pyfairml.reporting.audit.frames import Frames
 from pyfairml.reporting.audit.groups import Assigned, assign
@@ -29,11 +30,13 @@ class Audited:
     Attributes:
         trained: The model. A loaded one that was given its training rows now holds them.
         sample: The rows that were audited.
+        rows: Those rows with the attributes beside them.
     """
 
     result: Audit
     trained: Trained
     sample: Sample
+    rows: Rows
     assigned: list[Assigned]
     options: Options
     notes: list[Note]
@@ -46,10 +49,12 @@ def audit(trained: Trained, data: Any, options: Options) -> Audited:
     sample = _rows(trained, data, options)
     if trained.sample is None and _is_training(trained, sample):
         trained = replace(trained, sample=sample, known=dict(trained.known))
-    assigned, of_groups = assign(sample, data, options.by, options.bins, options.intersections)
+    rows, assigned, of_groups = assign(
+        sample, data, options.by, options.bins, options.intersections
+    )
     models, of_models = models_of(trained)
     readings = [Reading.of(design, model, options) for model in models]
-    scored = Scored.of(sample.rows, assigned, models)
+    scored = Scored.of(rows, assigned, models)
     measured = Measured.of(scored, readings, options.random_state)
     frames = Frames(measured, models, readings[0].outputs(design), options)
     overall, by_group = frames.by_group()
@@ -69,7 +74,7 @@ def audit(trained: Trained, data: Any, options: Options) -> Audited:
         notes=(*(note.text for note in notes), *remarks(setting, frames.groups)),
         _setting=setting,
     )
-    return Audited(result, trained, sample, assigned, options, notes)
+    return Audited(result, trained, sample, rows, assigned, options, notes)
 
 
 def _rows(trained: Trained, data: Any, options: Options) -> Sample:
@@ -83,7 +88,7 @@ def _rows(trained: Trained, data: Any, options: Options) -> Sample:
     try:
         sample = encode(design, data, response=True, sensitive=True, **beside)
     except InputError:
-        source = open_source(data, used=design.sensitive_variables)
+        source = open_columns(data, design.sensitive_variables)
         if any(name in source for name in design.response_variables):
             raise
         return _without_response(trained, data, beside, design.weights in source)
@@ -105,7 +110,7 @@ def _without_response(
     texts = [f"{lacking}, so only the predictions are audited, not their errors."]
     if sample.n_dropped:
         texts.append(f"Rows dropped for missing values: {sample.n_dropped:,}.")
-    return replace(sample, notes=(*sample.notes, *map(Note, texts)))
+    return sample.noting([Note(text) for text in texts])
 
 
 def _is_training(trained: Trained, sample: Sample) -> bool:
@@ -120,6 +125,8 @@ def _is_training(trained: Trained, sample: Sample) -> bool:
         if fit.needs_sensitive:
             return True
         own, found = fit.fairness.components, trained.estimator.unfairness(fit, rows).components
+        if not any(found.values()):  # a constant model gives the same on any rows
+            return False
         return all(np.isclose(found[name], own[name], 1e-6, 1e-12) for name in own.keys() & found)
     except FairModelError:
         return False
@@ -127,6 +134,8 @@ def _is_training(trained: Trained, sample: Sample) -> bool:
 
 def _is_same(first: Sample, second: Sample) -> bool:
     """Whether two samples hold the same rows in the same order, under the same labels."""
+    if not (first.rows.in_memory and second.rows.in_memory):
+        return False
     if first.rows.layout != second.rows.layout or not first.index.equals(second.index):
         return False
     if not np.array_equal(first.complete, second.complete):

@@ -8,7 +8,7 @@ from scipy.special import kolmogi, ndtri
 
 from pyfairml.core.types import Array, Indices
 from pyfairml.data.block import Block
-from pyfairml.reporting.audit.groups import quantiles
+from pyfairml.reporting.audit.bins import quantiles
 from pyfairml.reporting.audit.scored import Scored, totals_by
 
 #: With more distinct predictions than this, distributions are compared at as many quantiles.
@@ -69,8 +69,9 @@ class Distributions:
         distance, (left, right) = pdist(curves, "chebyshev"), np.triu_indices(len(groups), 1)
         noise = np.sqrt(1 / self.units[groups[left]] + 1 / self.units[groups[right]])
         lower, upper = _limits(distance, noise, alpha, len(distance))
-        pair = [left[distance.argmax()], right[distance.argmax()]]
-        apart = curves[pair[0]] - curves[pair[1]]
+        furthest = distance.round(12).argmax()  # so that rounding breaks no tie
+        pair = [left[furthest], right[furthest]]
+        apart = (curves[pair[0]] - curves[pair[1]]).round(12)
         high, low = pair if apart[np.abs(apart).argmax()] < 0 else pair[::-1]
         return distance.max(), lower.max(), upper.max(), groups[high], groups[low]
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from pyfairml.core.types import Array, Indices
 from pyfairml.data.block import Block
+from pyfairml.reporting.audit.bins import quantiles
 from pyfairml.reporting.audit.distance import Distributions
-from pyfairml.reporting.audit.groups import quantiles
 from pyfairml.reporting.audit.intervals import Figure
 from pyfairml.reporting.audit.measures import OF_ERROR, Reading, Term, Terms
 from pyfairml.reporting.audit.ranking import Ranking

@@ -1,8 +1,9 @@
-"""The attributes to audit by: read from the table in memory, binned, and crossed."""
+"""The attributes to audit by: set beside the rows, binned, and crossed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from functools import partial
+from itertools import combinations
 from numbers import Integral
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 from pyfairml.core.arguments import check_count
 from pyfairml.core.errors import InputError, Note, listing, suggestion
 from pyfairml.core.types import Array, Indices
-from pyfairml.data.complete import missing_cells
+from pyfairml.data.block import Block
 from pyfairml.data.levels import lookalikes
+from pyfairml.data.rows import Rows
 from pyfairml.data.sample import Sample
-from pyfairml.data.source import Source, open_source
-from pyfairml.data.variable import Variable, as_numbers, read_variable, sort_levels, spelling
+from pyfairml.data.variable import spelling
+from pyfairml.reporting.audit.bins import beside, bin_labels, checked_cuts, equal_cuts
 
 #: Gaps compare every pair of groups, so their number is limited.
 MOST_GROUPS = 500
@@ -43,42 +45,44 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class Assigned:
-    """A grouping with each row's group, and each row's number if the groups are bins."""
+    """A grouping, and how to find the group of each row in a block.
+
+    Attributes:
+        column: Where the number is in ``Block.beside``, if the grouping is ``numeric``.
+    """
 
     grouping: Grouping
-    codes: Indices
-    numbers: Array | None = None
+    codes: Callable[[Block], Indices]
+    column: int | None = None
 
 
 def assign(
     sample: Sample, data: Any, by: Any, bins: Any, intersections: bool
-) -> tuple[list[Assigned], list[Note]]:
-    """The attributes, then their intersections, for the rows of a sample made from ``data``."""
+) -> tuple[Rows, list[Assigned], list[Note]]:
+    """The rows with the attributes beside them; the attributes, then their intersections."""
     design, notes = sample.design, []
-    variables = _read(sample, data, _wanted(design.sensitive_variables if by is None else by))
-    if isinstance(bins, Mapping) and (unknown := [name for name in bins if name not in variables]):
+    wanted = _wanted(design.sensitive_variables if by is None else by)
+    named = bins if isinstance(bins, Mapping) else {}
+    if unknown := [name for name in named if name not in wanted]:
         raise InputError(
             f"bins names {listing(unknown)}, which is not audited."
-            f"{suggestion(unknown[0], variables)} Choose from {listing(variables)}, or add to by."
+            f"{suggestion(unknown[0], wanted)} Choose from {listing(wanted)}, or add to by."
         )
-    weights = sample.rows.collect(lambda block: block.weights)
+    rows, levels = sample.beside(wanted, data, named)
     found = []
-    for name, variable in variables.items():
-        named = isinstance(bins, Mapping) and name in bins
-        if named:
-            variable = as_numbers(name, variable, "bins names it")
-        wanted = bins.get(name, 4) if isinstance(bins, Mapping) else bins
-        is_number = variable.kind == "number" and name not in design.levels
-        if named or (is_number and _has_many_values(variable)):
-            one = _binned(name, variable, wanted, weights)
+    for column, (name, known) in enumerate(levels.items()):
+        if known is not None:
+            one = _by_level(rows, name, column, np.arange(len(known), dtype=float), known)
+        elif name in named or (few := _values(rows, column, name in design.levels)) is None:
+            one = _binned(rows, name, column, named.get(name, 4) if named is bins else bins)
         else:
-            one = _by_level(name, variable)
+            one = _by_level(rows, name, column, few, few.tolist())
         labels = one.grouping.labels
         if len(labels) > MOST_GROUPS:
             text = (
                 f"{name!r} has {len(labels):,} groups, and an audit compares {MOST_GROUPS} at most."
             )
-            if by is not None or len(variables) == 1:
+            if by is not None or len(wanted) == 1:
                 raise InputError(f"{text} Merge its levels, and pass that column as by=.")
             notes.append(Note(f"{text} It is left out: merge its levels, and pass that as by=."))
             continue
@@ -90,7 +94,7 @@ def assign(
     if not found:
         raise InputError(notes[0].text)
     varied = [one for one in found if len(one.grouping.labels) > 1]
-    return found + (_intersections(varied, notes) if intersections else []), notes
+    return rows, found + (_intersections(rows, varied, notes) if intersections else []), notes
 
 
 def _wanted(by: Any) -> dict[str, Any]:
@@ -119,110 +123,57 @@ def _wanted(by: Any) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _read(sample: Sample, data: Any, wanted: dict[str, Any]) -> dict[str, Variable]:
-    """Each attribute on the rows kept. A missing cell is NaN, or a code of −1."""
-    design = sample.design
-    held = {*design.sensitive_variables, *design.predictor_variables}
-    if sample.rows.layout.response:
-        held.update(design.response_variables)
-    outside = [name for name, values in wanted.items() if values is None and name not in held]
-    if data is None and outside:
-        raise InputError(
-            f"The model keeps only the columns that it uses, and {outside[0]!r} is not one."
-            f"{suggestion(outside[0], held)} Pass the table too, as in audit(df, "
-            f"by={outside[0]!r}), or the column itself, as in by=df[{outside[0]!r}]."
-        )
-    source = Source([], str, sample.input_index, labelled=True)
-    if outside:
-        source = open_source(data, used=outside)
-    variables = {}
-    for name, values in wanted.items():
-        if values is None and name in held:
-            variables[name] = read_variable(name, sample.table([name])[name])
-            continue
-        if values is None and name not in source:
-            raise source.unknown(name, "by")
-        whole = source.read(name) if values is None else source.align(name, values)
-        absent = missing_cells(whole)[sample.complete]
-        cells = whole.values[sample.complete]
-        variables[name] = Variable(whole.kind, cells, whole.levels, absent)
-    return variables
+def _values(rows: Rows, column: int, are_levels: bool) -> Array | None:
+    """The distinct values of a number, or None if they are so many that it should be binned."""
+    most = None if are_levels else _MOST_UNBINNED + 1
+
+    def distinct(block: Block) -> Array:
+        values = beside(block, column)
+        return np.unique(values[~np.isnan(values)])[:most]
+
+    found = np.unique(np.concatenate(list(rows.each(distinct))))
+    return found if are_levels or len(found) <= _MOST_UNBINNED else None
 
 
-def _has_many_values(variable: Variable) -> bool:
-    values = variable.values[~missing_cells(variable)]
-    return any(len(np.unique(part)) > _MOST_UNBINNED for part in (values[:1000], values))
+def _placed(column: int, ends: Array, missing: int) -> Callable[[Block], Indices]:
+    """Codes that give the first of the ``ends`` which a row's value does not exceed."""
+
+    def codes(block: Block) -> Indices:
+        values = beside(block, column)
+        return np.where(np.isnan(values), missing, np.searchsorted(ends, values))
+
+    return codes
 
 
-def _by_level(name: str, variable: Variable) -> Assigned:
-    coded = variable.coded()
-    levels = coded.levels.tolist()
-    ordered = levels if variable.kind == "category" else sort_levels(levels)
-    place = {level: position for position, level in enumerate(ordered)}
-    codes = np.array([*(place[level] for level in levels), 0], dtype=np.intp)[coded.values]
-    codes[missing_cells(variable)] = len(levels)
-    return _occurring(name, codes, [*map(spelling, ordered), MISSING])
+def _by_level(rows: Rows, name: str, column: int, values: Array, levels: Sequence[Any]) -> Assigned:
+    codes = _placed(column, values, len(levels))
+    labels, codes = _occurring(rows, [*map(spelling, levels), MISSING], codes)
+    return Assigned(Grouping(name, labels), codes)
 
 
-def _binned(name: str, variable: Variable, bins: Any, weights: Array) -> Assigned:
-    values, absent = variable.floats(), missing_cells(variable)
+def _binned(rows: Rows, name: str, column: int, bins: Any) -> Assigned:
     if isinstance(bins, Integral):
-        count = min(check_count("bins", bins, least=2), MOST_GROUPS + 1)
-        present = values[~absent]
-        cuts = quantiles(present, weights[~absent], count)
-        if len(cuts) and cuts[-1] == present.max() > present.min():
-            # The top value holds a whole bin's share or more, so it is a bin of its own.
-            cuts = np.unique(np.append(cuts[:-1], present[present < cuts[-1]].max()))
+        cuts = equal_cuts(rows, column, min(check_count("bins", bins, least=2), MOST_GROUPS + 1))
     else:
-        cuts = _checked_cuts(bins)
-    codes = np.searchsorted(cuts, values)
-    codes[absent] = len(cuts) + 1
-    numbers = values if np.isfinite(values).all() and not absent.any() else None
-    return _occurring(name, codes, [*bin_labels(cuts), MISSING], numbers)
-
-
-def quantiles(values: Array, weights: Array, count: int) -> Array:
-    """The distinct values that cut the rows into ``count`` parts of about equal weight."""
-    order = np.argsort(values)
-    running = np.cumsum(weights[order])
-    marks = running[-1:, None] * np.arange(1, count) / count
-    # The margin keeps the rounding of the weights from moving a cut by a row.
-    return np.unique(values[order[np.searchsorted(running, marks.ravel() * (1 - 1e-11))]])
-
-
-def _checked_cuts(bins: Any) -> Array:
-    try:
-        cuts = np.array(bins, dtype=float)
-    except (TypeError, ValueError):
-        cuts = np.array(np.nan)
-    if cuts.ndim != 1 or np.isnan(cuts).any() or not np.isfinite(cuts).any():
-        raise InputError(
-            "bins must be a number of bins, a list of cut points such as [25, 40, 60], or a dict "
-            f"of those by attribute, not {bins!r}."
-        )
-    return np.unique(cuts[np.isfinite(cuts)])
-
-
-def bin_labels(cuts: Array) -> list[str]:
-    """The name of each bin, which includes its upper end, with digits enough to tell them apart."""
-    for digits in range(4, 18):
-        ends = [spelling(c) if c.is_integer() else f"{c:.{digits}g}" for c in cuts.tolist()]
-        if len(set(ends)) == len(ends):
-            break
-    inner = (f"({low}, {high}]" for low, high in pairwise(ends))
-    return [f"<= {ends[0]}", *inner, f"> {ends[-1]}"] if ends else ["all"]
+        cuts = checked_cuts(bins)
+    codes = _placed(column, cuts, len(cuts) + 1)
+    labels, codes = _occurring(rows, [*bin_labels(cuts), MISSING], codes)
+    numeric = all(list(rows.each(lambda block: np.isfinite(beside(block, column)).all())))
+    return Assigned(Grouping(name, labels, numeric=numeric), codes, column if numeric else None)
 
 
 def _occurring(
-    name: str, codes: Indices, labels: Sequence[str], numbers: Array | None = None
-) -> Assigned:
-    occurs = np.bincount(codes, minlength=len(labels)) > 0
+    rows: Rows, labels: Sequence[str], codes: Callable[[Block], Indices]
+) -> tuple[tuple[str, ...], Callable[[Block], Indices]]:
+    """The labels that some row has, and codes into those."""
+    size = len(labels)
+    occurs = rows.sum(lambda block: np.bincount(codes(block), minlength=size)) > 0
+    place = np.cumsum(occurs) - 1
     kept = tuple(labels[at] for at in np.flatnonzero(occurs).tolist())
-    grouping = Grouping(name, kept, numeric=numbers is not None)
-    return Assigned(grouping, (np.cumsum(occurs) - 1)[codes], numbers)
+    return kept, lambda block: place[codes(block)]
 
 
-def _intersections(attributes: list[Assigned], notes: list[Note]) -> list[Assigned]:
+def _intersections(rows: Rows, attributes: list[Assigned], notes: list[Note]) -> list[Assigned]:
     """Every pair of attributes, and all of them together."""
     if len(attributes) > _MOST_CROSSED:
         text = (
@@ -235,7 +186,7 @@ def _intersections(attributes: list[Assigned], notes: list[Note]) -> list[Assign
     found, too_fine = [], []
     for parts in sets:
         name = " × ".join(part.grouping.name for part in parts)
-        crossed = _crossed(name, parts)
+        crossed = _crossed(rows, name, parts)
         found += [] if crossed is None else [crossed]
         too_fine += [name] if crossed is None else []
     if too_fine:
@@ -247,13 +198,15 @@ def _intersections(attributes: list[Assigned], notes: list[Note]) -> list[Assign
     return found
 
 
-def _crossed(name: str, parts: Sequence[Assigned]) -> Assigned | None:
+def _crossed(rows: Rows, name: str, parts: Sequence[Assigned]) -> Assigned | None:
     codes, labels = parts[0].codes, parts[0].grouping.labels
     for part in parts[1:]:
-        own = part.grouping.labels
-        pairs = [f"{left} × {right}" for left in labels for right in own]
-        joined = _occurring(name, codes * len(own) + part.codes, pairs)
-        codes, labels = joined.codes, joined.grouping.labels
+        pairs = [f"{left} × {right}" for left in labels for right in part.grouping.labels]
+        labels, codes = _occurring(rows, pairs, partial(_pair, codes, part))
         if len(labels) > MOST_GROUPS:
             return None
     return Assigned(Grouping(name, labels, crossed=True), codes)
+
+
+def _pair(first: Callable[[Block], Indices], second: Assigned, block: Block) -> Indices:
+    return first(block) * len(second.grouping.labels) + second.codes(block)

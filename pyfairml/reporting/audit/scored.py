@@ -11,7 +11,8 @@ from scipy import sparse as sp
 from pyfairml.core.types import Array, Indices
 from pyfairml.data.block import Block
 from pyfairml.data.columns import Columns
-from pyfairml.data.rows import MemoryRows, Rows
+from pyfairml.data.rows import Rows
+from pyfairml.reporting.audit.bins import beside
 from pyfairml.reporting.audit.groups import Assigned, Grouping
 from pyfairml.reporting.audit.references import Model
 
@@ -95,22 +96,21 @@ class Scored:
 
     @classmethod
     def of(cls, rows: Rows, assigned: Sequence[Assigned], models: Sequence[Model]) -> "Scored":
-        """Predict once for rows in memory, and set the groups beside them."""
+        """Predict for rows that have the attributes beside them, and find their groups."""
         links = [model.fit.link for model in models]
         groupings = (Grouping(ALL, (ALL,)), *(one.grouping for one in assigned))
         spans = Places(groupings, 0, 0, 0).spans[1:]
+        numbers = [one.column for one in assigned if one.column is not None]
 
-        def beside(block: Block, start: Array) -> Block:
-            own = slice(int(start), int(start) + len(block))
+        def scored(block: Block) -> Block:
             parts = [block.y, *(link(block) for link in links), np.zeros(len(block))]
-            parts += [one.codes[own] + at.start for one, at in zip(assigned, spans, strict=True)]
-            parts += [one.numbers[own] for one in assigned if one.numbers is not None]
-            return replace(block, y=np.asfortranarray(np.column_stack(parts)))
+            parts += [one.codes(block) + at.start for one, at in zip(assigned, spans, strict=True)]
+            y = np.asfortranarray(np.column_stack([*parts, beside(block, numbers)]))
+            return replace(block, y=y, beside=None)
 
-        blocks = list(rows.each(beside, rows.scan(lambda block: np.array(len(block)))))
         first = next(iter(rows.each(lambda block: block.take(slice(1)))))
         places = Places(groupings, first.y.shape[1], len(models), links[0](first).shape[1])
-        return cls(MemoryRows(blocks, rows.layout), places)
+        return cls(rows.map(scored).cached(), places)
 
     @cached_property
     def light(self) -> Rows:
