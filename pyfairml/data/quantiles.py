@@ -48,7 +48,7 @@ class _Bins:
 
     @classmethod
     def of(cls, at: Any, weights: Array, least: Any, most: Any) -> "_Bins":
-        totals = np.bincount(at, weights, 1 << _BITS)
+        totals = np.asarray(np.bincount(at, weights, 1 << _BITS), dtype=float)
         lows, highs = np.full(len(totals), ~np.uint64(0)), np.zeros(len(totals), np.uint64)
         np.minimum.at(lows, at, least)
         np.maximum.at(highs, at, most)

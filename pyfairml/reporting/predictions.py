@@ -73,8 +73,8 @@ def predictions(trained: Trained, type: str, *rows: Any) -> Any:
     if type == "class" and is_lazy(trained, rows[0] if rows else None):
         # Partitions must agree on a type, whichever labels and gaps each one has.
         labels = pd.CategoricalDtype(pd.Index(trained.design.classes, tupleize_cols=False))
-        return for_rows(trained, lambda *given: predict(*given, type).astype(labels), *rows)
-    return for_rows(trained, lambda *given: predict(*given, type), *rows)
+        return for_rows(trained, lambda t, s: predict(t, s, type).astype(labels), *rows)
+    return for_rows(trained, lambda t, s: predict(t, s, type), *rows)
 
 
 def residuals(trained: Trained) -> Any:

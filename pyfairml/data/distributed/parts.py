@@ -137,7 +137,7 @@ class Parts:
 
     def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> "Parts":
         """What a function makes of each value. It first gets that partition's ``own`` items."""
-        calls = [partial(function, *items) for items in zip(*own, strict=True)]
+        calls: list[Step] = [partial(function, *items) for items in zip(*own, strict=True)]
         pairs = zip(self.steps, calls or [function] * len(self), strict=True)
         return replace(self, steps=[(*steps, call) for steps, call in pairs])
 

@@ -60,7 +60,7 @@ class PartitionedSample(Sample):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         refuse_gathering("This")
 
-    index = complete = input_index = property(_refuse)  # type: ignore[assignment]
+    index = complete = input_index = property(_refuse)
     table = label = subset = _refuse
 
     def beside(

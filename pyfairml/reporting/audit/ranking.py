@@ -127,7 +127,7 @@ class Ranking:
             unit = _ranks(self.group, clusters)
             owner = np.zeros(unit.max() + 1, dtype=np.intp)
             owner[unit] = self.group
-            variance = totals_by(owner, np.bincount(unit, weights * influence) ** 2)
+            variance = totals_by(owner, totals_by(unit, weights * influence) ** 2)
             events = np.bincount(unit, weights * self.status)
             units = np.minimum(n, self._total(self.status) ** 2 / np.bincount(owner, events**2))
         return Figure("probability", value, variance, n, units, 0.5 / n, clusters is not None)

@@ -54,7 +54,7 @@ def _settings(trained: Trained) -> dict[str, Any]:
     """The keywords of the fitting function that differ from their defaults."""
     estimator, found = trained.estimator, {}
     if isinstance(estimator, Confident):
-        estimator, found = estimator.inner, {"confidence": estimator.confidence}
+        found, estimator = {"confidence": estimator.confidence}, estimator.inner
     for field in fields(estimator):
         default = field.default if field.default_factory is MISSING else field.default_factory()
         value = getattr(estimator, field.name)

@@ -109,8 +109,10 @@ def test_a_path(model, response):
 def test_an_audit(family):
     fits = both(pf.fgrrm, formula(family), family=family, weights="w")
     found, expected = (res.audit(by=["sex", "age", "region"], permutations=9) for res in fits)
-    for table in ("groups", "by_group", "gaps", "cost", "calibration", "proxies", "dependence"):
+    for table in ("groups", "by_group", "cost", "calibration", "proxies", "dependence"):
         same_tables(getattr(found, table), getattr(expected, table))
+    # Where a gap is 0, rounding decides which group is called the highest.
+    same_tables(*(audit.gaps.query("estimate > 1e-9") for audit in (found, expected)))
 
 
 @pytest.mark.parametrize("absent", [[], ["event"]])
