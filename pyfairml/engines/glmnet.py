@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy.linalg import LinAlgError, block_diag
 
-from pyfairml.core.errors import ConvergenceError
+from pyfairml.core.errors import ConvergenceError, FairModelError
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
 from pyfairml.engines.base import Engine
@@ -43,7 +43,9 @@ class Glmnet(Engine):
             return self._successor.solve(problem, lambda_r, start)
         try:
             return self._checked(problem, lambda_r, start)
-        except ConvergenceError:
+        except FairModelError as error:
+            if not (self._fall_back or isinstance(error, ConvergenceError)):
+                raise
             point = Newton().solve(problem, lambda_r, start)
             if not (self._fall_back or problem.guard):
                 raise

@@ -131,7 +131,8 @@ class Ridge(Estimator):
                 yield error
 
     def _solver(self, rows: Rows, start: Linear | None = None) -> RidgeSolver:
-        return RidgeSolver(rows, self.family, self.definition, self.lambda_, self.engine, start)
+        settings = self.family, self.definition, self.lambda_, self.engine
+        return RidgeSolver(rows, *settings, start, searches=self.lambda_r is None)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, RidgeFit)

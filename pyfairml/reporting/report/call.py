@@ -52,7 +52,8 @@ def _python(value: Any, stand_in: str) -> str:
 
 def _settings(trained: Trained) -> dict[str, Any]:
     """The keywords of the fitting function that differ from their defaults."""
-    estimator, found = trained.estimator, {}
+    estimator = trained.estimator
+    found: dict[str, Any] = {}
     if isinstance(estimator, Confident):
         found, estimator = {"confidence": estimator.confidence}, estimator.inner
     for field in fields(estimator):
