@@ -80,10 +80,26 @@ def test_the_intercept_is_all_that_separates_the_deviance_ratio_of_r_from_ours(c
     assert overall == pytest.approx(case.expected["unfairness"], rel=1e-3)
 
 
+def assert_classes(case, cv):
+    """R's solver stops short, so a row within its error of one half may fall on either side."""
+    rows, labels = case.task.rows, np.array(case.expected["fold"])
+    column = rows[case.task.formula.split("~")[0].strip()]
+    event = (column == pd.Categorical(column).categories[1]).to_numpy()
+    for k, fold in enumerate(np.unique(labels)):
+        fitted = pf.zlrm(case.task.formula, rows[labels != fold], **case.arguments())
+        chance, y = fitted.predict(rows[labels == fold]).to_numpy(), event[labels == fold]
+        ours, *near = (
+            {"precision": y[chance > cut].mean(), "recall": (chance > cut)[y].mean()}
+            for cut in (0.5, 0.4999, 0.5001)
+        )
+        assert cv.to_frame("fold").iloc[k][list(ours)].to_dict() == pytest.approx(ours)
+        assert pytest.approx(of_folds(case, "loss")[k]) in [ours, *near]
+
+
 @each("cv_constrained")
 def test_constrained_losses_and_unfairness(case):
     cv = validate(case)
-    assert_losses(case, cv)
+    (assert_classes if case.model == "zlrm" else assert_losses)(case, cv)
     folds, expected = cv.to_frame("fold"), np.array(of_folds(case, "unfairness"))
     if case.model == "nclm":
         columns = ["plug_in"]

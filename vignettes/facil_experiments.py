@@ -121,6 +121,8 @@ def tuned(train: pd.DataFrame, validation: pd.DataFrame, S: list[str]) -> dict[s
 def curves(data: pd.DataFrame, S: list[str], seed: int) -> pd.DataFrame:
     """The test RMSE and dependence of every model along r, on one split."""
     rows = data.sample(min(len(data), 2700), random_state=seed)
+    absent = [name for name in S if rows[name][:600].nunique() == 1]  # as a rare race may be
+    rows, S = rows.drop(columns=absent), [name for name in S if name not in absent]
     call = {"formula": "y ~ .", "data": rows, "sensitive": S}
     call["cv"] = [(np.arange(600), np.arange(700, len(rows)))]
     forms = {"r": [0, 0.1, 0.4, 1], "definition": ["dp", "eo"], "normalised": [False, True]}

@@ -19,6 +19,12 @@ from pyfairml.models.influence import Influence
 #: The component of ``fairness`` that holds the bound to which the model was fitted.
 TIGHTENED = "tightened_bound"
 _TOLERANCE = 1e-6
+_MOST_OVERFIT = 0.1
+_OVERFITTED = Note(
+    "Over a tenth of the deviance that this model explains is overfitting, so the confidence may "
+    "be a few points lower than stated. Use more rows or fewer predictors, or check "
+    "unfairness(data).conf_int() on other rows."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +83,7 @@ class Confident(Estimator):
         r, level = self.r, f"{100 * self.confidence:g}%"
         assert r is not None
         tried: dict[float, tuple[Fit, float]] = {}
+        overfits: list[float] = []
 
         def excess(root: float) -> float:
             """How far the upper limit is above r. On the scale of roots it is nearly linear."""
@@ -85,7 +92,9 @@ class Confident(Estimator):
                     fit = self.inner.at(root**2).rebound(next(reversed(tried.values()))[0], rows)
                 else:
                     fit = self.inner.fit(rows, start)
-                tried[root] = fit, unfairness_error(self.inner, fit, rows).limit(self.confidence)
+                error = unfairness_error(self.inner, fit, rows)
+                tried[root] = fit, error.limit(self.confidence)
+                overfits.append(error.optimism[1])
             return min(max(tried[root][1], 0.0), 4.0) ** 0.5 - r**0.5
 
         high = low = r**0.5
@@ -116,4 +125,5 @@ class Confident(Estimator):
         )
         components = {**fit.fairness.components, TIGHTENED: bound}
         fairness = replace(fit.fairness, bound=r, components=components)
-        return replace(fit, fairness=fairness, notes=(*fit.notes, Note(text, warn=False)))
+        notes = [Note(text, warn=False), *([_OVERFITTED] if overfits[-1] > _MOST_OVERFIT else [])]
+        return replace(fit, fairness=fairness, notes=(*fit.notes, *notes))

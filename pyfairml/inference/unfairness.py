@@ -81,7 +81,9 @@ class UnfairnessError:
         if whole <= abs(z) * variance**0.5:
             return float(np.copysign(np.inf, z))
         # With u = value + x, that is (excess − x · whole)² = z² (Var − 2x · cross + x² · variance).
-        excess = self.value * self.optimism[1] - self.optimism[0]
+        # Overfitting the rest of the model raises the part in the population, and can cancel its
+        # optimism, so an upper limit takes no credit for that.
+        excess = self.value * self.optimism[1] - self.optimism[0] * (z < 0)
         a, b = whole**2 - z**2 * variance, excess * whole - z**2 * cross
         root = max(b**2 - a * (excess**2 - z**2 * self.variance), 0.0) ** 0.5
         return float(self.value + (b + np.sign(z) * root) / a)

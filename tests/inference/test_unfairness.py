@@ -1,5 +1,7 @@
 """The interval for a model's unfairness in the population, and ``confidence``."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -83,3 +85,15 @@ def test_confidence_refuses_a_bound_that_the_rows_cannot_show():
 def test_confidence_must_be_a_level(confidence):
     with pytest.raises(pf.InputError, match="confidence must be"):
         fit("gaussian", r=0.1, confidence=confidence)
+
+
+def test_confidence_warns_where_the_model_overfits():
+    def notes(n):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            options = {"sensitive": SENSITIVE, "family": "multinomial", "confidence": 0.95}
+            pf.fgrrm(formula("multinomial"), simulate(n), r=0.1, **options)
+        return " ".join(str(warning.message) for warning in caught)
+
+    assert "overfitting" in notes(200)
+    assert "overfitting" not in notes(3000)

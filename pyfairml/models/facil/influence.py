@@ -110,6 +110,12 @@ def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
             "gp=True or bootstrap() for those."
         )
         notes.append(Note(text))
+    if params is None and fit.mu > 0:
+        text = (
+            "On a few hundred rows, a kernel fit's 95% intervals cover only about 90% of the time, "
+            "and that of its unfairness 83 to 91%. unfairness(data) measures it on other rows."
+        )
+        notes.append(Note(text, warn=False))
     moves, r = derivative.moves, fit.fairness.value if derivative.follows_r else None
     bias = estimate_bias(
         moves, derivative.tradeoff, derivative.turn, fit.mu, r, effective_rows(rows)
