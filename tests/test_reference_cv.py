@@ -87,13 +87,14 @@ def assert_classes(case, cv):
     event = (column == pd.Categorical(column).categories[1]).to_numpy()
     for k, fold in enumerate(np.unique(labels)):
         fitted = pf.zlrm(case.task.formula, rows[labels != fold], **case.arguments())
-        chance, y = fitted.predict(rows[labels == fold]).to_numpy(), event[labels == fold]
-        ours, *near = (
-            {"precision": y[chance > cut].mean(), "recall": (chance > cut)[y].mean()}
-            for cut in (0.5, 0.4999, 0.5001)
-        )
-        assert cv.to_frame("fold").iloc[k][list(ours)].to_dict() == pytest.approx(ours)
-        assert pytest.approx(of_folds(case, "loss")[k]) in [ours, *near]
+        eta, y = fitted.predict(rows[labels == fold], "link").to_numpy(), event[labels == fold]
+        ours = cv.to_frame("fold").iloc[k]
+        assert ours["precision"] == pytest.approx(y[eta > 0].mean())
+        assert ours["recall"] == pytest.approx((eta > 0)[y].mean())
+        theirs, error = of_folds(case, "loss")[k], TOLERANCE[case.kind] * eta.std()
+        hits = round(theirs["recall"] * y.sum())
+        for count, kind in ((hits, y), (round(hits / theirs["precision"]) - hits, ~y)):
+            assert (eta[kind] > error).sum() <= count <= (eta[kind] > -error).sum()
 
 
 @each("cv_constrained")

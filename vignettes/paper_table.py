@@ -1,8 +1,8 @@
 # %% [markdown]
 # # From data to a table for a paper
 #
-# Who passes the bar exam? This fits a logistic model to the Law School Admission Council's survey of
-# US law students, with race and gender sensitive, and reports it beside the model with no bound.
+# Who passes the bar exam? This fits a logistic model to the Law School Admission Council's survey
+# of US law students, with race and gender sensitive, and reports it beside the model with no bound.
 
 # %%
 import pyfairml as pf
