@@ -8,9 +8,12 @@ SENSITIVE = ["s1", "s2"]
 N_CLASSES = 4
 
 
-def simulate(family: str, n_rows: int, n_columns: int, seed: int = 0) -> pd.DataFrame:
-    """Two sensitive columns, predictors that are correlated with them and each other, and y."""
-    rng = np.random.default_rng(seed)
+def simulate(family: str, n_rows: int, n_columns: int, part: int = 0) -> pd.DataFrame:
+    """Two sensitive columns, predictors that are correlated with them and each other, and y.
+
+    Each ``part`` has other rows of the same population.
+    """
+    rng, of_slopes = np.random.default_rng([1, part]), np.random.default_rng(0)
     s1, s2 = rng.normal(size=n_rows), (rng.random(n_rows) < 0.4).astype(float)
     columns = {"s1": s1, "s2": s2}
     n_outputs = N_CLASSES if family == "multinomial" else 1
@@ -19,7 +22,7 @@ def simulate(family: str, n_rows: int, n_columns: int, seed: int = 0) -> pd.Data
     for j in range(n_columns - 2):
         previous = 0.5 * previous + 0.87 * rng.normal(size=n_rows)
         columns[f"x{j + 1}"] = x = previous + 0.3 * s1 * (j % 3 == 0) + 0.5 * s2 * (j % 4 == 0)
-        eta += np.outer(x, rng.normal(size=n_outputs) / np.sqrt(n_columns))
+        eta += np.outer(x, of_slopes.normal(size=n_outputs) / np.sqrt(n_columns))
     if family == "multinomial":
         drawn = rng.random((n_rows, 1)) > softmax(eta, axis=1).cumsum(axis=1)[:, :-1]
         columns["y"] = drawn.sum(axis=1)

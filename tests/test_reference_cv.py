@@ -1,5 +1,7 @@
 """Cross-validation against R's fairml.cv on fixed folds. See reference_outputs/README.md."""
 
+from itertools import compress, repeat
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,9 +26,11 @@ def of_folds(case, name):
     return [fold[name] for fold in case.expected["folds"]]
 
 
-def assert_losses(case, cv):
+def assert_losses(case, cv, compared=None):
+    """The pooled losses, then each fold's."""
     ours = [cv.loss.iloc[0], *(row for _, row in cv.to_frame("fold").iterrows())]
-    for found, expected in zip(ours, [case.expected["loss"], *of_folds(case, "loss")], strict=True):
+    pairs = zip(ours, [case.expected["loss"], *of_folds(case, "loss")], strict=True)
+    for found, expected in compress(pairs, compared or repeat(True)):
         for name, value in expected.items():
             mine = found["rmse"] ** 2 if name == "mse" else found[name]
             assert mine == pytest.approx(value, rel=TOLERANCE[case.kind]), name
@@ -80,28 +84,23 @@ def test_the_intercept_is_all_that_separates_the_deviance_ratio_of_r_from_ours(c
     assert overall == pytest.approx(case.expected["unfairness"], rel=1e-3)
 
 
-def assert_classes(case, cv):
-    """R's solver stops short, so a row within its error of one half may fall on either side."""
-    rows, labels = case.task.rows, np.array(case.expected["fold"])
-    column = rows[case.task.formula.split("~")[0].strip()]
-    event = (column == pd.Categorical(column).categories[1]).to_numpy()
-    for k, fold in enumerate(np.unique(labels)):
-        fitted = pf.zlrm(case.task.formula, rows[labels != fold], **case.arguments())
-        eta, y = fitted.predict(rows[labels == fold], "link").to_numpy(), event[labels == fold]
-        ours = cv.to_frame("fold").iloc[k]
-        assert ours["precision"] == pytest.approx(y[eta > 0].mean())
-        assert ours["recall"] == pytest.approx((eta > 0)[y].mean())
-        theirs, error = of_folds(case, "loss")[k], TOLERANCE[case.kind] * eta.std()
-        hits = round(theirs["recall"] * y.sum())
-        for count, kind in ((hits, y), (round(hits / theirs["precision"]) - hits, ~y)):
-            assert (eta[kind] > error).sum() <= count <= (eta[kind] > -error).sum()
+def same_limit(case):
+    """For each fold, whether R's search ended on our limit. Any other must fit worse than ours."""
+    labels, found = np.array(case.expected["fold"]), []
+    for fold, theirs in enumerate(of_folds(case, "deviance")):
+        model, rows = getattr(pf, case.model), case.task.rows[labels != fold]
+        ratio = model(case.task.formula, rows, **case.arguments()).deviance / theirs
+        assert ratio < 1 + TOLERANCE[case.kind]
+        found.append(ratio > 1 - TOLERANCE[case.kind])
+    return np.array(found)
 
 
 @each("cv_constrained")
 def test_constrained_losses_and_unfairness(case):
-    cv = validate(case)
-    (assert_classes if case.model == "zlrm" else assert_losses)(case, cv)
-    folds, expected = cv.to_frame("fold"), np.array(of_folds(case, "unfairness"))
+    cv, same = validate(case), same_limit(case)
+    assert same.all() or (same.any() and case.model != "nclm" and case.options["r"] < 1)
+    assert_losses(case, cv, [same.all(), *same])
+    folds, expected = cv.to_frame("fold")[same], np.array(of_folds(case, "unfairness"))[same]
     if case.model == "nclm":
         columns = ["plug_in"]
     else:

@@ -73,7 +73,10 @@ ax.set(xscale="log", yscale="log", xlabel="Rows", ylabel="Price: mean and quarti
 ax.legend(frameon=False, loc="center right")
 
 # %% [markdown]
-# FINDINGS1
+# **This disagrees with the paper.** With −Aᵀβ the conditional covariance is 0, and the mean price
+# falls from 0.0019 at 100 rows to 0.0012 at 10,000. With the printed sign the covariance is about
+# −1.76, so that predictor is not fair at all, and its price is 0.36. Neither approaches the 0.65 of
+# the paper's Table 1.
 #
 # ## Error against dependence
 #
@@ -176,7 +179,18 @@ for definition, meaning in [("dp", "demographic parity"), ("eo", "equalised odds
     figure.legend(handles, labels, loc="outside upper center", ncols=6, frameon=False)
 
 # %% [markdown]
-# FINDINGS2
+# Over the 25 splits:
+#
+# - The kernel is more accurate than the linear model on Adult and COMPAS, and a little more on
+#   Crime. On NLSY it gains nothing.
+# - Equalised odds costs less than demographic parity on every task. On Crime, r = 0 takes the
+#   kernel's RMSE from 0.59 to 0.66 under the first, and to 0.90 under the second.
+# - **Normalising changes next to nothing:** the dotted curves lie under the solid ones. With a
+#   linear kernel on S it only reweights a few directions, and at r = 0 the constraint is the same.
+# - **Dependence that is 0 in training is not 0 on test rows.** With race on Adult, whose rare
+#   levels have a handful of the 600 rows, r = 0 removes under half of the kernel's test dependence.
+# - `frrm` reads S when it predicts, and the others do not. It starts from more dependence, and at r
+#   = 0 it is more accurate than linear FACIL on COMPAS and less on Crime.
 #
 # ## How far fairness moves the weights
 #
@@ -213,4 +227,7 @@ ax.set_xlabel("|ω − ω_OLS| ± standard error (* dp and eo differ)")
 ax.legend(frameon=False, loc="lower right")
 
 # %% [markdown]
-# FINDINGS3
+# Demographic parity moves all 43 weights further than equalised odds does, and the two differ for
+# 39. Equalised odds lets the model keep the part of a feature's link with race that runs through
+# income. The splits are drawn from one table, so the tests speak of this table and not of a
+# population.

@@ -48,7 +48,8 @@ cv_constrained_case <- function(task, fold, model, options) {
   folds <- lapply(run, function(part) {
     # For zlm and zlrm these are signed correlations, the first with a column of ones.
     found <- if (model == "nclm") part$unfairness else abs(part$unfairness[-1])
-    list(loss = name_losses(part$loss), unfairness = plain(found))
+    list(loss = name_losses(part$loss), unfairness = plain(found),
+         deviance = deviance(part$fitted))
   })
   list(model = model, options = options, kind = "solver", fold = I(fold - 1),
        loss = name_losses(cv.loss(run)), folds = folds)

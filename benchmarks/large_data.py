@@ -1,0 +1,133 @@
+"""Fit more rows than memory holds: python -m benchmarks.large_data [--rows 50000000].
+
+It writes Parquet files to a temporary folder (8 bytes for each cell), and fits them with standard
+errors on two worker processes. ``--traffic`` counts each model's passes and bytes instead.
+"""
+
+import argparse
+import tempfile
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import cloudpickle
+import dask
+import psutil
+from distributed import Client, LocalCluster
+
+import pyfairml as pf
+from benchmarks.measure import print_header, print_row
+from benchmarks.workloads import SENSITIVE, formula, simulate
+from pyfairml.data.distributed import keeping, parts
+
+N_COLUMNS, FILE_ROWS = 20, 250_000
+MODELS: dict[str, tuple[str, Callable[..., pf.Results]]] = {
+    **{
+        family: (family, partial(pf.fgrrm, family=family))
+        for family in ("gaussian", "binomial", "poisson", "multinomial", "cox")
+    },
+    "gaussian, if-berk": ("gaussian", partial(pf.frrm, definition="if-berk")),
+    "nclm": ("gaussian", pf.nclm),
+    "zlm": ("gaussian", pf.zlm),
+    "zlrm": ("binomial", pf.zlrm),
+    "facil, 100 landmarks": ("gaussian", partial(pf.facil, landmarks=100)),
+}
+
+
+@contextmanager
+def folder_of(family: str, n_rows: int) -> Iterator[Path]:
+    """Simulated rows, in files that are removed afterwards."""
+    with tempfile.TemporaryDirectory() as name:
+        for number in range(n_rows // FILE_ROWS):
+            table = simulate(family, FILE_ROWS, N_COLUMNS, part=number)
+            table.to_parquet(Path(name) / f"{number:05}.parquet", use_dictionary=False)
+        yield Path(name)
+
+
+@contextmanager
+def peak_memory(pids: list[int]) -> Iterator[dict[int, int]]:
+    """The most resident memory that each process has meanwhile."""
+    peaks, done = dict.fromkeys(pids, 0), threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            for pid in pids:
+                peaks[pid] = max(peaks[pid], psutil.Process(pid).memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        watcher.join()
+
+
+def large(n_rows: int) -> None:
+    """Time a binomial fit and its errors, and watch the memory of every process."""
+    options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GiB"}
+    with (
+        folder_of("binomial", n_rows) as folder,
+        LocalCluster(dashboard_address=None, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        workers = client.run(lambda: psutil.Process().pid).values()
+        with peak_memory([psutil.Process().pid, *workers]) as peaks:
+            start = time.perf_counter()
+            result = pf.fgrrm("y ~ .", folder, sensitive=SENSITIVE, r=0.05)
+            fitted = time.perf_counter()
+            assert result.bse.notna().all() and result.fairness.active and result.nobs == n_rows
+            end = time.perf_counter()
+    print_header("Rows", "Fit, s", "Errors, s", "Client, MiB", "Worker 1, MiB", "Worker 2, MiB")
+    times = (f"{seconds:.0f}" for seconds in (fitted - start, end - fitted))
+    print_row(f"{n_rows:,}", *times, *(peak >> 20 for peak in peaks.values()))
+
+
+def traffic(name: str, n_files: int = 4) -> None:
+    """Count the rows that a fit and its errors visit, and the bytes of its tasks and results."""
+    family, model = MODELS[name]
+    call, seen = parts._Task.__call__, {"passes": 0.0, "sent": 0.0, "returned": 0.0}
+
+    def counted(task: Any, source: Any) -> Any:
+        result = call(task, source)
+        seen["passes"] += 1 / n_files
+        seen["sent"] += len(cloudpickle.dumps(task)) / n_files / 1024
+        seen["returned"] += len(cloudpickle.dumps(result)) / n_files / 1024
+        return result
+
+    with (
+        folder_of(family, n_files * FILE_ROWS) as folder,
+        dask.config.set(scheduler="synchronous"),
+        patch.object(parts._Task, "__call__", counted),
+        patch.object(keeping, "_SHARE", 0.0),  # as if the rows were far too many to keep
+    ):
+        result = model(formula(family), folder, sensitive=SENSITIVE, r=0.05)
+        of_fit = seen["passes"]
+        result.get_prediction(simulate(family, 2, N_COLUMNS))
+    figures = of_fit, seen["passes"] - of_fit, seen["sent"], seen["returned"]
+    print_row(name, *(f"{figure:,.0f}" for figure in figures))
+
+
+def main(argv: list[str] | None = None) -> None:
+    """Run either part."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=50_000_000)
+    parser.add_argument("--traffic", action="store_true")
+    options = parser.parse_args(argv)
+    warnings.simplefilter("ignore", pf.FairModelWarning)
+    if not options.traffic:
+        return large(options.rows // FILE_ROWS * FILE_ROWS)
+    print_header("Model", "Passes to fit", "For errors", "KiB to a partition", "KiB back")
+    for name in MODELS:
+        traffic(name)
+    return None
+
+
+if __name__ == "__main__":
+    main()
