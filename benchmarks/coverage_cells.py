@@ -148,7 +148,8 @@ class Cell:
         return np.array([error.limit(0.025), value, error.limit(0.975)])
 
     def _in_population(self, estimator: Ridge, fit: RidgeFit) -> float:
-        if self.definition.startswith("sp-") and (fit.family.variance_form or not self.twist):
+        is_parity = self.definition in ("sp-komiyama", "sp-variance")
+        if is_parity and (fit.family.variance_form or not self.twist):
             return self.population.parity(fit, self.definition)
         return estimator.unfairness(fit, large_sample(self.population, 100 * self.n)).value
 

@@ -5,8 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.figures import close_figures  # noqa: F401
+
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = ["README.md", "docs/index.md", "docs/models.md", "docs/definitions.md"]
+NAMES = """index models definitions facil results inference selection plots audit report saving
+    scikit-learn"""
+PAGES = ["README.md", *(f"docs/{name}.md" for name in NAMES.split())]
 EXAMPLE = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
 
 
@@ -14,6 +18,7 @@ def lines(text):
     return [line.rstrip() for line in text.strip("\n").splitlines()]
 
 
+@pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 @pytest.mark.parametrize("page", PAGES)
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
