@@ -32,8 +32,10 @@ while (length(line <- readLines(input, n = 1))) {
   if (job$file != file) table <- read_rows(job)
   file <- job$file
   response <- if (job$family == "cox") as.matrix(table[job$response]) else table[[job$response]]
+  # JSON's 0 and 1 are read as integers, which fairml refuses.
+  given <- lapply(job$arguments, function(x) if (is.numeric(x)) as.double(x) else x)
   arguments <- c(list(response = response, predictors = table[job$predictors],
-                      sensitive = table[job$sensitive]), job$arguments)
+                      sensitive = table[job$sensitive]), given)
   before <- heap("used", reset = TRUE)
   # R's clock ticks in milliseconds, so quick fits are repeated.
   used <- try(silent = TRUE, system.time(gcFirst = FALSE, {

@@ -12,7 +12,7 @@ from pyfairml.cli.options import FILE_OPTIONS
 from pyfairml.data.conform import file_types
 from pyfairml.data.design import Design
 from pyfairml.data.files import read_table
-from pyfairml.data.formula import parse_side
+from pyfairml.data.formula import column_names, parse_side
 from pyfairml.data.plan import sides
 from pyfairml.data.source import open_source
 
@@ -26,12 +26,13 @@ def read_for_formula(options: Namespace, console: Console, columns: Sequence[str
         name = found[found.lastindex or 0]
         # In code, income.clip(0) reads income.
         mentions.update({name.rsplit(".", cut)[0] for cut in range(name.count(".") + 1)})
+    names = column_names([options.formula, *options.sensitive, *columns])
     side = parse_side(sides(options.formula)[1])
     if not side.has_dot:
-        return _read(options, console, list(mentions))
+        return _read(options, console, names, list(mentions))
     added = {token.text for term in side.terms for token in term}
     left_out = [name for name in side.written if name not in added and mentions[name] == 1]
-    return _read(options, console, None, text=left_out)
+    return _read(options, console, names, None, text=left_out)
 
 
 def read_for_model(
@@ -39,12 +40,13 @@ def read_for_model(
 ) -> pd.DataFrame:
     """New rows for a model, with the ``used`` columns typed as they were in training."""
     numeric, text = file_types(design, [name for name in used if name in design.types])
-    return _read(options, console, used, numeric, text)
+    return _read(options, console, used, used, numeric, text)
 
 
 def _read(
     options: Namespace,
     console: Console,
+    names: Collection[str],
     used: Collection[str] | None,
     numeric: Collection[str] = (),
     text: Collection[str] = (),
@@ -54,7 +56,7 @@ def _read(
     for name, implied in (("numeric", numeric), ("text", text)):
         given[name] = [*(given[name] or ()), *(c for c in implied if c not in stated)]
     with console.step("Reading the data"):
-        table = read_table(options.data, used=used, **given)
+        table = read_table(options.data, used=used, names=names, **given)
     require_columns(table, "--text or --numeric", stated)
     return table
 

@@ -2,8 +2,10 @@
 
 import keyword
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 import pandas as pd
 from formulaic import Formula, SimpleFormula
@@ -13,6 +15,8 @@ from formulaic.parser.algos import tokenize
 from pyfairml.core.errors import InputError
 
 _PIECES = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[(\[{}\])~]""")
+# Quoted text, a function's name and a keyword argument's are not columns.
+_COLUMN = re.compile(r"""`([^`]*)`|"[^"]*"|'[^']*'|(?<![\w.])(\w[\w.]*)(?![\w.]|\s*\(|\s*=(?!=))""")
 _HIDDEN = re.compile(r"_quoted_([0-9a-f]*)_")
 
 
@@ -160,3 +164,9 @@ def full_rank(
         [[(int(f.factor.expr[1:]), f.reduced) for f in scoped.factors] for scoped in t.scoped_terms]
         for t in structure[1:]
     ]
+
+
+def column_names(texts: Iterable[str]) -> set[str]:
+    """What stands where a column would in some formulas, or is the whole of one."""
+    found = {name for text in texts for name in (text, *chain(*_COLUMN.findall(text)))}
+    return {name for name in found if name and not keyword.iskeyword(name)}

@@ -1,5 +1,6 @@
 """Learning the levels of a categorical factor from counts, and finding them in new rows."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
@@ -114,17 +115,19 @@ def stray_text_note(name: str, counts: Counts, escape: str) -> list[Note]:
 
 
 def lookalikes(name: str, levels: Iterable[Any]) -> str:
-    """A sentence that names levels which differ only in case or padding, or nothing."""
+    """A sentence that names levels which look alike, or nothing."""
     spellings = defaultdict(list)
     for level in levels:
-        spellings[" ".join(str(level).split()).casefold()].append(level)
+        plain = " ".join(unicodedata.normalize("NFKC", str(level)).split())
+        spellings[plain.casefold().rstrip(".,;")].append(level)
     alike = [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]
     if not alike:
         return ""
     more = f"; and {len(alike) - 5:,} more" if len(alike) > 5 else ""
     return (
-        f"{name!r} has levels that differ only in case or padding: {'; '.join(alike[:5])}{more}. "
-        "They count as different levels. If they mean the same, spell them alike."
+        f"{name!r} has levels that differ only in case, padding, a last stop or the Unicode form: "
+        f"{'; '.join(alike[:5])}{more}. They count as different levels. If they mean the same, "
+        "spell them alike."
     )
 
 

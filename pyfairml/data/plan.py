@@ -91,13 +91,18 @@ def scope_source(request: Request, scope: Mapping[str, Any]) -> Source:
     return ScopeSource(scope, [reveal(word) for word in words])
 
 
+def texts_of(request: Request) -> set[str]:
+    """The formula, and every other argument that may name a column."""
+    listed = request.sensitive if isinstance(request.sensitive, Collection) else ()
+    given = [request.formula, request.sensitive, *listed, *(getattr(request, r) for r in ROLES)]
+    return {text for text in given if isinstance(text, str)}
+
+
 def mentioned(request: Request) -> set[str] | None:
     """Every name that a request might mean as a column, or None if ``.`` makes that all of them."""
     if parse_side(sides(request.formula)[1]).has_dot:
         return None
-    listed = request.sensitive if isinstance(request.sensitive, Collection) else ()
-    given = [request.formula, request.sensitive, *listed, *(getattr(request, r) for r in ROLES)]
-    texts = {text for text in given if isinstance(text, str)}
+    texts = texts_of(request)
     patterns = (r"\w+", r"[\w.]+", r"([\w.]+)\.", "`([^`]*)`", '"([^"]*)"', "'([^']*)'")
     return texts.union(*(re.findall(pattern, text) for pattern in patterns for text in texts))
 

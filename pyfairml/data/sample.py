@@ -21,8 +21,9 @@ from pyfairml.data.conform import file_types, require_columns
 from pyfairml.data.design import Design
 from pyfairml.data.encoder import Encoder
 from pyfairml.data.evaluate import Frame, extrapolation_notes
+from pyfairml.data.formula import column_names
 from pyfairml.data.learn import advising, learn, mentioning
-from pyfairml.data.plan import Plan, make_plan, mentioned, scope_source, variables_of
+from pyfairml.data.plan import Plan, make_plan, mentioned, scope_source, texts_of, variables_of
 from pyfairml.data.request import Request
 from pyfairml.data.roles import new_roles, read_roles
 from pyfairml.data.rows import Rows
@@ -110,7 +111,7 @@ class Sample:
             )
         source = Source([], str, self.input_index, labelled=True)
         if outside:
-            source = open_source(data, used=outside)
+            source = open_source(data, used=outside, names=outside)
         for name in (name for name in outside if name not in source):
             raise source.unknown(name, "by")
         variables = {}
@@ -169,8 +170,11 @@ def prepare(request: Request, data: Any, scope: Mapping[str, Any] | None = None)
         return prepare_partitions(request, data, scope)
     if data is None:
         source = scope_source(request, scope)
+    elif is_path(data):
+        names = column_names(texts_of(request)) - scope.keys()
+        source = open_source(data, used=mentioned(request), names=names)
     else:
-        source = open_source(data, used=mentioned(request) if is_path(data) else None)
+        source = open_source(data)
     plan = make_plan(request, source, scope)
     with advising(plan):
         variables = source.read_all(variables_of([plan.expressions]))
@@ -228,7 +232,7 @@ def encode(
 
         return encode_partitions(encoder, data, weights, offset, exposure)
     used = encoder.columns(weights, offset, exposure)
-    source = open_source(data, *file_types(design, encoder.needed), used=used)
+    source = open_source(data, *file_types(design, encoder.needed), used=used, names=used)
     require_columns(design, source, encoder.needed)
     given, notes = new_roles(design, source, response, weights, offset, exposure)
     return encode_source(encoder, source, given, notes)

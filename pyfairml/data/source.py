@@ -129,12 +129,13 @@ def open_source(
     numeric: Collection[str] = (),
     text: Collection[str] = (),
     used: Collection[str] | None = None,
+    names: Collection[str] = (),
 ) -> Source:
     """Open a table, a dict of arrays or a file. The other arguments are for a file's reader."""
     if is_path(data):
         from pyfairml.data.files import read_table
 
-        data = read_table(data, numeric=numeric, text=text, used=used)
+        data = read_table(data, numeric=numeric, text=text, used=used, names=names)
     is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
     if is_records or (isinstance(data, np.ndarray) and data.dtype.names):
         data = pd.DataFrame(data)
@@ -148,7 +149,7 @@ def open_source(
 def open_columns(data: Any, used: Collection[str]) -> Source:
     """Open a table to see which columns it has. Partitions are not read."""
     if not is_partitioned(data):
-        return open_source(data, used=used)
+        return open_source(data, used=used, names=used)
     from pyfairml.data.distributed.table import open_table
 
     return open_source(open_table(data).empty)

@@ -132,3 +132,24 @@ def test_errors(run, saved, line, message):
     saved("y ~ x1", pf.frrm)
     assert message in run(line).error()
     assert sorted(os.listdir()) == ["data.csv", "model.pfm"]
+
+
+@pytest.mark.parametrize("name", ["loud.csv", "loud.parquet"])
+@pytest.mark.parametrize("right", ["x1 + C(region) + np.abs(x2)", "."])
+def test_the_letter_case_of_a_header_changes_nothing(run, table, name, right):
+    rows = table[["y", "x1", "x2", "region", "sex"]].assign(c=table.w)
+    expected = pf.frrm(f"y ~ {right}", rows, sensitive="sex", r=0.05).predict(rows)
+    loud = rows.rename(columns={"y": "Y", "sex": "SEX", "region": "Region"})
+    loud.to_csv(name, index=False) if name.endswith("csv") else loud.to_parquet(name)
+    with pytest.warns(pf.FairModelWarning, match="read 'Y', .*'SEX' as 'y', .*'sex'"):
+        assert_allclose(pf.frrm(f"y ~ {right}", name, sensitive="sex", r=0.05).predict(), expected)
+    run(f"fit {name} --formula 'y ~ {right}' --sensitive sex --r 0.05 --save model.pfm")
+    rows.rename(columns=str.upper).to_csv("new.csv", index=False)
+    assert_allclose(printed(run("predict model.pfm new.csv"))["prediction"], expected)
+    assert_allclose(pf.load("model.pfm").predict("new.csv"), expected)
+
+
+def test_two_columns_in_other_cases_are_not_chosen_between(run, table):
+    table.rename(columns={"x1": "Income", "x2": "INCOME"}).to_csv("data.csv", index=False)
+    error = run("fit data.csv --formula 'y ~ income' --sensitive sex --r 0.05").error()
+    assert "'income', in the formula, is not a column" in error

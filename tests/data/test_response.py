@@ -64,7 +64,7 @@ def test_every_coding_of_a_status(df, prep, status):
         ("job", "numeric", 'family="multinomial"'),
         ("sex", "count", 'family="binomial"'),
         ("text", "numeric", "stored as text.*'n/a'"),
-        ("messy", "binary", "case or padding"),
+        ("messy", "binary", "only in case, padding"),
         ("zero", "numeric", "constant"),
         ("zero", "binary", "constant"),
         ("zero", "any", "constant"),

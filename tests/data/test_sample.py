@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyfairml.core.errors import InputError
+from pyfairml.data.levels import lookalikes
 from pyfairml.data.sample import encode
 
 
@@ -127,7 +128,7 @@ def test_notes_on_levels(df, prep):
     df["hours"] = [*map(str, np.arange(199) % 20), "?"]
     df["rare"] = np.arange(200) < 4
     sample = prep("y ~ one + hours", df, ["sex", "rare"])
-    assert "case or padding: 'M' and 'm '" in notes(sample)
+    assert "Unicode form: 'M' and 'm '" in notes(sample)
     assert "under 10 rows: 'm ' (3)" in notes(sample)
     assert "under 10 rows: 'True' (4)" in notes(sample)
     assert "'one' is constant" in notes(sample)
@@ -218,3 +219,9 @@ def test_a_subset_learns_everything_anew(df, prep):
     assert part.design.to_dict() == expected.design.to_dict()
     assert part.index.equals(expected.index)
     assert_array_equal(part.rows.to_arrays().X, expected.rows.to_arrays().X)
+
+
+@pytest.mark.parametrize("other", ["Zoe\u0308", "Zoë.", "Ｚoë"])
+def test_levels_that_look_alike_are_named(other):
+    assert f"'Zoë' and {other!r}" in lookalikes("name", ["Zoë", other, "Zoe"])
+    assert lookalikes("grade", ["A", "A+", "A-", 1, 10, 1.5]) == ""

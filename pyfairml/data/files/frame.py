@@ -81,6 +81,7 @@ def row_index(names: Strings) -> pd.Index:
 def _name_columns(grid: Grid, options: Options, notes: list[Note]) -> Grid:
     """Name the nameless columns, and tell apart those that share a name."""
     names = [" ".join(name.split()) if "\n" in name else name for name in grid.names]
+    names = options.respelt(names, grid.place, notes)
     taken, kept = set(names), []
     first: dict[str, int] = {}
     copies: Counter[str] = Counter()

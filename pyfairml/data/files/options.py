@@ -1,10 +1,11 @@
 """The options of ``read_table``, checked once."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 
-from pyfairml.core.errors import InputError, listing, suggestion
+from pyfairml.core.errors import InputError, Note, listing, suggestion
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
@@ -26,10 +27,27 @@ class Options:
     text: frozenset[str]
     numeric: frozenset[str]
     used: frozenset[str] | None
+    names: frozenset[str]
 
     def uses(self, column: str) -> bool:
         """Whether trouble in a column matters to the caller."""
         return self.used is None or column in self.used
+
+    def respelt(self, header: list[str], place: str, notes: list[Note]) -> list[str]:
+        """The header, with one of ``names`` for the one column that differs from it in case."""
+        wanted: dict[str, list[str]] = {}
+        for name in self.names.difference(header):
+            wanted.setdefault(name.casefold(), []).append(name)
+        counts = Counter(name.casefold() for name in header)
+        new = {
+            name: wanted[key][0]
+            for name in header
+            if len(wanted.get(key := name.casefold(), ())) == 1 == counts[key]
+            and name not in self.names
+        }
+        if new:
+            notes.append(Note(f"In {place}, read {listing(new)} as {listing(new.values())}."))
+        return [new.get(name, name) for name in header]
 
 
 def spell(name: str, value: object = ...) -> str:

@@ -38,6 +38,7 @@ def read_table(
     text: Collection[str] = (),
     numeric: Collection[str] = (),
     used: Collection[str] | None = None,
+    names: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read a table from a local file, as people really save it.
 
@@ -60,6 +61,7 @@ def read_table(
         text: Columns to keep as text, so that ``01`` stays ``01``. Absent names are ignored.
         numeric: Columns that must hold numbers. Absent names are ignored.
         used: The columns that matter. Any other that is ambiguous is left as text, silently.
+        names: Columns that you expect. One that the file has in another letter case is renamed.
 
     Returns:
         The table. Row names, as R and pandas write them, become its index.
@@ -79,6 +81,7 @@ def read_table(
         text=frozenset(check_names("text", text)),
         numeric=frozenset(check_names("numeric", numeric)),
         used=None if used is None else frozenset(check_names("used", used)),
+        names=frozenset(check_names("names", names)),
     )
     if both := options.text & options.numeric:
         raise InputError(f"Column {min(both)!r} cannot be in both text and numeric.")

@@ -14,7 +14,7 @@ def apply_options(
     frame: pd.DataFrame, place: str, options: Options, notes: list[Note]
 ) -> pd.DataFrame:
     """Honour ``na_values``, ``text`` and ``numeric``. All else stays as the file has it."""
-    frame.columns = pd.Index([str(name) for name in frame.columns])
+    frame.columns = pd.Index(options.respelt(list(map(str, frame.columns)), place, notes))
     if frame.empty:
         raise InputError(f"{place} has no rows.")
     twice = frame.columns[frame.columns.duplicated()].unique()
