@@ -51,6 +51,7 @@ nav:
   - Results:
       - results.md
       - inference.md
+      - coverage.md
       - selection.md
       - plots.md
       - audit.md
