@@ -3,6 +3,7 @@
 import ast
 from functools import lru_cache
 from types import CodeType
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,8 +25,14 @@ def _logical(variable: Variable) -> pd.Series:
     return series.astype(bool) if variable.is_numeric and series.isin([0, 1]).all() else series
 
 
+def _summand(value: Any) -> Any:
+    """A value beside ``+`` or ``-``, which pandas would take for "or" and "not" on booleans."""
+    is_boolean = isinstance(value, pd.Series | np.ndarray) and value.dtype.kind == "b"
+    return value.astype(np.float64) if is_boolean else value
+
+
 #: The functions that compiled code applies to its columns.
-ADAPTERS = {"_series": _series, "_logical": _logical}
+ADAPTERS = {"_series": _series, "_logical": _logical, "_summand": _summand}
 
 
 class _Instrument(ast.NodeTransformer):
@@ -55,6 +62,8 @@ class _Instrument(ast.NodeTransformer):
         return node
 
     def operand(self, parent: ast.BinOp | ast.UnaryOp, node: ast.expr) -> ast.expr:
+        if isinstance(parent.op, ast.Add | ast.Sub | ast.USub):
+            return _wrap("_summand", self.visit(node))
         is_logical = isinstance(parent.op, ast.BitAnd | ast.BitOr | ast.Invert)
         return _wrap("_logical", node) if is_logical and _is_slot(node) else self.visit(node)
 

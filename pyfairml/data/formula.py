@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 
 import pandas as pd
 from formulaic import Formula, SimpleFormula
@@ -42,12 +42,14 @@ class Side:
         intercept: Whether the intercept was left in.
         written: The bare names in the text, including those that it subtracts.
         has_dot: Whether the text uses ``.``.
+        is_sum: Whether the text only adds factors: it has no other operator, and no number.
     """
 
     terms: tuple[tuple[Token, ...], ...]
     intercept: bool
     written: tuple[str, ...]
     has_dot: bool
+    is_sum: bool
 
 
 def quote(name: str) -> str:
@@ -104,7 +106,7 @@ def split(text: str) -> tuple[str, ...]:
 def parse_side(text: str, dot: tuple[str, ...] = ()) -> Side:
     """Expand one of the sides that ``split`` gives. ``dot`` is what ``.`` stands for."""
     if text == ".":
-        return Side(tuple((Token(name, False),) for name in dot), True, (), True)
+        return Side(tuple((Token(name, False),) for name in dot), True, (), True, True)
     context = {
         "__formulaic_variables_available__": [_bare(name) for name in dot],
         "__formulaic_variables_used_lhs__": [],
@@ -131,9 +133,18 @@ def parse_side(text: str, dot: tuple[str, ...] = ()) -> Side:
                     for f, method in zip(term.factors, methods, strict=True)
                 )
             )
-    names = [t.token for t in tokens if t.kind and t.kind.value == "name" and t.token != "."]
+    words = [(t.token, t.kind.value) for t in tokens if t.kind]
+    for (base, kind), (sign, _) in pairwise(words):
+        if kind in ("name", "python") and base != "." and sign in ("^", "**"):
+            factor = restore(base)
+            raise InputError(
+                f"In a formula, {sign!r} crosses terms, so it would leave {factor!r} as it is. "
+                f"Write a power in I(), as in I({factor} ** 2)."
+            )
+    names = [word for word, kind in words if kind == "name" and word != "."]
     has_dot = any(token.token == "." for token in tokens)
-    return Side(tuple(terms), intercept, tuple(map(reveal, names)), has_dot)
+    is_sum = all(kind in ("name", "python") or word in ("+", "(", ")") for word, kind in words)
+    return Side(tuple(terms), intercept, tuple(map(reveal, names)), has_dot, is_sum)
 
 
 def _unreadable(text: str, cause: str) -> InputError:

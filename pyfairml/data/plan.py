@@ -162,10 +162,10 @@ def _response_tokens(side: Side, kind: ResponseKind) -> tuple[str, list[Token]]:
         )
     tokens = [term[0] for term in side.terms]
     label = " + ".join(token.label for token in tokens)
-    if len(side.written) > sum(not token.is_code for token in tokens):
+    if not side.is_sum or len(side.written) > sum(not token.is_code for token in tokens):
         raise InputError(
-            "The left of '~' subtracts or repeats a column. Put arithmetic in I(), as in "
-            "I(a - b) ~ x, and a name with a hyphen in backticks."
+            "The left of '~' subtracts, repeats a column or has a number. Put arithmetic in I(), "
+            "as in I(a - b) ~ x, and a name with a hyphen in backticks."
         )
     if len(tokens) > 1 and kind not in ("any", "survival"):
         raise InputError(

@@ -43,6 +43,18 @@ def test_dot_is_every_column_not_otherwise_used(df, prep):
     assert prep("y ~ 1", df).rows.to_arrays().X.shape == (200, 0)
 
 
+@pytest.mark.parametrize("right", ["(x + z)^2", "(x + z)**2", ".^2", "x + .^2"])
+def test_a_power_of_several_terms_crosses_them(df, prep, right):
+    sample = prep(f"(y) ~ {right}", df[["y", "x", "z", "sex"]])
+    assert_allclose(sample.rows.to_arrays().X, np.c_[df.x, df.z, df.x * df.z])
+
+
+def test_comparisons_add_and_subtract_as_numbers(df, prep):
+    sample = prep("y ~ I((x > 0) + (z > 11)) + I((x > 0) - job.isin(['cook'])) + I(-(x > 0))", df)
+    a, b, c = (flags.astype(int) for flags in (df.x > 0, df.z > 11, df.job == "cook"))
+    assert_allclose(sample.rows.to_arrays().X, np.c_[a + b, a - c, -a])
+
+
 def test_columns_named_by_numbers(df, prep):
     data = pd.DataFrame(df[["y", "x", "z"]].to_numpy())
     assert prep("`0` ~ .", data, "2").rows.layout.names == ("2", "1")
@@ -87,6 +99,15 @@ def test_columns_named_by_numbers(df, prep):
         ("y ~ x", "y", "both in the response and sensitive"),
         ("y + x ~ z", "sex", "takes one response"),
         ("y - x ~ z", "sex", "subtracts"),
+        ("log(age) - log(z) ~ x", "sex", "subtracts"),
+        ("y - log(z) ~ x", "sex", "subtracts"),
+        ("y - 1 ~ x", "sex", r"arithmetic in I\(\)"),
+        ("y + 1 ~ x", "sex", r"arithmetic in I\(\)"),
+        ("(y)**2 ~ x", "sex", r"arithmetic in I\(\)"),
+        ("y**2 ~ x", "sex", r"I\(y \*\* 2\)"),
+        ("y ~ x + x^2", "sex", r"I\(x \*\* 2\)"),
+        ("y ~ log(z) ** 2", "sex", r"I\(log\(z\) \*\* 2\)"),
+        ("y ~ x", ["age", "age**2"], r"I\(age \*\* 2\)"),
         ("Surv(z, flag) ~ x", "sex", 'family="cox"'),
     ],
 )
