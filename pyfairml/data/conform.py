@@ -16,7 +16,9 @@ from pyfairml.data.variable import Variable, as_numbers
 
 def file_types(design: Design, names: Collection[str]) -> tuple[list[str], list[str]]:
     """Of the columns named, those that a file must give as numbers, and those it must keep text."""
-    levels = {**design.levels, **dict.fromkeys(design.response_variables[:1], design.classes)}
+    levels = design.levels
+    if column := design.response.factors[0].expression.column:
+        levels[column] = design.classes
     types = {name: design.types[name] for name in names}
     text = [
         name

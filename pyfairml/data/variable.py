@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from numbers import Real
 from typing import Any
 
@@ -30,6 +31,8 @@ def native(value: Any) -> Any:
 
 def spelling(level: Any) -> str:
     """A level as a text file would hold it, so that 1, 1.0 and "1" can be matched."""
+    if isinstance(level, datetime):
+        return str(level).removesuffix(" 00:00:00")  # a day, whichever type holds it
     return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 

@@ -225,3 +225,20 @@ def test_a_subset_learns_everything_anew(df, prep):
 def test_levels_that_look_alike_are_named(other):
     assert f"'Zoë' and {other!r}" in lookalikes("name", ["Zoë", other, "Zoe"])
     assert lookalikes("grade", ["A", "A+", "A-", 1, 10, 1.5]) == ""
+
+
+def test_classes_computed_from_numbers_are_read_from_a_file(df, prep, tmp_path):
+    design = prep("np.where(y > 0, 'up', 'down') ~ x", df, response="binary").design
+    df.to_csv(tmp_path / "new.csv", index=False)
+    again = encode(design, tmp_path / "new.csv", response=True, sensitive=True)
+    assert again.rows.to_arrays().y[:, 0].tolist() == (df.y > 0).tolist()
+
+
+@pytest.mark.parametrize("old", ["date", "timestamp", "text"])
+@pytest.mark.parametrize("new", ["date", "timestamp", "text"])
+def test_a_day_is_one_level_in_any_type(df, prep, old, new):
+    text = "2024-01-0" + df.k.astype(str)
+    days = {"text": text, "timestamp": pd.to_datetime(text), "date": pd.to_datetime(text).dt.date}
+    design = prep("y ~ C(day)", df.assign(day=days[old])).design
+    again = encode(design, df.assign(day=days[new]), response=False, sensitive=False)
+    assert_array_equal(again.rows.to_arrays().X, df[["k"]].to_numpy() == [2, 3, 4])
