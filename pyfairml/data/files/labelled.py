@@ -90,9 +90,8 @@ def categories(
 ) -> pd.Series:
     """Labels in the order of their codes. A code with no label stands for itself."""
     name = str(column.name)
-    absent = [
-        c for c in column.dropna().unique() if {_plain(c), labels.get(c)} & {*options.na_values}
-    ]
+    markers = {*options.na_values, *map(_plain, options.na_values)}
+    absent = [c for c in column.dropna().unique() if {_plain(c), labels.get(c)} & markers]
     column = column.mask(column.isin(absent)) if absent else column
     codes = sorted(column.dropna().unique())
     labelled = [code for code in codes if code in labels]

@@ -227,6 +227,13 @@ def test_value_labels(tmp_path, write):
     assert found.sex[0] == 2
 
 
+@pytest.mark.parametrize("code", [-9, -9.0, "-9"])
+def test_a_labelled_code_may_mean_missing(tmp_path, code):
+    frame, labels = pd.DataFrame({"x": [1, -9]}), {"x": {1: "yes", -9: "refused"}}
+    pyreadstat.write_dta(frame, path := str(tmp_path / "t.dta"), variable_value_labels=labels)
+    assert read_table(path, na_values=[code]).x.isna().tolist() == [False, True]
+
+
 def test_spss_missing_codes(tmp_path):
     frame = pd.DataFrame({"x": [1.0, -9.0]})
     pyreadstat.write_sav(frame, path := str(tmp_path / "t.sav"), missing_ranges={"x": [-9]})
