@@ -24,8 +24,7 @@ def number(text: str) -> float:
 
 def numbers(text: str) -> list[float]:
     """Numbers between commas, of which any may be a range, FROM:TO:STEP."""
-    if re.fullmatch(r"0,\d*[1-9]\d*", text) and text != "0,1":
-        raise ArgumentTypeError(f"commas separate values, so write {text.replace(',', '.')}")
+    _refuse_decimal_comma(r"\d+,0\d+", text)
     values = []
     for part in text.split(","):
         ends = [number(end) for end in part.split(":")]
@@ -43,6 +42,17 @@ def numbers(text: str) -> list[float]:
             )
         values += [float(f"{ends[0] + i * ends[2]:.12g}") for i in range(int(steps) + 1)]
     return list(dict.fromkeys(values))
+
+
+def bounds(text: str) -> list[float]:
+    """Values of r. None is above 1, so 0,25 can only be a number with a decimal comma."""
+    _refuse_decimal_comma(r"0,(?!1$)\d*[1-9]\d*", text)
+    return numbers(text)
+
+
+def _refuse_decimal_comma(pattern: str, text: str) -> None:
+    if re.fullmatch(pattern, text):
+        raise ArgumentTypeError(f"commas separate values, so write {text.replace(',', '.')}")
 
 
 def _scale(text: str) -> Any:

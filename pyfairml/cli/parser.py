@@ -13,6 +13,7 @@ from pyfairml.cli.options import (
     MODEL_OPTIONS,
     NEW_ROLES,
     VALIDATION_OPTIONS,
+    bounds,
     flag,
     number,
     numbers,
@@ -130,7 +131,7 @@ def _add_fit(parser: Any) -> None:
     )
     add(
         "--r",
-        type=numbers,
+        type=bounds,
         action="extend",
         help="the most unfairness allowed, from 0 (none) to 1 (no bound); or several values, as "
         "0.01,0.05 or FROM:TO:STEP, for cross-validation to choose from",

@@ -158,6 +158,7 @@ def test_a_formula_cannot_see_the_programs_variables(run, name):
         (LINEAR, "(--r 0.05, say)"),
         (f"{LINEAR} --r 10", "pass --r 0.1"),
         (f"{LINEAR} --r 0,05", "write 0.05"),
+        (f"{LINEAR} --r 0,25", "write 0.25"),
         (f"{LINEAR} --r 5%", "not a number"),
         (f"{LINEAR} --r 0:1", "FROM:TO:STEP"),
         (f"{LINEAR} --r 0:1:1e-9", "larger steps"),

@@ -69,6 +69,13 @@ def test_survival(run, table, saved):
     )
 
 
+def test_a_list_of_times_may_start_at_zero(run, table, saved):
+    results = saved("Surv(time, status) ~ x1", family="cox")
+    found = printed(run(f"{PREDICT} --times 0,2"))
+    assert_allclose(found[["survival_0", "survival_2"]], results.predict_survival(table, [0, 2]))
+    assert "write 1.05" in run(f"{PREDICT} --times 1,05").error()
+
+
 def test_an_exposure_under_another_name(run, table, saved):
     results = saved("count ~ x1", family="poisson", exposure=table.w.to_numpy())
     assert "--exposure" in run(PREDICT).error()
