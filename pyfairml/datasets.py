@@ -49,14 +49,10 @@ def load(name: str) -> pd.DataFrame:
     names a folder, it is read from there and nothing is downloaded. Either way its SHA-256 is
     checked.
 
-    Parameters
-    ----------
-    name
-        The name in R, such as ``"german.credit"``; underscores may stand for the dots.
+    Args:
+        name: The name in R, such as ``"german.credit"``; underscores may stand for the dots.
 
-    Returns
-    -------
-    pandas.DataFrame
+    Returns:
         A new frame with rows numbered from 0. Factors are categories, in R's order of levels.
     """
     name = _known_name(name)
