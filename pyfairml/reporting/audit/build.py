@@ -4,8 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyfairml.core.errors import FairModelError, InputError, Note, listing
+from pyfairml.core.linalg import varying
+from pyfairml.core.types import Array, Indices
+from pyfairml.data.moments import moments
 from pyfairml.data.rows import Rows
 from pyfairml.data.sample import Sample, encode
 from pyfairml.data.source import open_columns
@@ -133,20 +137,32 @@ def _is_training(trained: Trained, sample: Sample) -> bool:
 
 
 def _is_same(first: Sample, second: Sample) -> bool:
-    """Whether two samples hold the same rows in the same order, under the same labels."""
+    """Whether two samples hold the same rows, in the same order, labels and clusters."""
     if not (first.rows.in_memory and second.rows.in_memory):
         return False
     if first.rows.layout != second.rows.layout or not first.index.equals(second.index):
         return False
     if not np.array_equal(first.complete, second.complete):
         return False
-    mix = np.random.default_rng(0).normal(size=(len(first.rows.layout.names), 1))
-    left, right = (
-        sample.rows.collect(
-            lambda b: np.column_stack(
-                [b.y, b.weights, b.with_offset(b.columns.dot(mix, 0 * mix.T[0]))]
-            )
+    found = moments(first.rows, lambda block: np.zeros((len(block), 1)))
+    centre, variance = found.mean[:-1], found.variance[:-1]
+    # Each column counts in its own units, or a large one would hide a change in the others.
+    unit = np.where(varying(variance, centre), np.sqrt(variance), np.maximum(np.abs(centre), 1.0))
+    mix = np.random.default_rng(0).normal(size=(len(unit), 1)) / unit[:, None]
+
+    def digest(rows: Rows) -> Array:
+        return rows.collect(
+            lambda b: np.column_stack([b.y, b.weights, b.with_offset(b.columns.dot(mix, centre))])
         )
-        for sample in (first, second)
+
+    def clusters(rows: Rows) -> Indices:
+        return pd.factorize(rows.collect(lambda block: block.groups))[0]
+
+    left, right = digest(first.rows), digest(second.rows)
+    return (
+        np.allclose(left[:, :-1], right[:, :-1], rtol=1e-9, atol=0)
+        and np.allclose(left[:, -1], right[:, -1], rtol=0, atol=1e-7)
+        and not (
+            first.rows.layout.has_groups and (clusters(first.rows) != clusters(second.rows)).any()
+        )
     )
-    return bool(np.allclose(left, right, rtol=1e-9, atol=0))

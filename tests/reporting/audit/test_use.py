@@ -180,3 +180,26 @@ def test_an_audit_pickles(res):
 def test_bad_input_names_the_cause(res, options, message):
     with pytest.raises(pf.InputError, match=message):
         res.audit(**options)
+
+
+def test_a_column_of_large_numbers_does_not_make_other_rows_pass_for_the_training_rows():
+    train = DATA.assign(x1=1.7e12 + 1e9 * DATA["x1"])  # a time in milliseconds
+    fitted = pf.frrm("y ~ x1 + x2", train, sensitive="sex", r=0.1)
+    assert fitted.audit(train.copy(), **QUICK).to_dict()["settings"]["training"]
+    other = train.assign(sex=train["sex"].to_numpy()[::-1])
+    found = fitted.audit(other, **QUICK).by_group
+    found = found.query("model == 'fitted' and measure == 'mean_prediction'")
+    expected = fitted.predict(other).groupby(other["sex"]).mean()
+    np.testing.assert_allclose(found["estimate"], expected, rtol=1e-9)
+
+
+def test_the_training_rows_in_other_clusters_are_audited_in_those():
+    train, coarse = DATA.assign(school=DATA.index // 2), DATA.assign(school=DATA.index // 30)
+    first, second = (
+        pf.frrm("y ~ x1 + x2", table, sensitive="sex", r=0.1, groups="school")
+        for table in (train, coarse)
+    )
+    assert first.audit(train.copy(), **QUICK).to_dict()["settings"]["training"]
+    pd.testing.assert_frame_equal(
+        first.audit(coarse, **QUICK).overall, second.audit(**QUICK).overall, rtol=1e-8
+    )
