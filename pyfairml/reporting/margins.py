@@ -10,14 +10,13 @@ import pandas as pd
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, Note, announce, listing, suggestion
 from pyfairml.core.types import Array
-from pyfairml.data.sample import Sample, encode
-from pyfairml.data.source import open_source
 from pyfairml.inference.derived import columns, of_raw
 from pyfairml.inference.margins import Effect, Margins
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.reporting.coefficients import baselines, estimate_tables, method_note
 from pyfairml.reporting.document import Shown, Summary
 from pyfairml.reporting.estimates import frame, has_coefficients, level
+from pyfairml.reporting.measured import rows_to_average
 from pyfairml.reporting.trained import Trained
 
 _LABELS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
@@ -90,7 +89,9 @@ def marginal_effects(
     """The effects over ``data`` or the training rows. The default ones are computed once."""
     check_choice("at", at, ("overall", "mean"))
     check_choice("method", method, _LABELS)
-    is_default = data is None and (at, method, atexog, dummy) == ("overall", "dydx", None, False)
+    atexog = atexog.to_dict() if isinstance(atexog, pd.Series) else atexog
+    is_plain = (at, method, dummy) == ("overall", "dydx", False)
+    is_default = is_plain and data is None and atexog is None
     if is_default and "margins" in trained.known:
         return MarginalEffects(trained, trained.known["margins"])
     table, weights, notes = _rows(trained, data)
@@ -110,7 +111,7 @@ def _rows(trained: Trained, data: Any) -> tuple[pd.DataFrame, Array, list[Note]]
     if data is None:
         sample = trained.require_sample("get_margeff", "Pass the rows to average over as data=.")
     else:
-        sample = _encoded(trained, data)
+        sample = rows_to_average(trained.design, data, trained.fit.needs_sensitive)
     table, weights = sample.table(), sample.rows.collect(lambda block: block.weights)
     if has_coefficients(trained) or len(table) <= _KERNEL_ROWS:
         return table, weights, []
@@ -119,17 +120,6 @@ def _rows(trained: Trained, data: Any) -> tuple[pd.DataFrame, Array, list[Note]]
         f"Effects are averaged over {_KERNEL_ROWS:,} of the {len(table):,} rows, drawn at random."
     )
     return table.iloc[chosen], weights[chosen], [Note(text, warn=False)]
-
-
-def _encoded(trained: Trained, data: Any) -> Sample:
-    design = trained.design
-    # Weights are read only together with the response.
-    weighted = design.weights is not None and design.weights in open_source(data)
-    sample = encode(design, data, response=weighted, sensitive=trained.fit.needs_sensitive)
-    if not len(sample.index):
-        raise InputError("data has no complete row to average over. Fill in the missing values.")
-    announce(sample.notes)
-    return sample
 
 
 def _measure(

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from pyfairml.core.errors import InputError, announce
+from pyfairml.core.errors import InputError, announce, listing
 from pyfairml.data.design import Design
 from pyfairml.data.sample import Sample, encode
+from pyfairml.data.source import open_source
 
 
 def held_out_rows(design: Design, data: Any, **roles: Any) -> Sample | None:
@@ -14,5 +15,21 @@ def held_out_rows(design: Design, data: Any, **roles: Any) -> Sample | None:
             raise InputError(f"{name} belongs to other rows: pass data with it.")
         return None
     sample = encode(design, data, response=True, sensitive=True, **roles)
+    announce(sample.notes)
+    return sample
+
+
+def rows_to_average(design: Design, data: Any, sensitive: bool) -> Sample:
+    """Encode rows to average predictions over, with their weights if they have that column."""
+    # Weights are read only together with the response.
+    weighted = design.weights is not None and design.weights in (source := open_source(data))
+    if weighted and (absent := [name for name in design.response_variables if name not in source]):
+        raise InputError(
+            f"The data lacks the response {listing(absent)}, and rows without it are not weighted. "
+            f"Add it, or drop the column {design.weights!r} for an unweighted average."
+        )
+    sample = encode(design, data, response=weighted, sensitive=sensitive)
+    if not len(sample.index):
+        raise InputError("data has no complete row to average over. Fill in the missing values.")
     announce(sample.notes)
     return sample

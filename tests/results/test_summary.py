@@ -154,3 +154,11 @@ def test_well_filled_levels_raise_no_doubt():
 def test_refusals(call, message):
     with pytest.raises(pf.InputError, match=message):
         call(pf.frrm("y ~ x1 + region", TABLE, sensitive=SENSITIVE, r=0.05))
+
+
+def test_atexog_may_be_a_series_but_not_an_array():
+    res, means = fit("binomial", TABLE, r=0.05), TABLE[["x1", "x2"]].mean()
+    found, expected = (res.get_margeff(atexog=at).margeff for at in (means, means.to_dict()))
+    np.testing.assert_array_equal(found, expected)
+    with pytest.raises(pf.InputError, match="must map variables to values"):
+        res.get_margeff(atexog=means.to_numpy())

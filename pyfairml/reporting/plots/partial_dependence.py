@@ -1,6 +1,7 @@
 """Partial dependence: the mean prediction when one predictor has the same value in every row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import pandas as pd
 
 from pyfairml.core.errors import InputError, listing, suggestion
 from pyfairml.core.types import Array
-from pyfairml.data.sample import Sample, encode
+from pyfairml.data.design import Design
+from pyfairml.data.sample import encode
+from pyfairml.reporting.measured import rows_to_average
 from pyfairml.reporting.plots.style import GREY, line_style, panels, plain
-from pyfairml.reporting.predictions import rows_to_predict
 from pyfairml.reporting.trained import Trained
 
 _MOST_ROWS = 300
@@ -33,7 +35,7 @@ def partial_dependence(
     show single rows: where they are not parallel, the predictor interacts with others.
     """
     names = _chosen(trained, variables)
-    table, weights = _background(trained, rows_to_predict(trained, data))
+    table, weights = _background(trained, data)
     figure, axes = panels(len(names), ax, columns=3, size=(3.8, 3.2))
     for name, panel in zip(names, axes, strict=True):
         grid, curves = row_curves(trained, table, name)
@@ -62,10 +64,8 @@ def row_curves(trained: Trained, table: pd.DataFrame, name: str) -> tuple[Any, A
         grid = grid[grid.isin(column.value_counts().index[:_GRID])]
     stacked = table.iloc[np.tile(np.arange(len(table)), len(grid))].reset_index(drop=True)
     stacked[name] = grid.repeat(len(table)).reset_index(drop=True)
-    design = trained.design
-    neutral = {"offset": np.zeros(len(stacked)), "exposure": np.ones(len(stacked))}
-    roles: dict[str, Any] = {k: value for k, value in neutral.items() if getattr(design, k)}
-    rows = encode(design, stacked, response=False, sensitive=fit.needs_sensitive, **roles).rows
+    design = _without_offset(trained.design)
+    rows = encode(design, stacked, response=False, sensitive=fit.needs_sensitive).rows
     values = rows.collect(lambda block: fit.family.inverse_link(fit.link(block)))
     return grid.to_numpy(), values.reshape(len(grid), len(table), -1)
 
@@ -74,7 +74,7 @@ def _chosen(trained: Trained, variables: str | Sequence[str] | None) -> list[str
     known = trained.design.predictor_variables
     if variables is None:
         variables = known[:_MOST_PANELS]
-    names = [variables] if isinstance(variables, str) else list(variables)
+    names = list(variables) if pd.api.types.is_list_like(variables) else [str(variables)]
     if not names:
         raise InputError("There is no predictor to plot. Name one of the formula's in variables=.")
     for name in names:
@@ -86,12 +86,19 @@ def _chosen(trained: Trained, variables: str | Sequence[str] | None) -> list[str
     return names
 
 
-def _background(trained: Trained, sample: Sample) -> tuple[pd.DataFrame, Array]:
-    design, n = trained.design, sample.rows.layout.n_rows
-    if n == 0:
-        raise InputError("data has no complete rows to average the predictions over.")
+def _without_offset(design: Design) -> Design:
+    """Curves are drawn at an offset of 0 and an exposure of 1, so rows need neither."""
+    return replace(design, offset=None, exposure=None)
+
+
+def _background(trained: Trained, data: Any) -> tuple[pd.DataFrame, Array]:
+    design = _without_offset(trained.design)
+    if data is None:
+        sample = trained.require_sample("This plot", "Pass the rows as data=.")
+    else:
+        sample = rows_to_average(design, data, trained.fit.needs_sensitive)
     sensitive = design.sensitive_variables if trained.fit.needs_sensitive else ()
-    chosen = np.random.default_rng(0).permutation(n)[:_MOST_ROWS]
+    chosen = np.random.default_rng(0).permutation(sample.rows.layout.n_rows)[:_MOST_ROWS]
     weights = sample.rows.collect(lambda block: block.weights)[chosen]
     table = sample.table([*design.predictor_variables, *sensitive])
     return table.iloc[chosen], weights / weights.sum()

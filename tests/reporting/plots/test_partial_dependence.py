@@ -58,3 +58,27 @@ def test_an_unknown_predictor_is_named():
     result = facil("y ~ x1 + x2", DATA, sensitive=SENSITIVE, r=0.3)
     with pytest.raises(pf.InputError, match="Did you mean 'x1'"):
         result.plot("partial-dependence", variables="X1")
+
+
+def curve(result, **options):
+    return mean_line(result.plot("partial-dependence", variables="x1", **options).axes[0])
+
+
+def test_rows_given_as_data_keep_their_weights():
+    table = DATA.assign(w=1 + DATA["count"])
+    result = pf.frrm("y ~ x1 + x2", table, sensitive=SENSITIVE, r=0.05, weights="w")
+    at, found = curve(result, data=table).get_data()
+    expected = [np.average(result.predict(table.assign(x1=x)), weights=table["w"]) for x in at]
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+    with pytest.raises(pf.InputError, match="drop the column 'w'"):
+        curve(result, data=table.drop(columns="y"))
+
+
+def test_rows_given_as_data_need_no_exposure():
+    exposure = np.linspace(1, 3, len(DATA))
+    result = pf.fgrrm(
+        "count ~ x1 + x2", DATA, sensitive=SENSITIVE, r=0.05, family="poisson", exposure=exposure
+    )
+    at, found = curve(result, data=DATA).get_data()
+    expected = [result.predict(DATA.assign(x1=x), exposure=np.ones(len(DATA))).mean() for x in at]
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
