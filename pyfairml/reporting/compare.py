@@ -1,6 +1,6 @@
 """Several models side by side, as a regression table."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,9 +62,9 @@ def stack(
     return table.iloc[np.lexsort(keys)].reset_index(drop=True)
 
 
-def _chosen(known: list[str], terms: Terms) -> dict[str, str]:
+def _chosen(known: list[str], terms: Any) -> dict[str, str]:
     """The label of each coefficient to show. A factor's name stands for all of its levels."""
-    given = [terms] if isinstance(terms, str) else list(terms or ())
+    given = list(terms) if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]
     if not given:
         raise InputError("terms is empty. Name the terms to show, or leave it out to show all.")
     chosen: dict[str, str] = {}

@@ -180,3 +180,11 @@ def test_a_hundred_labels_do_not_overlap():
     boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
     assert len(boxes) == 103
     assert all(above.y0 > below.y1 for above, below in pairwise(boxes))
+
+
+@pytest.mark.parametrize("kind", [list, pd.Index, pd.Series, np.array])
+def test_names_may_come_in_any_kind_of_list(kind):
+    res = models()["fair"]
+    assert pf.compare([res], terms=kind(["x2", "x1"])).tidy()["term"].tolist() == ["x2", "x1"]
+    panels = res.plot("groups", by=kind(["sex", "age"])).axes
+    assert [panel.get_title() for panel in panels] == ["Predictions by sex", "Predictions by age"]

@@ -112,7 +112,7 @@ def group_panels(
     """A function that draws each panel: one for each attribute and each response."""
     design = sample.design
     known = design.sensitive_variables
-    names = known if by is None else by if isinstance(by, list | tuple) else [by]
+    names = known if by is None else list(by) if pd.api.types.is_list_like(by) else [by]
     if not names:
         raise InputError("by is empty. Name a sensitive attribute, or leave it out for all.")
     table = sample.table([check_choice("by", name, known) for name in names])
