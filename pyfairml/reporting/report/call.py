@@ -19,6 +19,7 @@ from pyfairml.data.source import is_path
 from pyfairml.fairness.custom import name_of
 from pyfairml.families.base import Family
 from pyfairml.inference.confidence import Confident
+from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.reporting.report.content import Code, Facts, Heading, Items, Part, Text
 from pyfairml.reporting.trained import Trained
 
@@ -95,9 +96,20 @@ def fitting_call(trained: Trained) -> list[str]:
     lines = [f"res = pf.{trained.estimator.name}(", *(f"    {a}," for a in arguments), ")"]
     found = trained.known.get("uncertainty")
     if found is not None and found.method == "bootstrap":
-        seed = re.search(r"seed (\d+)", found.description)
-        lines.append(f"res = res.bootstrap({len(found.raw_draws)}, {seed[1] if seed else 0})")
+        lines.append(f"res = res.bootstrap({_resampling(found, design.groups is not None)})")
     return lines
+
+
+def _resampling(found: Uncertainty, fitted_with_groups: bool) -> str:
+    """The arguments of a bootstrap, which only its description and its notes remember."""
+    assert found.raw_draws is not None
+    notes = " ".join(note.text for note in found.notes)
+    # A replicate that failed leaves no draw, and yet must be asked for again.
+    asked = re.search(r"of ([\d,]+) bootstrap replicates failed", notes)
+    n = int(asked[1].replace(",", "")) if asked else len(found.raw_draws)
+    seed = re.search(r"seed (\d+)", found.description)
+    own_groups = "clusters" in found.description and not fitted_with_groups
+    return f"{n}, {seed[1] if seed else 0}" + ", groups=groups_values" * own_groups
 
 
 def reproduction(

@@ -208,3 +208,18 @@ def test_a_report_in_the_way_of_its_figures_is_left_as_it_was(tmp_path, monkeypa
     with pytest.raises(pf.InputError, match="Cannot make the folder"):
         fit_named("zlm").report(tmp_path / "report.md", permutations=0)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["kept", "kept"]
+
+
+def test_the_call_repeats_a_bootstrap_of_clusters(report):
+    schools = DATA.index.to_numpy() // 5
+    res = pf.frrm("y ~ x1", DATA, sensitive="sex", r=0.05).bootstrap(12, 3, groups=schools)
+    again = report(res).refit(train=DATA, groups_values=schools)
+    np.testing.assert_array_equal(again.bse, res.bse)
+
+
+def test_the_call_repeats_a_bootstrap_in_which_replicates_failed(report):
+    train = DATA.assign(count=(DATA.index < 1) * 3)  # a third of the resamples have no event
+    res = pf.fgrrm("count ~ x1", train, sensitive="age", r=1, family="poisson").bootstrap(20, 3)
+    assert "of 20 bootstrap replicates failed" in " ".join(str(res.summary()).split())
+    again = report(res).refit(train=train)
+    np.testing.assert_array_equal(again.bse, res.bse)
