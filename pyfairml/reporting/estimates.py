@@ -105,7 +105,7 @@ def ratio_name(trained: Trained) -> str:
             "A least-squares model has no odds, rate or hazard ratios: its coefficients are "
             "differences. Use tidy() or conf_int()."
         )
-    return _RATIOS.get(trained.design.kind, "mean")
+    return _RATIOS[trained.design.kind]
 
 
 def ratio_frame(trained: Trained, alpha: float, raw: bool = False) -> pd.DataFrame:

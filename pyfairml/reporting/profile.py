@@ -1,7 +1,7 @@
 """One model fitted at every r of a grid, and the tables that follow."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +13,6 @@ from pyfairml.fairness.value import Fairness
 from pyfairml.models.base import Estimator, Fit
 from pyfairml.reporting.losses import Scored
 from pyfairml.reporting.trained import Trained
-
-DEFAULT_GRID = tuple(k / 50 for k in range(51))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +30,11 @@ class Profile:
     estimator: Estimator
     sample: Sample
     fits: Mapping[float, Fit]
-    infeasible: Mapping[float, InfeasibleError] = field(default_factory=dict)
+    infeasible: Mapping[float, InfeasibleError]
     held_out: Sample | None = None
 
     @classmethod
-    def of(
-        cls, estimator: Estimator, sample: Sample, grid: Iterable[float] = DEFAULT_GRID
-    ) -> "Profile":
+    def of(cls, estimator: Estimator, sample: Sample, grid: Iterable[float]) -> "Profile":
         """Fit at each r. If none can be met, raise the loosest bound's reason."""
         falling = sorted(set(grid), reverse=True)
         found = list(zip(falling, estimator.path(sample.rows, falling), strict=True))[::-1]

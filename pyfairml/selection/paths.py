@@ -12,7 +12,7 @@ from pyfairml.core.arguments import check_bound
 from pyfairml.core.errors import InfeasibleError, InputError, Note, announce
 from pyfairml.reporting.measured import held_out_rows
 from pyfairml.reporting.plots.profiles import plot_profile
-from pyfairml.reporting.profile import DEFAULT_GRID, Profile
+from pyfairml.reporting.profile import Profile
 from pyfairml.results import Results
 from pyfairml.selection.notes import bounds_text, notes_along_r
 
@@ -56,7 +56,7 @@ def path(
     Raises:
         InfeasibleError: No r of the grid can be met.
     """
-    grid = list(DEFAULT_GRID) if r is None else check_grid(r)
+    grid = [k / 50 for k in range(51)] if r is None else check_grid(r)
     try:
         planned = plan(model, formula, sensitive=sensitive, r=grid[-1], **arguments)
     except InputError as error:

@@ -1,7 +1,7 @@
 """How a model treats groups of rows.
 
-``groups`` reads the attributes and ``scored`` sets them beside the rows: those two steps need the
-table in memory. All else is passes over the ``Scored`` rows, or works on a sample of bounded size.
+``groups`` reads the attributes, and ``scored`` sets them and the predictions beside the rows. All
+else is passes over the ``Scored`` rows, or works on a sample of bounded size.
 """
 
 from pyfairml.reporting.audit.build import Audited, audit

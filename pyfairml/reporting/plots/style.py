@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.errors import InputError
-from pyfairml.reporting.tables import one_line
+from pyfairml.reporting.escape import one_line
 
 #: Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
