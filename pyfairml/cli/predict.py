@@ -9,7 +9,7 @@ import pandas as pd
 from pyfairml.api.load import load
 from pyfairml.cli.console import Console
 from pyfairml.cli.plain import to_json
-from pyfairml.cli.reading import read_for_model, require_columns
+from pyfairml.cli.reading import as_written, read_for_model, require_columns
 from pyfairml.core.arguments import check_level
 from pyfairml.core.errors import InputError, Note, announce
 from pyfairml.data.design import Design
@@ -33,7 +33,7 @@ def run(options: Namespace, console: Console) -> None:
         *filter(None, [options.offset or design.offset, options.exposure or design.exposure]),
     ]
     table = read_for_model(options, console, design, used)
-    copied = _input_columns(table, options.keep)
+    copied = _input_columns(as_written(options, table, used), options.keep)
     with console.step("Predicting"):
         scores = _scores(trained, table.reset_index(drop=True), options).add_prefix(options.prefix)
     if taken := [name for name in scores.columns if name in copied.columns]:

@@ -1,6 +1,7 @@
 """Reading DATA with the file options, minding only the columns that the command needs."""
 
 import re
+import warnings
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -9,13 +10,17 @@ import pandas as pd
 
 from pyfairml.cli.console import Console
 from pyfairml.cli.options import FILE_OPTIONS
+from pyfairml.core.errors import FairModelWarning
 from pyfairml.data.conform import file_types
 from pyfairml.data.design import Design
 from pyfairml.data.files import read_table
+from pyfairml.data.files.source import local_path
+from pyfairml.data.files.source import open_source as open_file
 from pyfairml.data.formula import column_names, parse_side
 from pyfairml.data.plan import sides
 from pyfairml.data.source import open_source
 
+_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})([.,]\d+)?(e-\d\d+)?"
 _NAME = re.compile(r"""`([^`]*)`|"([^"]*)"|'([^']*)'|([\w.]+)""")
 
 
@@ -41,6 +46,30 @@ def read_for_model(
     """New rows for a model, with the ``used`` columns typed as they were in training."""
     numeric, text = file_types(design, [name for name in used if name in design.types])
     return _read(options, console, used, used, numeric, text)
+
+
+def as_written(options: Namespace, table: pd.DataFrame, used: Collection[str]) -> pd.DataFrame:
+    """The table to copy to the output. Columns that reading would alter have the file's own text.
+
+    An id such as 12E3 is no number, and the country NA is not missing.
+    """
+    kept = {*used, *(options.numeric or ())}
+    others = [name for name in table if name not in kept and table[name].dtype.kind != "M"]
+    if not others or open_file(local_path(options.data)).kind not in ("text", "excel"):
+        return table
+    given = {name: getattr(options, name) for name in FILE_OPTIONS}
+    given |= {"text": list(table), "numeric": (), "na_values": [""]}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FairModelWarning)  # the first reading gave them
+        cells = read_table(options.data, used=(), names=used, **given)
+    written = table.copy(deep=False)
+    # A last row of sums is noticed, and skipped, only when it is read as numbers.
+    for name, text in cells[others][: len(table)].set_axis(table.index).items():
+        column = table[name]
+        is_plain = text[column.notna()].astype(str).str.fullmatch(_PLAIN_NUMBER).all()
+        if not (column.dtype.kind in "iuf" and is_plain):
+            written[name] = text
+    return written
 
 
 def _read(

@@ -22,7 +22,7 @@ _TOLERANCE = 1e-6
 _MOST_OVERFIT = 0.1
 _OVERFITTED = Note(
     "Over a tenth of the deviance that this model explains is overfitting, so the confidence may "
-    "be a few points lower than stated. Use more rows or fewer predictors, or check "
+    "be lower than stated. Use more rows or fewer predictors, or check "
     "unfairness(data).conf_int() on other rows."
 )
 

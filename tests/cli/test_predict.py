@@ -160,3 +160,20 @@ def test_two_columns_in_other_cases_are_not_chosen_between(run, table):
     table.rename(columns={"x1": "Income", "x2": "INCOME"}).to_csv("data.csv", index=False)
     error = run("fit data.csv --formula 'y ~ income' --sensitive sex --r 0.05").error()
     assert "'income', in the formula, is not a column" in error
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.xlsx"])
+def test_columns_that_the_model_does_not_use_are_copied_as_written(run, table, saved, name):
+    saved("y ~ x1", pf.frrm)
+    cells = {
+        "country": ["NA", "DE", "FR"],
+        "rate": ["5%", "7%", "1%"],
+        "phone": ["+4412345", "+4412346", "+4412347"],
+        "id": ["12E3", "13E4", "7"],
+    }
+    new = table[["x1", "sex"]][:3].assign(**cells, amount=[1.5, 2.25, None])
+    new.to_csv(name, index=False) if name.endswith("csv") else new.to_excel(name, index=False)
+    assert run(f"predict model.pfm {name} --output scores.parquet").status == 0
+    scores = pd.read_parquet("scores.parquet")
+    assert scores[list(cells)].to_dict("list") == cells
+    assert_array_equal(scores["amount"], new["amount"])
