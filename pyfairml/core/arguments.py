@@ -37,6 +37,12 @@ def check_count(name: str, value: object, least: int = 1) -> int:
     raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 
 
+def check_jobs(n_jobs: object) -> None:
+    """Refuse a number of workers that joblib would."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of workers, or -1 for all, not {n_jobs!r}.")
+
+
 def check_level(name: str, value: object) -> float:
     """Return a significance or confidence level, which lies strictly between 0 and 1."""
     if isinstance(value, Real) and 0 < float(value) < 1:

@@ -54,10 +54,9 @@ def new_roles(
         if name is None and value is not None:
             raise InputError(f"The model was fitted with no {role}, so it cannot take one now.")
         if name is not None and value is None and name not in source:
-            column = "" if name == array_label(role) else f"add the column {name!r}, or "
             raise InputError(
-                f"The model was fitted with an {role}, so new rows need one too: {column}"
-                f"pass {role}=."
+                f"The model was fitted with an {role}, so new rows need one too: add the column "
+                f"{name!r}, or pass {role}= to a method that takes it."
             )
         if name is not None:
             given[role] = name if value is None else value

@@ -1,13 +1,12 @@
 """The arguments of ``bootstrap``, checked and tied to the training rows."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.arguments import check_count
+from pyfairml.core.arguments import check_count, check_jobs
 from pyfairml.core.errors import InputError, announce
 from pyfairml.core.types import Indices
 from pyfairml.data.complete import missing_cells
@@ -26,8 +25,7 @@ def bootstrapped(
 ) -> Trained:
     """The same model, with the bootstrap as its uncertainty."""
     n, seed = check_count("n", n, _LEAST_REPLICATES), _seed(random_state)
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of workers, or -1 for all, not {n_jobs!r}.")
+    check_jobs(n_jobs)
     if data is None:
         sample = trained.require_sample("bootstrap", "Pass the same table as data=.")
     else:

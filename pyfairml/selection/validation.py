@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from pyfairml.core.arguments import check_jobs
 from pyfairml.core.errors import FairModelError, InfeasibleError, InputError, Note, announce
 from pyfairml.data.evaluate import rows_text
 from pyfairml.data.sample import Sample
@@ -55,8 +55,7 @@ def cross_validate(
         **arguments: The model's other arguments. A list, such as ``lambda_=[0, 0.1]``, is a grid,
             and every combination is tried.
     """
-    if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
-        raise InputError(f"n_jobs must be a number of workers, or -1 for all, not {n_jobs!r}.")
+    check_jobs(n_jobs)
     arguments["sensitive"] = sensitive
     if "cov_type" in arguments:  # which the model checks against the groups
         arguments["groups"] = groups
