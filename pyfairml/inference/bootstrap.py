@@ -14,7 +14,9 @@ from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.data.block import Block
 from pyfairml.data.moments import moments
 from pyfairml.data.rows import Rows
-from pyfairml.inference.resample import Failure, Resampler, needs_copies, refit
+from pyfairml.inference.confidence import Confident
+from pyfairml.inference.meat import FEW_CLUSTERS
+from pyfairml.inference.resample import Failure, Resampler, refit
 from pyfairml.inference.sandwich import null_covariance
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.models.base import Estimator, Fit, LinearFit
@@ -25,7 +27,6 @@ _MOST_MISSING = 0.25
 # Losing a share of the replicates above this can move a 95% limit, and so is worth a warning.
 _NOTABLE = 0.01
 _PATIENCE_SECONDS = 20
-_FEW_CLUSTERS = 30
 _PROJECTED_ROWS = 5000
 
 
@@ -62,7 +63,7 @@ def bootstrap(
     forecast: Callable[[float], None] | None = None,
 ) -> Uncertainty:
     """Refit to n resamples of the observations, or of the clusters."""
-    resampler = Resampler.of(rows, seed, needs_copies(estimator))
+    resampler = Resampler.of(rows, seed, _needs_copies(estimator))
     whole = resampler.rows.to_arrays()
     linear = isinstance(fit, LinearFit)
     params = fit.coefficients().values.ravel() if linear else np.zeros(0)
@@ -78,7 +79,7 @@ def bootstrap(
     fitted = [result for result in results if not isinstance(result, Failure)]
     notes = _failure_notes(results)
     units = "" if resampler.n_clusters is None else f" of {resampler.n_clusters:,} clusters"
-    if (resampler.n_clusters or _FEW_CLUSTERS) < _FEW_CLUSTERS:
+    if (resampler.n_clusters or FEW_CLUSTERS) < FEW_CLUSTERS:
         text = f"With only {resampler.n_clusters} clusters, the intervals tend to be too narrow."
         notes.append(Note(text))
     if 2 * len(fitted) < n:
@@ -102,6 +103,20 @@ def bootstrap(
         raw_draws=raw_draws,
         notes=tuple(notes),
     )
+
+
+def _needs_copies(estimator: Estimator) -> bool:
+    """Whether a row that is drawn twice must occur twice; else it gets weight 2, which is quicker.
+
+    A user's function may ignore weights, and ``confidence`` would read them as sampling weights.
+    """
+
+    def has_function(value: Any) -> bool:
+        if isinstance(value, tuple):
+            return any(map(has_function, value))
+        return callable(value) and not type(value).__module__.startswith("pyfairml.")
+
+    return isinstance(estimator, Confident) or has_function(tuple(vars(estimator).values()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,8 @@ from pyfairml.data.columns import Columns
 from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
 
+#: With fewer clusters than this, clustered errors tend to be too small.
+FEW_CLUSTERS = 30
 # The most cluster totals held at once. More clusters than that take several passes.
 _CELLS = 2**24
 
@@ -53,6 +55,15 @@ def mean_covariance(rows: Rows, terms: PerRow, n_parameters: float = 1) -> Meat:
     half = np.outer(mean, gram[0, 1:] - gram[0, 0] * mean / 2)
     factor = factor / (n - n_parameters) if n > n_parameters else np.nan
     return Meat((gram[1:, 1:] - half - half.T) * (factor / totals[0] ** 2), n_units)
+
+
+def require_clusters(count: int) -> None:
+    """Refuse a single cluster, which shows no variation and would give errors of 0."""
+    if count < 2:
+        raise InputError(
+            "groups has one value in these rows, and clustered errors need at least two clusters "
+            f"({FEW_CLUSTERS} or more to be reliable). Leave groups out, or use a finer grouping."
+        )
 
 
 def _as_columns(values: Array | Columns) -> Columns:
@@ -111,9 +122,5 @@ def _by_cluster(rows: Rows, terms: PerRow) -> tuple[Array, Array, int]:
         totals = rows.sum(partial(of_block, share=share), *terms.carried).merged().parts[0][1]
         gram = gram + totals.gram(None, np.zeros(totals.width))
     n_clusters = round(gram[0, 0])
-    if n_clusters < 2:
-        raise InputError(
-            "groups has one value in these rows, and clustered errors need at least two clusters "
-            "(30 or more to be reliable). Leave groups out, or use a finer grouping."
-        )
+    require_clusters(n_clusters)
     return gram[1:, 1:], gram[0, 1:], n_clusters

@@ -10,7 +10,7 @@ import numpy as np
 from pyfairml.core.errors import ConvergenceError, InfeasibleError, InputError
 from pyfairml.core.types import Indices
 from pyfairml.data.rows import MemoryRows, Rows
-from pyfairml.inference.confidence import Confident
+from pyfairml.inference.meat import require_clusters
 from pyfairml.models.base import Estimator, Fit
 
 T = TypeVar("T")
@@ -36,20 +36,6 @@ def with_clusters(rows: Rows, clusters: Indices | None) -> Rows:
     return MemoryRows.split(whole, replace(rows.layout, has_groups=True))
 
 
-def needs_copies(estimator: Estimator) -> bool:
-    """Whether a row that is drawn twice must occur twice; else it gets weight 2, which is quicker.
-
-    A user's function may ignore weights, and ``confidence`` would read them as sampling weights.
-    """
-
-    def has_function(value: Any) -> bool:
-        if isinstance(value, tuple):
-            return any(map(has_function, value))
-        return callable(value) and not type(value).__module__.startswith("pyfairml.")
-
-    return isinstance(estimator, Confident) or has_function(tuple(vars(estimator).values()))
-
-
 @dataclass(frozen=True, eq=False)
 class Resampler:
     """Draws replicate i from a stream of its own, so the order of the work changes nothing.
@@ -71,6 +57,7 @@ class Resampler:
         if clusters is not None:
             # Numbered by first appearance, so that the labels' type changes no draw.
             first, codes = np.unique(clusters, return_index=True, return_inverse=True)[1:]
+            require_clusters(len(first))
             clusters = first.argsort().argsort()[codes]
         return cls(MemoryRows([whole], rows.layout), clusters, seed, copies)
 

@@ -8,12 +8,11 @@ from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
 from pyfairml.data.rows import Rows
 from pyfairml.inference.intervals import critical_value, limits
-from pyfairml.inference.meat import mean_covariance
+from pyfairml.inference.meat import FEW_CLUSTERS, mean_covariance
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.models.base import Estimator, Fit
 from pyfairml.models.influence import Influence
 
-_FEW_CLUSTERS = 30
 _WIDE = 1.5
 _WIDE_NOTE = Note(
     f"Some intervals for coefficients that the bound shapes are over {_WIDE} times as wide as "
@@ -39,7 +38,7 @@ def from_influence(influence: Influence, fit: Fit) -> Uncertainty:
     if layout.has_groups:
         method, df = "cluster", meat.n_units - 1
         description = f"sandwich, {meat.n_units:,} clusters"
-        if meat.n_units < _FEW_CLUSTERS:
+        if meat.n_units < FEW_CLUSTERS:
             notes.append(
                 Note(
                     f"With only {meat.n_units} clusters, clustered errors tend to be too small "

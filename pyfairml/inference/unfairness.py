@@ -1,6 +1,6 @@
 """Intervals for the unfairness that a fitted model has in the population."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chndtr, chndtrinc, chndtrix, ndtr, ndtri, stdtrit
@@ -10,6 +10,7 @@ from pyfairml.core.types import Array
 from pyfairml.data.rows import MemoryRows, Rows
 from pyfairml.fairness.noise import Gains
 from pyfairml.inference.meat import mean_covariance
+from pyfairml.inference.resample import Resampler
 from pyfairml.models.base import Estimator, Fit
 
 _RESAMPLES = 399
@@ -136,15 +137,6 @@ def _resampled(estimator: Estimator, fit: Fit, rows: Rows) -> Array:
             "An interval for this kind of unfairness resamples the rows, so they must be in "
             "memory. Use a built-in definition, or a sample of the rows."
         )
-    whole, rng = rows.to_arrays(), np.random.default_rng(0)
-    if whole.groups is None and rows.layout.frequency:
-        total, shares = round(rows.layout.nobs), whole.weights / whole.weights.sum()
-        rows = MemoryRows.split(replace(whole, weights=np.ones(len(whole))), rows.layout)
-        units = np.arange(len(whole))
-    else:
-        units = np.arange(len(whole)) if whole.groups is None else whole.groups
-        units = np.unique(units, return_inverse=True)[1]
-        total = int(units.max()) + 1
-        shares = np.full(total, 1 / total)
-    resamples = (rows.reweighted(rng.multinomial(total, shares)[units]) for _ in range(_RESAMPLES))
+    # A user's function may ignore weights, so a row that is drawn twice must occur twice.
+    resamples = map(Resampler.of(rows, seed=0, copies=True).draw, range(_RESAMPLES))
     return np.array([estimator.unfairness(fit, resample).value for resample in resamples])

@@ -50,6 +50,32 @@ def test_a_function_of_ones_own_gets_a_resampled_interval():
     assert 0.05 < low < 0.1 < high < 0.2
 
 
+def unweighted_share(model):
+    return float(np.var(model.S @ model.alpha) / np.var(model.eta))
+
+
+def test_a_function_that_ignores_weights_gets_as_wide_an_interval():
+    def weighted_share(model):
+        part = np.cov(model.S @ model.alpha, aweights=model.weights)
+        return float(part / np.cov(model.eta, aweights=model.weights))
+
+    plain, weighted = (
+        fit("gaussian", simulate(200), r=0.1, definition=share).fairness.conf_int()
+        for share in (unweighted_share, weighted_share)
+    )
+    assert plain == pytest.approx(weighted, rel=1e-6)
+
+
+def test_one_cluster_is_refused_by_every_kind_of_resampling():
+    data = simulate(200).assign(site="only")
+    own = fit("gaussian", data, r=0.1, definition=unweighted_share, groups="site")
+    with pytest.raises(pf.InputError, match="at least two clusters"):
+        own.fairness.conf_int()
+    linear = pf.zlm(formula("gaussian"), data, sensitive=SENSITIVE, r=0.1, groups="site")
+    with pytest.raises(pf.InputError, match="at least two clusters"):
+        linear.bootstrap(n=10)
+
+
 @pytest.mark.parametrize(
     ("family", "definition"),
     [
