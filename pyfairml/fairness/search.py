@@ -14,6 +14,9 @@ from pyfairml.fairness.descent import descend
 from pyfairml.fairness.scan import Scan
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 
+# Sensitive coefficients that move η by less than this are lost in its rounding.
+_ROUNDING = 1e-13
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -97,7 +100,11 @@ class Search:
     def _by_scan(self, r: float) -> Trial:
         found = self._scan.first_within(r)
         if found is not None:
-            return self.at(float(np.exp(found)))
+            trial = self.at(float(np.exp(found)))
+            # With no predictors a share is 1 until α vanishes, and only rounding ends it sooner.
+            problem = self.fits.problem
+            vanished = np.abs(trial.theta[problem.basis.alpha]).max() < _ROUNDING * problem.unit
+            return self.at(np.inf) if vanished and self.at(np.inf).value <= r else trial
         lowest = self.at(float(np.exp(self._scan.lowest())))
         raise InfeasibleError(
             f"No model meets r = {r:g} under {self.definition.name}: the lowest unfairness within "

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyfairml.core.errors import InfeasibleError, InputError, Note
+from pyfairml.core.errors import InfeasibleError, InputError
 from pyfairml.core.types import Array, ResponseKind
 from pyfairml.data.linear import Linear
 from pyfairml.data.moments import moments
 from pyfairml.data.rows import Rows
 from pyfairml.engines.basis import Basis
 from pyfairml.engines.space import Space
-from pyfairml.fairness.base import Context
 from pyfairml.fairness.noise import Noise
-from pyfairml.fairness.registry import Mixture, prepare_definition
+from pyfairml.fairness.registry import Mixture, prepare_for_fit
 from pyfairml.fairness.search import Trial
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
@@ -136,13 +135,8 @@ class Ridge(Estimator):
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, RidgeFit)
-
-        def reference() -> tuple[Array, tuple[Note, ...]]:
-            assert fit.reference is not None
-            return fit.reference, ()
-
-        context = Context(fit.space(rows), reference, held_out=True)
-        found = prepare_definition(self.definition, context).measure(fit.theta)
+        definition = prepare_for_fit(self.definition, fit.space(rows), fit.reference, held_out=True)
+        found = definition.measure(fit.theta)
         return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:

@@ -16,10 +16,10 @@ from pyfairml.engines.basis import Basis, decorrelate
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Curvature, Point, Problem, Trajectory
 from pyfairml.engines.space import Space
-from pyfairml.fairness.base import Context, Definition, Derivative
+from pyfairml.fairness.base import Derivative
 from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.pairs import by_position
-from pyfairml.fairness.registry import Mixture, prepare_definition
+from pyfairml.fairness.registry import Mixture, prepare_for_fit
 from pyfairml.fairness.value import NO_UNFAIRNESS
 from pyfairml.families.base import Family
 from pyfairml.models.influence import Influence, Pieces
@@ -38,7 +38,7 @@ def definition_noise(
     mixture: Mixture, space: Space, theta: Array, reference: Array | None = None
 ) -> Noise | None:
     """How each row moves the unfairness of a two-stage fit that is held fixed."""
-    definition = _prepare(mixture, space, reference, held_out=True)
+    definition = prepare_for_fit(mixture, space, reference, held_out=True)
     rows = by_position(space.rows, space.family) if definition.pairwise else space.rows
     terms = definition.noise(theta, rows)
     if terms is None:
@@ -50,9 +50,12 @@ def definition_noise(
 def ridge_influence(settings: "Ridge", fit: "RidgeFit", rows: Rows) -> Influence | None:
     """The influence functions of a fit, or ``None`` if its λ_r has no derivative."""
     r, lambda_r, basis, family = settings.r, fit.lambda_r, fit.basis, fit.family
-    searched = r is not None and r < 1 and not (r <= NO_UNFAIRNESS and np.isinf(lambda_r))
-    if r is not None and searched and r <= NO_UNFAIRNESS:
-        return None  # λ_r is where the unfairness is least, so it has no slope there
+    at_zero = r is not None and r <= NO_UNFAIRNESS
+    # With r = 0, or with no predictors to take a share of the fit, every sample gives α = 0.
+    fixed = np.isinf(lambda_r) and (at_zero or len(basis.predictors) == 0)
+    searched = r is not None and r < 1 and not fixed
+    if searched and (at_zero or np.isinf(lambda_r)):
+        return None  # λ_r is where the unfairness is least or level, so it has no slope there
     space = fit.space(rows)
     problem = Problem(space, fit.lambda_)
     problem.guard = fit.guard
@@ -62,7 +65,7 @@ def ridge_influence(settings: "Ridge", fit: "RidgeFit", rows: Rows) -> Influence
 
     derivative = extra = None
     if searched:
-        definition = _prepare(settings.definition, space, fit.reference)
+        definition = prepare_for_fit(settings.definition, space, fit.reference)
         derivative = definition.derivative(point)
         if derivative is None:
             return None
@@ -196,16 +199,6 @@ def _holding(point: Point, basis: Basis, columns: tuple[int, ...]) -> Point:
 def _flat(positions: Indices, n_outputs: int) -> Indices:
     """The positions of some rows of coefficients once these are flattened."""
     return np.add.outer(positions * n_outputs, np.arange(n_outputs)).ravel()
-
-
-def _prepare(
-    mixture: Mixture, space: Space, reference: Array | None, held_out: bool = False
-) -> Definition:
-    def given() -> tuple[Array, tuple[Note, ...]]:
-        assert reference is not None
-        return reference, ()
-
-    return prepare_definition(mixture, Context(space, given, held_out))
 
 
 def _reference_terms(problem: Problem, fit: "RidgeFit", rows: Rows, slope: Array) -> PerRow:

@@ -132,3 +132,15 @@ def test_the_scale_of_sampling_weights_changes_nothing(family):
 def test_sampling_weights_give_the_errors_of_weighted_least_squares():
     theirs = sm.WLS(DATA["y"], DESIGN, DATA["w"]).fit(cov_type="HC1")
     assert_allclose(fit("gaussian", r=0.05, weights="w").bse[PREDICTORS], theirs.bse[PREDICTORS])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "multinomial"])
+@pytest.mark.parametrize("definition", ["sp-komiyama", "sp-variance"])
+def test_without_predictors_any_bound_gives_the_fit_and_the_errors_of_r_zero(family, definition):
+    response, data = formula(family).split("~")[0], simulate(300)
+    settings = {"sensitive": SENSITIVE, "family": family, "definition": definition}
+    bounded, fair = (pf.fgrrm(f"{response} ~ 1", data, r=r, **settings) for r in (0.05, 0))
+    assert bounded.lambda_r == np.inf
+    assert bounded.cov_type == "HC1"
+    assert_allclose(bounded.params, fair.params, rtol=1e-8)
+    assert_allclose(bounded.bse, fair.bse, rtol=1e-8)
