@@ -6,7 +6,7 @@ import numpy as np
 
 from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.core.linalg import independent, solve, varying
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.data.block import Block, Layout
 from pyfairml.data.linear import Linear
 from pyfairml.data.moments import Moments
@@ -158,6 +158,11 @@ def usable_sensitive(moments: Moments, layout: Layout) -> tuple[Indices, list[No
     kept = kept[independent(moments.scatter[np.ix_(kept, kept)])]
     reason = "empty, or collinear with other sensitive columns; the bound still covers every group"
     return kept, _dropped(layout, np.delete(np.arange(q), kept), reason)
+
+
+def is_indicator(moments: Moments) -> Mask:
+    """Which columns hold only 0 and 1."""
+    return np.isclose(moments.variance, moments.mean * (1 - moments.mean), rtol=1e-9, atol=0)
 
 
 def require_enough_rows(layout: Layout, n_columns: int, remedy: str) -> None:

@@ -10,6 +10,7 @@ from pyfairml.core.types import Array
 from pyfairml.data.block import Block
 from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
+from pyfairml.engines.basis import is_indicator
 from pyfairml.engines.problem import Point, for_each_output
 from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
 from pyfairml.fairness.noise import (
@@ -241,8 +242,7 @@ class KomiyamaDeviance(Definition):
         if self.context.held_out or len(distant) == 0:
             return ()
         # An indicator's zero is its baseline level, which is no arbitrary origin.
-        mean, variance = self.space.moments.mean[distant], self.space.moments.variance[distant]
-        numeric = distant[~np.isclose(variance, mean * (1 - mean), rtol=1e-9, atol=0)]
+        numeric = distant[~is_indicator(self.space.moments)[distant]]
         if len(numeric) == 0:
             return ()
         names = listing(self.space.rows.layout.sensitive[j] for j in numeric)

@@ -26,7 +26,7 @@ class Uncertainty:
             at a fixed penalty. ``None`` if ``cov`` serves.
         pieces: Gives the intervals and p-values of the coefficients that have a kink.
         draws: Replicates of ``params``, (B, PK). If given, intervals are their percentiles.
-        raw_draws: Replicates of the coefficients of ``Fit.features``, (B, DK).
+        raw_draws: Each replicate's coefficients of ``Fit.features``, less the fit's own, (B, DK).
         notes: What to know when reading these numbers.
     """
 

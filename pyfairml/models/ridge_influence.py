@@ -12,7 +12,7 @@ from pyfairml.data.block import Block
 from pyfairml.data.columns import Columns
 from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
-from pyfairml.engines.basis import Basis, decorrelate
+from pyfairml.engines.basis import Basis, decorrelate, is_indicator
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Curvature, Point, Problem, Trajectory
 from pyfairml.engines.space import Space
@@ -25,7 +25,7 @@ from pyfairml.families.base import Family
 from pyfairml.models.influence import Influence, Pieces
 from pyfairml.models.kink import Shrinkage, penalty_grid, shrinkage_pieces
 from pyfairml.models.ridge_equations import Equations
-from pyfairml.models.thin_groups import FEW_ROWS, is_indicator, variance_floor
+from pyfairml.models.thin_groups import FEW_ROWS, variance_floor
 
 if TYPE_CHECKING:
     from pyfairml.models.ridge import Ridge, RidgeFit

@@ -10,20 +10,15 @@ from collections.abc import Callable
 import numpy as np
 
 from pyfairml.core.linalg import regression
-from pyfairml.core.types import Array, Mask
+from pyfairml.core.types import Array
 from pyfairml.data.block import Block
-from pyfairml.data.moments import Moments
+from pyfairml.engines.basis import is_indicator
 from pyfairml.engines.problem import Point, Problem
 from pyfairml.engines.space import Space
 from pyfairml.models.ridge_equations import Equations
 
 FEW_ROWS = 20
 _FEW_EVENTS = 10
-
-
-def is_indicator(moments: Moments) -> Mask:
-    """Which columns hold only 0 and 1."""
-    return np.isclose(moments.variance, moments.mean * (1 - moments.mean), rtol=1e-9, atol=0)
 
 
 def smallest_group(space: Space) -> float:
