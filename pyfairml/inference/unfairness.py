@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chndtr, chndtrinc, chndtrix, ndtr, ndtri, stdtrit
 
-from pyfairml.core.errors import UnavailableError
+from pyfairml.core.errors import InputError, UnavailableError
 from pyfairml.core.types import Array
 from pyfairml.data.rows import MemoryRows, Rows
 from pyfairml.fairness.noise import Gains
@@ -139,4 +139,11 @@ def _resampled(estimator: Estimator, fit: Fit, rows: Rows) -> Array:
         )
     # A user's function may ignore weights, so a row that is drawn twice must occur twice.
     resamples = map(Resampler.of(rows, seed=0, copies=True).draw, range(_RESAMPLES))
-    return np.array([estimator.unfairness(fit, resample).value for resample in resamples])
+    try:
+        return np.array([estimator.unfairness(fit, resample).value for resample in resamples])
+    except InputError as error:
+        raise UnavailableError(
+            "This unfairness has no interval: it cannot be measured on some resamples of the rows, "
+            "as happens when a small group is missing from one. Merge rare levels, or use a "
+            f"built-in definition. In that resample: {error}"
+        ) from error

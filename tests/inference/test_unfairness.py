@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pyfairml as pf
+from pyfairml.core.errors import UnavailableError
 from pyfairml.inference.unfairness import UnfairnessError
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
@@ -64,6 +65,23 @@ def test_a_function_that_ignores_weights_gets_as_wide_an_interval():
         for share in (unweighted_share, weighted_share)
     )
     assert plain == pytest.approx(weighted, rel=1e-6)
+
+
+def test_a_resample_that_lacks_a_group_costs_the_interval_but_not_the_summary():
+    def gap(model):
+        inside = model.S[:, 0] == 1
+        return abs(model.eta[inside].mean() - model.eta.mean()) if inside.any() else np.nan
+
+    data = simulate(200).assign(few=np.arange(200) < 3)
+    with pytest.warns(pf.FairModelWarning, match="under 10 rows"):
+        result = pf.frrm(formula("gaussian"), data, sensitive="few", lambda_r=1.0, definition=gap)
+    with pytest.raises(UnavailableError, match="a small group is missing"):
+        result.fairness.conf_int()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pf.FairModelWarning)
+        text = str(result.summary())
+    assert "Covariance type" in text
+    assert "Unfairness in the population" not in text
 
 
 def test_one_cluster_is_refused_by_every_kind_of_resampling():
