@@ -3,7 +3,10 @@
 from typing import Any
 
 from pyfairml.core.errors import InputError, announce, listing
+from pyfairml.core.linalg import varying
 from pyfairml.data.design import Design
+from pyfairml.data.moments import moments
+from pyfairml.data.rows import Rows
 from pyfairml.data.sample import Sample, encode
 from pyfairml.data.source import open_source
 
@@ -17,6 +20,16 @@ def held_out_rows(design: Design, data: Any, **roles: Any) -> Sample | None:
     sample = encode(design, data, response=True, sensitive=True, **roles)
     announce(sample.notes)
     return sample
+
+
+def require_groups(rows: Rows) -> None:
+    """Refuse rows in which S does not vary. Their unfairness would be 0 under any model."""
+    found, q = moments(rows, lambda block: block.y), rows.layout.q
+    if not varying(found.variance[:q], found.mean[:q]).any():
+        raise InputError(
+            f"The sensitive columns ({listing(rows.layout.sensitive)}) have one value in these "
+            "rows, so there is no unfairness to measure. Pass rows from several groups."
+        )
 
 
 def rows_to_average(design: Design, data: Any, sensitive: bool) -> Sample:

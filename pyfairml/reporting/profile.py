@@ -12,6 +12,7 @@ from pyfairml.data.sample import Sample
 from pyfairml.fairness.value import Fairness
 from pyfairml.models.base import Estimator, Fit
 from pyfairml.reporting.losses import Scored
+from pyfairml.reporting.measured import require_groups
 from pyfairml.reporting.trained import Trained
 
 
@@ -66,7 +67,7 @@ class Profile:
         """The unfairness of each fit."""
         if self.held_out is None:
             return {r: fit.fairness for r, fit in self.fits.items()}
-        rows = self.held_out.rows
+        require_groups(rows := self.held_out.rows)
         return {r: self.estimator.at(r).unfairness(fit, rows) for r, fit in self.fits.items()}
 
     @property

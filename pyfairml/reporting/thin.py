@@ -12,6 +12,7 @@ from pyfairml.core.errors import Note, listing
 from pyfairml.data.design import Design
 from pyfairml.data.moments import moments
 from pyfairml.data.rows import Rows
+from pyfairml.engines.basis import is_indicator
 from pyfairml.reporting.trained import Trained
 
 _LEAST_ROWS = 20
@@ -43,9 +44,8 @@ def _find(design: Design, rows: Rows) -> tuple[str, ...]:
         rate = min(outcome.min(), 1 - outcome.max())
     elif survival or design.kind == "count":
         rate = outcome[0]
-    mean, variance = found.mean[: layout.q], found.variance[: layout.q]
-    is_indicator = np.isclose(variance, mean * (1 - mean), rtol=1e-9, atol=0)
-    shares = {layout.sensitive[j]: mean[j] for j in np.flatnonzero(is_indicator).tolist()}
+    indicators = np.flatnonzero(is_indicator(found)[: layout.q]).tolist()
+    shares = {layout.sensitive[j]: found.mean[j] for j in indicators}
     for label, names in design.sensitive_terms.items():
         if all(name in shares for name in names):
             shares[f"the baseline of {label}"] = 1 - sum(shares[name] for name in names)

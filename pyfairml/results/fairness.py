@@ -10,6 +10,7 @@ from pyfairml.core.errors import announce
 from pyfairml.data.sample import encode
 from pyfairml.fairness.value import Fairness
 from pyfairml.inference.unfairness import UnfairnessError, unfairness_error
+from pyfairml.reporting.measured import require_groups
 from pyfairml.reporting.trained import Trained
 from pyfairml.results.base import Members
 
@@ -60,6 +61,7 @@ class FairnessMembers(Members):
             offset=offset,
             exposure=exposure,
         )
+        require_groups(sample.rows)
         found = trained.estimator.unfairness(trained.fit, sample.rows)
         announce(sample.notes + found.notes)
         error = partial(unfairness_error, trained.estimator, trained.fit, sample.rows, True)

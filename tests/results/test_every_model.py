@@ -149,3 +149,15 @@ def test_bootstrap(name):
     assert 0.5 < np.median(resampled.tidy()["std_error"] / res.tidy()["std_error"]) < 2
     assert 0.3 < np.nanmedian(resampled.get_prediction(NEW).se / res.get_prediction(NEW).se) < 2
     assert "bootstrap, 12 resamples" in str(resampled.summary())
+
+
+@pytest.mark.parametrize("model", [pf.frrm, pf.nclm, pf.zlm, pf.facil])
+def test_rows_of_one_group_are_not_called_fair(model, tmp_path):
+    call, women = {"sensitive": "sex", "r": 0.1}, TABLE[TABLE.sex == "f"]
+    res = model("y ~ x1 + x2", TABLE, **call)
+    for measure in (res.unfairness, pf.path(model, "y ~ x1 + x2", TABLE, **call).to_frame):
+        with pytest.raises(pf.InputError, match="have one value in these rows"):
+            measure(women)
+    if model is pf.frrm:
+        res.report(tmp_path / "report.md", women, permutations=0)
+        assert "have one value in these rows" in (tmp_path / "report.md").read_text()

@@ -12,6 +12,7 @@ from pyfairml.reporting.audit.frames import EVERY, LARGE
 from pyfairml.reporting.audit.measures import LABELS
 from pyfairml.reporting.audit.references import FITTED, OMITTED
 from pyfairml.reporting.audit.wording import TITLES
+from pyfairml.reporting.measured import require_groups
 from pyfairml.reporting.report.account import bound, joined, target, use_of_sensitive
 from pyfairml.reporting.report.content import Part, Text
 from pyfairml.reporting.tables import Table, number
@@ -52,6 +53,7 @@ def _on_other_rows(
     if not setting.has_response:
         return ""
     try:
+        require_groups(rows)
         found = trained.estimator.unfairness(trained.fit, rows)
     except FairModelError as error:
         return f" It could not be measured on {setting.rows}. {error}"
