@@ -23,21 +23,23 @@ import pyfairml as pf
 TOLERANCE, MOST_FITS = 0.1, 2.0
 #: A level is well populated with this many rows, and in a model of events, this many of each kind.
 LEAST_ROWS = 50
+#: The fit, its table, and the column of events if it has one.
+Case = tuple[partial[pf.Results], pd.DataFrame, str | None]
 
 
-def law_school() -> tuple[Callable[[], pf.Results], pd.DataFrame, str | None]:
+def law_school() -> Case:
     data = pf.datasets.load("law.school.admissions")
     return partial(pf.frrm, "ugpa ~ .", data, sensitive=["race1", "age"], r=0.05), data, None
 
 
-def adult() -> tuple[Callable[[], pf.Results], pd.DataFrame, str | None]:
+def adult() -> Case:
     data = pf.datasets.load("adult")
     # None of these 14 people has a high income, so their coefficient has no finite estimate.
     data = data[data["workclass"] != "Without-pay"]
     return partial(pf.fgrrm, "income ~ .", data, sensitive=["sex", "race"], r=0.05), data, "income"
 
 
-def flchain() -> tuple[Callable[[], pf.Results], pd.DataFrame, str | None]:
+def flchain() -> Case:
     data = pd.read_csv(Path(os.environ["PYFAIRML_DATA"]) / "flchain.csv")
     data = data.drop(columns="chapter").dropna().query("futime > 0")
     formula = "Surv(futime, death) ~ ."
@@ -45,7 +47,23 @@ def flchain() -> tuple[Callable[[], pf.Results], pd.DataFrame, str | None]:
     return fit, data, "death"
 
 
+def adult_merged() -> Case:
+    """As the summary advises: two occupations have one high income each, so they join another."""
+    fit, data, event = adult()
+    rare = data["occupation"].isin(["Priv-house-serv", "Armed-Forces"])
+    data = data.assign(occupation=data["occupation"].mask(rare, "Other-service"))
+    return partial(fit.func, fit.args[0], data, **fit.keywords), data, event
+
+
+def flchain_logged() -> Case:
+    """As the summary advises: three assays have values over 20 sd out, so they are logged."""
+    fit, data, event = flchain()
+    data = data.assign(**np.log(data[["kappa", "lambda", "creatinine"]]))
+    return partial(fit.func, fit.args[0], data, **fit.keywords), data, event
+
+
 CASES = {"law": law_school, "adult": adult, "flchain": flchain}
+CASES |= {"adult-merged": adult_merged, "flchain-logged": flchain_logged}
 
 
 def well_populated(term: str, data: pd.DataFrame, event: str | None) -> bool:

@@ -23,6 +23,7 @@ from pyfairml.fairness.parity import KomiyamaVariance
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 from pyfairml.families.gaussian import Gaussian
 from pyfairml.models.base import Estimator, Fit
+from pyfairml.models.fragile import fragile_notes
 from pyfairml.models.influence import Influence
 from pyfairml.models.nclm_influence import nclm_influence, stretch
 from pyfairml.models.ridge import TwoStageFit, two_stage_coefficients
@@ -84,7 +85,9 @@ class Nclm(Estimator):
         assert isinstance(fit, NclmFit) and self.r is not None
         if self.covfun is not None:
             return None
-        return nclm_influence(fit.space(rows), fit.theta, fit.free, self.lambda_, self.r)
+        space = fit.space(rows)
+        found = nclm_influence(space, fit.theta, fit.free, self.lambda_, self.r)
+        return replace(found, notes=(*found.notes, *fragile_notes(space)))
 
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
         assert isinstance(fit, NclmFit)

@@ -12,7 +12,7 @@ from pyfairml.data.block import Block
 from pyfairml.data.columns import Columns
 from pyfairml.data.per_row import PerRow
 from pyfairml.data.rows import Rows
-from pyfairml.engines.basis import Basis, decorrelate, is_indicator
+from pyfairml.engines.basis import Basis, decorrelate
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Curvature, Point, Problem, Trajectory
 from pyfairml.engines.space import Space
@@ -22,10 +22,11 @@ from pyfairml.fairness.pairs import by_position
 from pyfairml.fairness.registry import Mixture, prepare_for_fit
 from pyfairml.fairness.value import NO_UNFAIRNESS
 from pyfairml.families.base import Family
+from pyfairml.models.fragile import fragile_notes
 from pyfairml.models.influence import Influence, Pieces
 from pyfairml.models.kink import Shrinkage, penalty_grid, shrinkage_pieces
 from pyfairml.models.ridge_equations import Equations
-from pyfairml.models.thin_groups import FEW_ROWS, variance_floor
+from pyfairml.models.thin_groups import variance_floor
 
 if TYPE_CHECKING:
     from pyfairml.models.ridge import Ridge, RidgeFit
@@ -231,14 +232,4 @@ def _notes(fit: "RidgeFit", space: Space) -> tuple[Note, ...]:
                 "errors say. Merge rare levels, or set lambda_ above 0, before you report them."
             )
             notes.append(Note(text))
-    kept = np.setdiff1d(fit.basis.kept, np.array(fit.separated, dtype=int))
-    mean, indicator = space.moments.mean[kept], is_indicator(space.moments)[kept]
-    rare = kept[indicator & (np.minimum(mean, 1 - mean) * layout.nobs < FEW_ROWS - 0.5)]
-    if len(rare):
-        text = (
-            f"Fewer than {FEW_ROWS} observations stand behind "
-            f"{listing(layout.names[j] for j in rare)}. Errors of such rare levels tend to be too "
-            "small; merge them with others."
-        )
-        notes.append(Note(text, warn=False))
-    return tuple(notes)
+    return (*notes, *fragile_notes(space, fit.separated))

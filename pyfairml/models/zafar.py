@@ -21,6 +21,7 @@ from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.models.base import Coefficients, Estimator, Fit, LinearFit
+from pyfairml.models.fragile import fragile_notes
 from pyfairml.models.influence import Influence
 from pyfairml.models.zafar_influence import zafar_influence, zafar_noise
 from pyfairml.models.zafar_qp import Constraints
@@ -124,7 +125,9 @@ class Zafar(Estimator):
         found = zafar_influence(
             problem, constraints, fit.constrained, fit.theta, fit.limit, self.r, fit.fairness.active
         )
-        return replace(found, unbounded=tuple(1 + j - rows.layout.q for j in fit.separated))
+        unbounded = tuple(1 + j - rows.layout.q for j in fit.separated)
+        notes = (*found.notes, *fragile_notes(space, fit.separated))
+        return replace(found, unbounded=unbounded, notes=notes)
 
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise:
         assert isinstance(fit, ZafarFit)
