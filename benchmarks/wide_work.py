@@ -21,8 +21,8 @@ def if_berk() -> Call:
 def many_levels() -> Call:
     """A dense design would take 3 GiB."""
     table = simulate("binomial", N_ROWS, 20)
-    table["postcode"] = np.random.default_rng(0).integers(2000, size=N_ROWS).astype(str)
-    return partial(pf.fgrrm, "y ~ .", table, sensitive=SENSITIVE, r=0.05)
+    table["postcode"] = np.random.default_rng(0).integers(2000, size=N_ROWS)
+    return partial(pf.fgrrm, "y ~ . - postcode + C(postcode)", table, sensitive=SENSITIVE, r=0.05)
 
 
 def main() -> None:

@@ -26,16 +26,25 @@ def block_length(dense_width: int, width: int) -> int:
     return max(min(_BLOCK_CELLS // max(dense_width, 1), 2**15), paying)
 
 
-def cut_sorted(whole: Block, keys: Any, split_ties: bool) -> list[Block]:
-    """Rows as blocks in rising order of their keys. Rows with equal keys keep their order."""
+def cut_sorted(whole: Block, keys: Any, split_ties: bool, spare: bool = False) -> list[Block]:
+    """Rows as blocks in rising order of their keys. Rows with equal keys keep their order.
+
+    If ``whole`` is a ``spare`` copy, its dense columns are sorted in place, which saves another.
+    """
     order = np.argsort(keys, kind="stable")
     keys = keys[order]
     length = block_length(whole.columns.dense.shape[1], whole.columns.width)
     starts = np.arange(0, len(keys), length)
     if not split_ties:
         starts = np.unique(np.searchsorted(keys, keys[starts]))
-    pieces = [order[start:stop] for start, stop in pairwise([*starts, len(keys)])]
-    return list(in_order(whole.take, pieces))
+    spans = [slice(start, stop) for start, stop in pairwise([*starts, len(keys)])]
+    if not spare:
+        return list(in_order(whole.take, [order[span] for span in spans]))
+    dense = whole.columns.dense
+    for column in dense.T:
+        column[:] = column[order]
+    rest = replace(whole, columns=replace(whole.columns, dense=dense[:, :0])).take(order)
+    return list(map(replace(rest, columns=replace(rest.columns, dense=dense)).take, spans))
 
 
 def join_small(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -196,7 +205,7 @@ class MemoryRows(Rows):
     ) -> "Rows":
         if name is not None and name == self._order:
             return self
-        blocks = cut_sorted(self.to_arrays(), self.collect(key), split_ties)
+        blocks = cut_sorted(self.to_arrays(), self.collect(key), split_ties, self.n_blocks > 1)
         return MemoryRows(blocks, self.layout, order=name)
 
     def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
