@@ -11,17 +11,18 @@ from threadpoolctl import threadpool_limits
 
 import pyfairml as pf
 from benchmarks.measure import median_seconds, print_header, print_row
-from benchmarks.workloads import SENSITIVE, formula, simulate
+from benchmarks.workloads import SENSITIVE, TIGHT, formula, simulate
 
 FAMILIES = ("gaussian", "binomial", "poisson", "multinomial", "cox")
 SHAPES = ((500, 10), (20_000, 20), (3_000, 100), (5_000, 400))
-WORK = {"r=0.05": {"r": 0.05}, "lambda_r=1": {"lambda_r": 1.0}}
+WORK = {f"r={TIGHT}": {"r": TIGHT}, "lambda_r=1": {"lambda_r": 1.0}}
 
 
 def ratio(family: str, shape: tuple[int, int], options: dict[str, float]) -> float:
     """glmnet's CPU time over Newton's."""
     table = simulate(family, *shape)
     fit = partial(pf.fgrrm, formula(family), table, sensitive=SENSITIVE, family=family, **options)
+    assert "r" not in options or fit().fairness.active
     calls = {engine: partial(fit, engine=engine) for engine in ("glmnet", "newton")}
     seconds = median_seconds(calls, 7, time.process_time, patience=0.5)
     return seconds["glmnet"] / seconds["newton"]

@@ -23,7 +23,7 @@ from distributed import Client, LocalCluster
 
 import pyfairml as pf
 from benchmarks.measure import print_header, print_row
-from benchmarks.workloads import SENSITIVE, formula, simulate
+from benchmarks.workloads import SENSITIVE, TIGHT, formula, simulate
 from pyfairml.data.distributed import keeping, parts
 
 N_COLUMNS, FILE_ROWS = 20, 250_000
@@ -80,7 +80,7 @@ def large(n_rows: int) -> None:
         workers = client.run(lambda: psutil.Process().pid).values()
         with peak_memory([psutil.Process().pid, *workers]) as peaks:
             start = time.perf_counter()
-            result = pf.fgrrm("y ~ .", folder, sensitive=SENSITIVE, r=0.05)
+            result = pf.fgrrm("y ~ .", folder, sensitive=SENSITIVE, r=TIGHT)
             fitted = time.perf_counter()
             assert result.bse.notna().all() and result.fairness.active and result.nobs == n_rows
             end = time.perf_counter()
@@ -107,8 +107,9 @@ def traffic(name: str, n_files: int = 4) -> None:
         patch.object(parts._Task, "__call__", counted),
         patch.object(keeping, "_SHARE", 0.0),  # as if the rows were far too many to keep
     ):
-        result = model(formula(family), folder, sensitive=SENSITIVE, r=0.05)
+        result = model(formula(family), folder, sensitive=SENSITIVE, r=TIGHT)
         of_fit = seen["passes"]
+        assert result.fairness.active
         result.get_prediction(simulate(family, 2, N_COLUMNS))
     figures = of_fit, seen["passes"] - of_fit, seen["sent"], seen["returned"]
     print_row(name, *(f"{figure:,.0f}" for figure in figures))

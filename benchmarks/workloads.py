@@ -6,6 +6,8 @@ from scipy.special import expit, softmax
 
 SENSITIVE = ["s1", "s2"]
 N_CLASSES = 4
+#: A bound that binds in every family at any shape.
+TIGHT = 0.002
 
 
 def simulate(family: str, n_rows: int, n_columns: int, part: int = 0) -> pd.DataFrame:
