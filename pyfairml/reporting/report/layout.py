@@ -39,10 +39,15 @@ def _latex(text: str) -> str:
     return "".join(escaped)
 
 
+def _printed(text: str) -> int:
+    """The length of a cell in pdfLaTeX, which prints other scripts than Latin as [U+5973]."""
+    return len(text) + 9 * len(re.findall("[^\\x00-\u024f\u2000-\u206f]", text))
+
+
 def _latex_columns(table: Table) -> tuple[str, str]:
     """The size of type and the columns with which a table fits the page. Labels wrap."""
     full = [row for row in (table.header, *table.rows) if len(row) == len(table.align)]
-    label, *figures = (max(len(row[j]) for row in full) for j in range(len(table.align)))
+    label, *figures = (max(_printed(row[j]) for row in full) for j in range(len(table.align)))
     taken = sum(figures) + 2.5 * len(figures)
     fitting = (size for size, room in _LATEX_SIZES.items() if taken + min(label, 22) <= room)
     size = next(fitting, "tiny")
