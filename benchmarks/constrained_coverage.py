@@ -7,7 +7,6 @@ fit to a million rows, or are exactly 0. The exit status is 1 if a figure misses
 than chance explains.
 """
 
-import argparse
 import re
 import sys
 import zlib
@@ -18,7 +17,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from coverage import Verdicts
+from coverage import Verdicts, arguments, print_tables
 from coverage_cases import BETA, FIRST_STAGE, Population, large_sample
 from coverage_cells import BIG, SITUATIONS, SIZES, SMALL, TINY_BOUND
 from scipy.special import ndtr, ndtri
@@ -218,29 +217,12 @@ def promises() -> list[Cell]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replications", type=int, default=1000)
-    parser.add_argument("--cells", default="", help="a regular expression, such as 'zlrm.*300$'")
-    parser.add_argument(
-        "--store", type=Path, help="keep and resume from results here; empty it if the code changes"
-    )
-    options = parser.parse_args()
-    if options.store:
-        options.store.mkdir(parents=True, exist_ok=True)
-    verdicts = Verdicts(options.replications)
-    main_columns = ["Intercept", "Predictors", "Sensitive", "Width", "Size", "Unfairness", "Warned"]
-    for line, columns, table in (
-        (coefficients, main_columns, cells()),
+    titles = ["Intercept", "Predictors", "Sensitive", "Width", "Size", "Unfairness", "Warned"]
+    wanted = [
+        (coefficients, titles, cells()),
         (confidence, ["Over r", "With `confidence`"], promises()),
-    ):
-        columns = ["Model", "Bound", "n", *columns]
-        print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
-        for cell in table:
-            if re.search(options.cells, cell.label):
-                figures = line(cell, cell.run(options.replications, options.store), verdicts)
-                print(f"| {' | '.join([cell.label, *figures])} |", flush=True)
-    print("\n† outside the target; ‡ by more than two simulation errors, or too wide")
-    return int(verdicts.misses > 0)
+    ]
+    return print_tables(wanted, arguments(__doc__, "zlrm.*300$").parse_args())
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ misses its target by more than chance explains.
 import argparse
 import re
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from coverage_cells import PROMISE, Cell, tables
@@ -19,6 +21,8 @@ from scipy.special import ndtri
 from pyfairml.core.types import Array
 
 WIDEST = 1.5
+#: What gives a cell's figures, their titles, and the cells.
+Table = tuple[Callable[..., list[str]], list[str], Iterable[Any]]
 
 
 class Verdicts:
@@ -83,33 +87,45 @@ def _held(triples: Array, verdicts: Verdicts) -> str:
     return verdicts.rate(np.mean((low <= value) & (value <= high)), 0.92)
 
 
-def main() -> int:
-    parts = tables()
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--part", nargs="+", choices=parts, default=list(parts))
+def arguments(doc: str, example: str) -> argparse.ArgumentParser:
+    """The options that every coverage benchmark takes."""
+    parser = argparse.ArgumentParser(description=doc.splitlines()[0])
     parser.add_argument("--replications", type=int, default=1000)
-    parser.add_argument("--cells", default="", help="a regular expression, such as 'cox.*300$'")
+    parser.add_argument("--cells", default="", help=f"a regular expression, such as {example!r}")
     parser.add_argument(
         "--store", type=Path, help="keep and resume from results here; empty it if the code changes"
     )
-    options = parser.parse_args()
+    return parser
+
+
+def print_tables(wanted: Iterable[Table], options: argparse.Namespace) -> int:
+    """Run and print the cells that the options choose, and give the exit status."""
     if options.store:
         options.store.mkdir(parents=True, exist_ok=True)
     verdicts = Verdicts(options.replications)
-    for part in options.part:
-        line, columns = coefficients, ["Predictors", "Sensitive", "Width", "Size", "Unfairness"]
-        if part == "confidence":
-            line, columns = confidence, ["Over r", "With `confidence`", "Interval", "On new rows"]
-        columns = ["Model", "Bound", "n", *columns]
+    for line, titles, cells in wanted:
+        columns = ["Model", "Bound", "n", *titles]
         print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
-        for cell in parts[part]:
+        for cell in cells:
             if re.search(options.cells, cell.label):
                 found = cell.run(options.replications, options.store)
-                lost = options.replications - len(found["number"])
+                lost = options.replications - len(found.get("number", range(options.replications)))
                 label = cell.label + (f" ({lost} refused)" if lost else "")
                 print(f"| {' | '.join([label, *line(cell, found, verdicts)])} |", flush=True)
     print("\n† outside the target; ‡ by more than two simulation errors, or too wide")
     return int(verdicts.misses > 0)
+
+
+def main() -> int:
+    parts, parser = tables(), arguments(__doc__, "cox.*300$")
+    parser.add_argument("--part", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    usual = coefficients, ["Predictors", "Sensitive", "Width", "Size", "Unfairness"]
+    promised = confidence, ["Over r", "With `confidence`", "Interval", "On new rows"]
+    wanted = [
+        (*(promised if part == "confidence" else usual), parts[part]) for part in options.part
+    ]
+    return print_tables(wanted, options)
 
 
 if __name__ == "__main__":
