@@ -82,8 +82,7 @@ class Confident(Estimator):
     def fit(self, rows: Rows, start: Fit | None = None) -> Fit:
         r, level = self.r, f"{100 * self.confidence:g}%"
         assert r is not None
-        tried: dict[float, tuple[Fit, float]] = {}
-        overfits: list[float] = []
+        tried: dict[float, tuple[Fit, float, float]] = {}  # the fit, its limit and its overfitting
 
         def excess(root: float) -> float:
             """How far the upper limit is above r. On the scale of roots it is nearly linear."""
@@ -93,8 +92,7 @@ class Confident(Estimator):
                 else:
                     fit = self.inner.fit(rows, start)
                 error = unfairness_error(self.inner, fit, rows)
-                tried[root] = fit, error.limit(self.confidence)
-                overfits.append(error.optimism[1])
+                tried[root] = fit, error.limit(self.confidence), error.optimism[1]
             return min(max(tried[root][1], 0.0), 4.0) ** 0.5 - r**0.5
 
         high = low = r**0.5
@@ -107,7 +105,7 @@ class Confident(Estimator):
             except InfeasibleError as error:
                 low = lowest = min((1.001 * error.lowest + NO_UNFAIRNESS) ** 0.5, high)
             if low == lowest and excess(low) > 0:
-                least = min(upper for _, upper in tried.values())
+                least = min(upper for _, upper, _ in tried.values())
                 raise InfeasibleError(
                     f"These rows cannot show with {level} confidence that any model meets "
                     f"r = {r:g}: the lowest upper limit within reach is {least:.4g}. Use a larger "
@@ -117,7 +115,7 @@ class Confident(Estimator):
         if low < high:
             brentq(excess, low, high, xtol=_TOLERANCE * high)
             low = max(root for root in tried if excess(root) <= 0)
-        fit, upper = tried[low]
+        fit, upper, overfit = tried[low]
         bound = r if low == r**0.5 else low**2
         text = (
             f"With {level} confidence, the model's unfairness in the population is at most "
@@ -125,5 +123,5 @@ class Confident(Estimator):
         )
         components = {**fit.fairness.components, TIGHTENED: bound}
         fairness = replace(fit.fairness, bound=r, components=components)
-        notes = [Note(text, warn=False), *([_OVERFITTED] if overfits[-1] > _MOST_OVERFIT else [])]
+        notes = [Note(text, warn=False), *([_OVERFITTED] if overfit > _MOST_OVERFIT else [])]
         return replace(fit, fairness=fairness, notes=(*fit.notes, *notes))
