@@ -23,15 +23,15 @@ from coverage_cells import BIG, SITUATIONS, SIZES, SMALL, TINY_BOUND
 from scipy.special import ndtr, ndtri
 
 from pyfairml.core.types import Array
-from pyfairml.data.moments import moments
-from pyfairml.data.rows import Rows
 from pyfairml.families import FAMILIES
 from pyfairml.inference.confidence import Confident
+from pyfairml.inference.estimator import Estimator, LinearFit
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.inference.unfairness import unfairness_error
-from pyfairml.models.base import Estimator, LinearFit
-from pyfairml.models.nclm import Nclm
-from pyfairml.models.zafar import Zafar
+from pyfairml.models.nclm.estimator import Nclm
+from pyfairml.models.zafar.estimator import Zafar
+from pyfairml.rows.moments import moments
+from pyfairml.rows.rows import Rows
 
 JUST, HARD = BINDING = "just binding", "binding hard"
 #: The r of the cells that measure ``confidence=0.95``, and the name of their situation.

@@ -12,10 +12,10 @@ from scipy.special import expit, ndtri
 from scipy.stats import qmc
 
 from pyfairml.core.types import Array
-from pyfairml.data.rows import MemoryRows
 from pyfairml.fairness.registry import check_definition
 from pyfairml.families import FAMILIES
-from pyfairml.models.ridge import Ridge, RidgeFit
+from pyfairml.models.ridge.estimator import Ridge, RidgeFit
+from pyfairml.rows.rows import MemoryRows
 
 FIRST_STAGE = np.array([[0.5, 0.2, -0.3, 0.0], [0.0, 0.8, 0.4, 0.0]])
 BETA = np.array([0.8, -0.6, 0.0, 0.6])

@@ -13,12 +13,12 @@ from scipy.special import chdtrc
 
 from pyfairml.core.errors import InfeasibleError
 from pyfairml.core.types import Array
-from pyfairml.data.rows import MemoryRows
 from pyfairml.families import FAMILIES
 from pyfairml.inference.confidence import Confident
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.inference.unfairness import unfairness_error
-from pyfairml.models.ridge import Ridge, RidgeFit
+from pyfairml.models.ridge.estimator import Ridge, RidgeFit
+from pyfairml.rows.rows import MemoryRows
 
 #: Each situation's α, and its r as a share of the unfairness of the population's unbounded model.
 SITUATIONS = {

@@ -15,12 +15,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pyfairml.core.kernels import Dot
-from pyfairml.data.rows import MemoryRows
+from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.sandwich import sandwich
-from pyfairml.models.base import Estimator, Fit
 from pyfairml.models.facil import Facil
-from pyfairml.models.gaussian_eo import GaussianEO
+from pyfairml.models.facil.gaussian_eo import GaussianEO
+from pyfairml.models.facil.kernels import Dot
+from pyfairml.rows.rows import MemoryRows
 
 REPLICATIONS = 1000
 SLOPES = [1.0, 0.7, 0.5]

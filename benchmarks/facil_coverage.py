@@ -14,8 +14,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import pyfairml as pf
-from pyfairml.data.rows import MemoryRows
-from pyfairml.fairness.permutation import permutation_test
+from pyfairml.evaluation.permutation import permutation_test
+from pyfairml.rows.rows import MemoryRows
 
 CALL = {"formula": "y ~ x1 + x2 + x3", "sensitive": ["age", "sex"]}
 

@@ -24,7 +24,7 @@ from distributed import Client, LocalCluster
 import pyfairml as pf
 from benchmarks.measure import print_header, print_row
 from benchmarks.workloads import SENSITIVE, TIGHT, formula, simulate
-from pyfairml.data.distributed import keeping, parts
+from pyfairml.partitions import keeping, parts
 
 N_COLUMNS, FILE_ROWS = 20, 250_000
 MODELS: dict[str, tuple[str, Callable[..., pf.Results]]] = {

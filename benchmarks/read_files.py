@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from pyfairml.data.files import read_table
+from pyfairml.files import read_table
 
 ROWS = 1_000_000
 READERS: dict[str, Callable[[Path], pd.DataFrame]] = {

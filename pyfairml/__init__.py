@@ -16,7 +16,7 @@ from pyfairml.core.errors import (
     InfeasibleError,
     InputError,
 )
-from pyfairml.data.files import read_table
+from pyfairml.files import read_table
 from pyfairml.results import Results
 from pyfairml.selection.paths import path
 from pyfairml.selection.validation import cross_validate

@@ -10,11 +10,11 @@ from typing import Any, ParamSpec
 
 from pyfairml.core.arguments import check_bound, check_choice
 from pyfairml.core.errors import InputError, announce, suggestion
-from pyfairml.data.request import Request
-from pyfairml.data.sample import Sample, prepare
+from pyfairml.design.request import Request
+from pyfairml.design.sample import Sample, prepare
+from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.confidence import Confident
-from pyfairml.models.base import Estimator, Fit
-from pyfairml.reporting.trained import Trained
+from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.results import Results
 
 P = ParamSpec("P")
@@ -41,7 +41,7 @@ class Plan:
 
     def results(self, estimator: Estimator, sample: Sample, fit: Fit) -> Results:
         """Wrap a fit of this plan's estimator, or of that at another r."""
-        return Results(Trained.of(estimator, sample, fit))
+        return Results(FittedModel.of(estimator, sample, fit))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pyfairml.core.arguments import check_choice, check_count, check_level
 from pyfairml.core.errors import InputError
-from pyfairml.reporting.compare import ESTIMATES, Comparison, Style, comparison
+from pyfairml.display.compare import ESTIMATES, Comparison, Style, comparison
 from pyfairml.results import Results
 
 _STARS = (0.1, 0.05, 0.01)

@@ -10,8 +10,8 @@ from pyfairml.api.common import bound_or_other, fit_model, fitting_function
 from pyfairml.core.arguments import check_bound, check_number
 from pyfairml.core.errors import InputError
 from pyfairml.families import find_family
-from pyfairml.models.nclm import Nclm
-from pyfairml.models.zafar import Zafar
+from pyfairml.models.nclm.estimator import Nclm
+from pyfairml.models.zafar.estimator import Zafar
 from pyfairml.results import Results
 
 

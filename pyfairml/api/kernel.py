@@ -9,11 +9,11 @@ import numpy as np
 from pyfairml.api.common import bound_or_other, fit_model, fitting_function
 from pyfairml.core.arguments import check_bound, check_choice, check_count, check_number
 from pyfairml.core.errors import InputError
-from pyfairml.core.kernels import find_kernel
-from pyfairml.data.features import LengthScale
-from pyfairml.fairness.dependence import DEFINITIONS
 from pyfairml.models.facil import Facil
-from pyfairml.models.gaussian_eo import GaussianEO
+from pyfairml.models.facil.dependence import DEFINITIONS
+from pyfairml.models.facil.features import LengthScale
+from pyfairml.models.facil.gaussian_eo import GaussianEO
+from pyfairml.models.facil.kernels import find_kernel
 from pyfairml.results import Results
 
 

@@ -8,7 +8,7 @@ from pyfairml.core.arguments import check_choice, check_number
 from pyfairml.engines import ENGINES
 from pyfairml.fairness.registry import Choice, check_definition
 from pyfairml.families import find_family
-from pyfairml.models.ridge import Ridge
+from pyfairml.models.ridge.estimator import Ridge
 from pyfairml.results import Results
 
 

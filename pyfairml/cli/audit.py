@@ -10,7 +10,7 @@ from pyfairml.cli.console import Console
 from pyfairml.cli.options import AUDIT_OPTIONS, NEW_ROLES, given
 from pyfairml.cli.plain import to_json
 from pyfairml.cli.reading import read_for_model, require_columns
-from pyfairml.data.request import ROLES
+from pyfairml.design.request import ROLES
 from pyfairml.results import Results
 
 

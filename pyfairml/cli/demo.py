@@ -8,7 +8,7 @@ from pyfairml.api.ridge import fgrrm
 from pyfairml.cli.console import Console
 from pyfairml.cli.plain import describe, to_json
 from pyfairml.core.errors import InputError
-from pyfairml.data.files import read_table
+from pyfairml.files import read_table
 
 _FORMULA = "Surv(week, arrest) ~ fin + wexp + mar + paro + prio"
 _SENSITIVE = ["age", "race"]

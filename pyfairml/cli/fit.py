@@ -14,8 +14,8 @@ from pyfairml.cli.plain import describe, to_json
 from pyfairml.cli.reading import read_for_formula, require_columns
 from pyfairml.core.arguments import check_count
 from pyfairml.core.errors import InputError
-from pyfairml.data.files import check_output
-from pyfairml.data.request import ROLES
+from pyfairml.design.request import ROLES
+from pyfairml.files import check_output
 from pyfairml.results import Results
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.errors import UnavailableError
-from pyfairml.reporting.estimates import has_coefficients
+from pyfairml.fitted.estimates import has_coefficients
 from pyfairml.results import Results
 
 

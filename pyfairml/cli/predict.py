@@ -12,11 +12,11 @@ from pyfairml.cli.plain import to_json
 from pyfairml.cli.reading import as_written, read_for_model, require_columns
 from pyfairml.core.arguments import check_level
 from pyfairml.core.errors import InputError, Note, announce
-from pyfairml.data.design import Design
-from pyfairml.data.files import check_output, check_table_path, write_table
-from pyfairml.data.files.write import write_csv
-from pyfairml.reporting import predictions
-from pyfairml.reporting.trained import Trained
+from pyfairml.design.design import Design
+from pyfairml.files import check_output, check_table_path, write_table
+from pyfairml.files.write import write_csv
+from pyfairml.fitted import predictions
+from pyfairml.fitted.model import FittedModel
 
 
 def run(options: Namespace, console: Console) -> None:
@@ -83,7 +83,7 @@ def _input_columns(table: pd.DataFrame, keep: list[str] | None) -> pd.DataFrame:
     return copied
 
 
-def _scores(trained: Trained, table: pd.DataFrame, options: Namespace) -> pd.DataFrame:
+def _scores(trained: FittedModel, table: pd.DataFrame, options: Namespace) -> pd.DataFrame:
     sample = predictions.rows_to_predict(trained, table, options.offset, options.exposure)
     if n_lost := len(table) - len(sample.index):
         counts = ", ".join(f"{name!r}: {n:,}" for name, n in sample.missing_counts.items())

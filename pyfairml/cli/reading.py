@@ -11,14 +11,14 @@ import pandas as pd
 from pyfairml.cli.console import Console
 from pyfairml.cli.options import FILE_OPTIONS
 from pyfairml.core.errors import FairModelWarning
-from pyfairml.data.conform import file_types
-from pyfairml.data.design import Design
-from pyfairml.data.files import read_table
-from pyfairml.data.files.source import local_path
-from pyfairml.data.files.source import open_source as open_file
-from pyfairml.data.formula import column_names, parse_side
-from pyfairml.data.plan import sides
-from pyfairml.data.source import open_source
+from pyfairml.design.conform import file_types
+from pyfairml.design.design import Design
+from pyfairml.design.formula import column_names, parse_side
+from pyfairml.design.plan import sides
+from pyfairml.design.source import open_source
+from pyfairml.files import read_table
+from pyfairml.files.source import local_path
+from pyfairml.files.source import open_source as open_file
 
 _PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})([.,]\d+)?(e-\d\d+)?"
 _NAME = re.compile(r"""`([^`]*)`|"([^"]*)"|'([^']*)'|([\w.]+)""")

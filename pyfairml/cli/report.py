@@ -7,7 +7,7 @@ from pyfairml.cli.audit import audit_arguments, rows_to_audit
 from pyfairml.cli.console import Console
 from pyfairml.cli.options import NEW_ROLES, given
 from pyfairml.cli.plain import to_json
-from pyfairml.data.files import check_output
+from pyfairml.files import check_output
 
 
 def run(options: Namespace, console: Console) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.core.linalg import independent, solve, varying
 from pyfairml.core.types import Array, Indices, Mask
-from pyfairml.data.block import Block, Layout
-from pyfairml.data.linear import Linear
-from pyfairml.data.moments import Moments
+from pyfairml.rows.block import Block, Layout
+from pyfairml.rows.linear import Linear
+from pyfairml.rows.moments import Moments
 
 # A predictor that keeps less than this share of its variance is rounding noise; the margin above
 # double precision allows for a proxy that was once stored as float32.

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from pyfairml.core.types import Array
-from pyfairml.data.moments import Moments
-from pyfairml.data.rows import Rows
 from pyfairml.engines.basis import Basis
 from pyfairml.families.base import Family
+from pyfairml.rows.moments import Moments
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.engines.problem import Point
 from pyfairml.engines.space import Space
 from pyfairml.fairness.noise import Gains
 from pyfairml.fairness.value import Fairness
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 #: Gives the unfairness at θ, or at each θ along leading axes, with no pass over the rows.
 Surrogate: TypeAlias = Callable[[Array], Array]

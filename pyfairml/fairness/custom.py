@@ -9,12 +9,12 @@ import numpy as np
 from pyfairml.core.errors import InputError
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.engines.problem import Point
 from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
 from pyfairml.fairness.value import Fairness
+from pyfairml.rows.block import Block
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,15 +7,15 @@ import numpy as np
 from pyfairml.core.errors import Note
 from pyfairml.core.linalg import quadratic_form, share
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.columns import Columns
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.engines.problem import Point
 from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
 from pyfairml.fairness.noise import centred_sensitive
 from pyfairml.fairness.pairs import by_position, pair_sums
 from pyfairml.fairness.value import Fairness
+from pyfairml.rows.block import Block
+from pyfairml.rows.columns import Columns
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 _VACUOUS = Note(
     "No two rows count as having different responses (for Cox, that takes an event and a censored "

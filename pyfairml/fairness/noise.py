@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.linear import Linear
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.engines.space import Space
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Linear
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ import numpy as np
 
 from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.engines.problem import Point
 from pyfairml.fairness.base import Context, Definition, Derivative
 from pyfairml.fairness.noise import centred_eta, centred_sensitive, explained, root, row_products
 from pyfairml.fairness.opportunity_glm import KomiyamaDeviances, sequential
 from pyfairml.fairness.value import Fairness
+from pyfairml.rows.block import Block
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 
 class _LeastSquares(Definition):

@@ -9,12 +9,6 @@ import numpy as np
 from pyfairml.core.errors import Note
 from pyfairml.core.linalg import regression, share
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.columns import Columns
-from pyfairml.data.linear import Linear
-from pyfairml.data.moments import Moments, moments
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.engines.basis import Basis, standardise
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Point, Problem
@@ -22,6 +16,12 @@ from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context, Definition, Derivative
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.pointwise import Pointwise
+from pyfairml.rows.block import Block
+from pyfairml.rows.columns import Columns
+from pyfairml.rows.linear import Linear
+from pyfairml.rows.moments import Moments, moments
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 _VACUOUS = Note(
     "Every row gets the same predicted class, so eo-komiyama is 0 and its bound is vacuous. "

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.families.base import Family
+from pyfairml.rows.block import Block
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 
 def by_position(rows: Rows, family: Family) -> Rows:

@@ -7,9 +7,6 @@ import numpy as np
 from pyfairml.core.errors import Note, listing
 from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.engines.basis import is_indicator
 from pyfairml.engines.problem import Point, for_each_output
 from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
@@ -23,6 +20,9 @@ from pyfairml.fairness.noise import (
 )
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.pointwise import Pointwise
+from pyfairml.rows.block import Block
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 
 class VarianceParity(Definition):

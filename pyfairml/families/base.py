@@ -9,10 +9,10 @@ import numpy as np
 
 from pyfairml.core.errors import UnavailableError
 from pyfairml.core.types import Array, Indices, ResponseKind
-from pyfairml.data.block import Block
-from pyfairml.data.linear import Linear, Predictor
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Linear, Predictor
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from pyfairml.core.types import Array, Indices
-from pyfairml.data.block import Block
-from pyfairml.data.rows import Rows
 from pyfairml.families.base import Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
+from pyfairml.rows.block import Block
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True)

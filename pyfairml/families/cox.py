@@ -8,14 +8,14 @@ from scipy.special import xlogy
 
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.linear import Linear, Predictor
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.families.base import Baseline, Expansion, Family, Null
 from pyfairml.families.concordance import concordance
 from pyfairml.families.pointwise import weighted_mean
 from pyfairml.families.risk_sets import RiskSets, carries, first_run, risk_carries
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Linear, Predictor
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True)

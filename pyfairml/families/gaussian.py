@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.linear import Predictor
-from pyfairml.data.rows import Rows
 from pyfairml.families.base import Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Predictor
+from pyfairml.rows.rows import Rows
 
 
 def _net_of_offset(block: Block) -> Array:

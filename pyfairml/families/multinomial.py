@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import softmax
 
 from pyfairml.core.types import Array, Indices
-from pyfairml.data.block import Block
-from pyfairml.data.rows import Rows
 from pyfairml.families.base import Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
+from pyfairml.rows.block import Block
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 
 from pyfairml.core.linalg import share
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.linear import Linear, Predictor, constant
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.families.base import Expansion, Family
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Linear, Predictor, constant
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True)

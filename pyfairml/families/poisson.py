@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, xlogy
 
 from pyfairml.core.types import Array
-from pyfairml.data.rows import Rows
 from pyfairml.families.base import Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
+from pyfairml.rows.rows import Rows
 
 _TINY = float(np.finfo(float).tiny)
 

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.types import Array, Indices
-from pyfairml.data.block import Block
-from pyfairml.data.linear import Predictor
-from pyfairml.data.rows import Rows
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Predictor
+from pyfairml.rows.rows import Rows
 
 
 def carries(

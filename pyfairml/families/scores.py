@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pyfairml.core.types import Array, Indices
-from pyfairml.data.block import Block, Layout
-from pyfairml.data.linear import Predictor
-from pyfairml.data.rows import Rows
 from pyfairml.families.base import Family
 from pyfairml.families.gaussian import Gaussian
 from pyfairml.families.pointwise import weighted_mean
+from pyfairml.rows.block import Block, Layout
+from pyfairml.rows.linear import Predictor
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ from pyfairml.core.errors import Note, UnavailableError, announce, listing
 from pyfairml.core.linalg import cholesky, regression, solve_factored
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices, Mask
-from pyfairml.data.block import Block
-from pyfairml.data.moments import moments
-from pyfairml.data.rows import Rows
 from pyfairml.inference.confidence import Confident
+from pyfairml.inference.estimator import Estimator, Fit, LinearFit
 from pyfairml.inference.meat import FEW_CLUSTERS
 from pyfairml.inference.resample import Failure, Resampler, refit
 from pyfairml.inference.sandwich import null_covariance
 from pyfairml.inference.uncertainty import Uncertainty
-from pyfairml.models.base import Estimator, Fit, LinearFit
+from pyfairml.rows.block import Block
+from pyfairml.rows.moments import moments
+from pyfairml.rows.rows import Rows
 
 DEFAULT_REPLICATES = 999
 # A level that one row alone has is missing from 37% of samples; one that two have, from 14%.

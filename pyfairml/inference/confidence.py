@@ -9,12 +9,12 @@ from scipy.optimize import brentq
 
 from pyfairml.core.errors import InfeasibleError, InputError, Note
 from pyfairml.core.types import ResponseKind
-from pyfairml.data.rows import Rows
 from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
+from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.inference.influence import Influence
 from pyfairml.inference.unfairness import unfairness_error
-from pyfairml.models.base import Estimator, Fit
-from pyfairml.models.influence import Influence
+from pyfairml.rows.rows import Rows
 
 #: The component of ``fairness`` that holds the bound to which the model was fitted.
 TIGHTENED = "tightened_bound"

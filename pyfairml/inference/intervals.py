@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from pyfairml.core.types import Array
-from pyfairml.models.influence import Pieces
+from pyfairml.inference.influence import Pieces
 
 
 def critical_value(alpha: float, df: float) -> float:

@@ -9,10 +9,10 @@ from scipy import sparse as sp
 
 from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.columns import Columns
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
+from pyfairml.rows.block import Block
+from pyfairml.rows.columns import Columns
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 #: With fewer clusters than this, clustered errors tend to be too small.
 FEW_CLUSTERS = 30

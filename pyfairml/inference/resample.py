@@ -9,9 +9,9 @@ import numpy as np
 
 from pyfairml.core.errors import ConvergenceError, InfeasibleError, InputError
 from pyfairml.core.types import Indices
-from pyfairml.data.rows import MemoryRows, Rows
+from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.meat import require_clusters
-from pyfairml.models.base import Estimator, Fit
+from pyfairml.rows.rows import MemoryRows, Rows
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
-from pyfairml.data.rows import Rows
+from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.inference.influence import Influence
 from pyfairml.inference.intervals import critical_value, limits
 from pyfairml.inference.meat import FEW_CLUSTERS, mean_covariance
 from pyfairml.inference.uncertainty import Uncertainty
-from pyfairml.models.base import Estimator, Fit
-from pyfairml.models.influence import Influence
+from pyfairml.rows.rows import Rows
 
 _WIDE = 1.5
 _WIDE_NOTE = Note(

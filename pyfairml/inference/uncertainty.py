@@ -6,8 +6,8 @@ import numpy as np
 
 from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
+from pyfairml.inference.influence import Pieces
 from pyfairml.inference.intervals import critical_value, distance_to_zero, limits, two_sided
-from pyfairml.models.influence import Pieces
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,11 +7,11 @@ from scipy.special import chndtr, chndtrinc, chndtrix, ndtr, ndtri, stdtrit
 
 from pyfairml.core.errors import InputError, UnavailableError
 from pyfairml.core.types import Array
-from pyfairml.data.rows import MemoryRows, Rows
 from pyfairml.fairness.noise import Gains
+from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.meat import mean_covariance
 from pyfairml.inference.resample import Resampler
-from pyfairml.models.base import Estimator, Fit
+from pyfairml.rows.rows import MemoryRows, Rows
 
 _RESAMPLES = 399
 # Past this noncentrality the root of a χ² variable is normal to well within its use here.

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse as sp
 
 from pyfairml.core.types import Array, Indices
-from pyfairml.data.block import Block
-from pyfairml.data.columns import Columns
 from pyfairml.engines.basis import Basis
-from pyfairml.models.influence import Pieces
+from pyfairml.inference.influence import Pieces
+from pyfairml.rows.block import Block
+from pyfairml.rows.columns import Columns
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from pyfairml.core.kernels import Dot
 from pyfairml.core.linalg import varying
-from pyfairml.data.moments import moments
-from pyfairml.data.rows import Rows
 from pyfairml.engines.basis import Basis, standardise
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
@@ -16,11 +13,14 @@ from pyfairml.engines.space import Space
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.families.gaussian import Gaussian
-from pyfairml.models.base import Coefficients, Estimator, Fit, LinearFit
+from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit
 from pyfairml.models.facil.estimator import Facil
-from pyfairml.models.gaussian_eo import GaussianEO
-from pyfairml.models.nclm import Nclm
-from pyfairml.models.ridge import Ridge
+from pyfairml.models.facil.gaussian_eo import GaussianEO
+from pyfairml.models.facil.kernels import Dot
+from pyfairml.models.nclm.estimator import Nclm
+from pyfairml.models.ridge.estimator import Ridge
+from pyfairml.rows.moments import moments
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pyfairml.reporting.trained import Trained
+from pyfairml.fitted.model import FittedModel
 from pyfairml.results.estimates import Estimates
 from pyfairml.results.fairness import FairnessMembers
 from pyfairml.results.inference import Inference
@@ -19,7 +19,7 @@ class Results(Estimates, FairnessMembers, Inference, Use, Tables, Plots, Review,
     A member that has no meaning for the model raises an error that says what to use instead.
     """
 
-    def __init__(self, trained: Trained) -> None:
+    def __init__(self, trained: FittedModel) -> None:
         self._trained = trained
 
     def fit(self) -> Self:

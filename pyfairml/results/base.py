@@ -1,9 +1,9 @@
 """What the groups of ``Results`` members share."""
 
-from pyfairml.reporting.trained import Trained
+from pyfairml.fitted.model import FittedModel
 
 
 class Members:
     """A group of members of ``Results``. Each delegates to the one trained model."""
 
-    _trained: Trained
+    _trained: FittedModel

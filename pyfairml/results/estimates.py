@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pyfairml.core.errors import UnavailableError
-from pyfairml.reporting.predictions import baseline_hazard, predictions, residuals
+from pyfairml.fitted.predictions import baseline_hazard, predictions, residuals
 from pyfairml.results.base import Members
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from pyfairml.core.arguments import check_level
 from pyfairml.core.errors import announce
-from pyfairml.data.sample import encode
+from pyfairml.design.sample import encode
 from pyfairml.fairness.value import Fairness
+from pyfairml.fitted.measured import require_groups
+from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.unfairness import UnfairnessError, unfairness_error
-from pyfairml.reporting.measured import require_groups
-from pyfairml.reporting.trained import Trained
 from pyfairml.results.base import Members
 
 
@@ -41,7 +41,9 @@ class FairnessMembers(Members):
     def fairness(self) -> MeasuredFairness:
         """The unfairness on the training rows, with its bound and its components."""
         trained = self._trained
-        return MeasuredFairness.of(trained.fit.fairness, partial(Trained.unfairness_error, trained))
+        return MeasuredFairness.of(
+            trained.fit.fairness, partial(FittedModel.unfairness_error, trained)
+        )
 
     def unfairness(
         self, data: Any, *, weights: Any = None, offset: Any = None, exposure: Any = None

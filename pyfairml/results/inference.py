@@ -9,14 +9,14 @@ import pandas as pd
 
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.types import Array
+from pyfairml.fitted import estimates
+from pyfairml.fitted.forecast import Prediction, residual_variance
+from pyfairml.fitted.hypotheses import TermTests, TTest, WaldTest, by_output, wald_test
+from pyfairml.fitted.margins import MarginalEffects, marginal_effects
+from pyfairml.fitted.predictions import rows_to_predict
+from pyfairml.fitted.resampled import bootstrapped
 from pyfairml.inference.bootstrap import DEFAULT_REPLICATES
-from pyfairml.models.base import Coefficients
-from pyfairml.reporting import estimates
-from pyfairml.reporting.forecast import Prediction, residual_variance
-from pyfairml.reporting.hypotheses import TermTests, TTest, WaldTest, by_output, wald_test
-from pyfairml.reporting.margins import MarginalEffects, marginal_effects
-from pyfairml.reporting.predictions import rows_to_predict
-from pyfairml.reporting.resampled import bootstrapped
+from pyfairml.inference.estimator import Coefficients
 from pyfairml.results.base import Members
 
 

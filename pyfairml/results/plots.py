@@ -7,10 +7,10 @@ from typing import Any
 
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, listing
-from pyfairml.reporting.measured import held_out_rows
-from pyfairml.reporting.plots import diagnostics
-from pyfairml.reporting.plots.coefficients import plot_coefficients
-from pyfairml.reporting.plots.partial_dependence import partial_dependence
+from pyfairml.display.plots import diagnostics
+from pyfairml.display.plots.coefficients import plot_coefficients
+from pyfairml.display.plots.partial_dependence import partial_dependence
+from pyfairml.fitted.measured import held_out_rows
 from pyfairml.results.base import Members
 
 #: What draws each kind. It takes ``trained``, ``ax``, its own options and, if it shows rows,

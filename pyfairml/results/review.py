@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from pyfairml.core.errors import announce
-from pyfairml.reporting.audit import Audit, Options, audit
+from pyfairml.evaluation.audit import Audit, Options, audit
 from pyfairml.results.base import Members
 
 
@@ -86,6 +86,6 @@ class Review(Members):
         Raises:
             InputError: The path cannot be written, or the data or an option cannot be used.
         """
-        from pyfairml.reporting.report import write_report
+        from pyfairml.display.report import write_report
 
         announce(write_report(self._trained, path, data, title, options))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from pyfairml.core.errors import UnavailableError, announce
-from pyfairml.data.files import check_output
+from pyfairml.files import check_output
 from pyfairml.results.base import Members
 from pyfairml.storage import refuse_unsaveable, write_model
 

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from pyfairml.core.arguments import check_level
-from pyfairml.reporting.document import Summary
-from pyfairml.reporting.estimates import level
-from pyfairml.reporting.summary import summary, tidy
+from pyfairml.display.document import Summary
+from pyfairml.display.summary import summary, tidy
+from pyfairml.fitted.estimates import level
 from pyfairml.results.base import Members
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, Literal
 
-from pyfairml.reporting.predictions import for_rows, predict_survival, predictions
+from pyfairml.fitted.predictions import for_rows, predict_survival, predictions
 from pyfairml.results.base import Members
 
 

@@ -10,10 +10,10 @@ import pandas as pd
 
 from pyfairml.api.common import Plan, plan
 from pyfairml.core.errors import InputError
-from pyfairml.data.block import Layout
-from pyfairml.data.request import Request
-from pyfairml.data.variable import native
-from pyfairml.models.base import Estimator
+from pyfairml.design.request import Request
+from pyfairml.design.variable import native
+from pyfairml.inference.estimator import Estimator
+from pyfairml.rows.block import Layout
 from pyfairml.selection.paths import check_grid, is_list
 
 _OF_THE_TABLE = {field.name for field in fields(Request)}

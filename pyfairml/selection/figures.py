@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.data.design import Design
-from pyfairml.reporting.losses import finish, pool, ratio, weighted
+from pyfairml.design.design import Design
+from pyfairml.evaluation.losses import finish, pool, ratio, weighted
 from pyfairml.selection.fold import Fold, Measured
 from pyfairml.selection.splits import Split
 

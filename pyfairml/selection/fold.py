@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.errors import FairModelError, InputError, Note
-from pyfairml.data.rows import Rows
-from pyfairml.data.sample import Sample, encode
+from pyfairml.design.sample import Sample, encode
+from pyfairml.evaluation.losses import Scored, Sums
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
-from pyfairml.models.base import Estimator, Fit
-from pyfairml.reporting.losses import Scored, Sums
+from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.rows.rows import Rows
 from pyfairml.selection.notes import notes_along_r
 from pyfairml.selection.splits import Split
 

@@ -10,9 +10,9 @@ import pandas as pd
 from pyfairml.api.common import Plan, plan
 from pyfairml.core.arguments import check_bound
 from pyfairml.core.errors import InfeasibleError, InputError, Note, announce
-from pyfairml.reporting.measured import held_out_rows
-from pyfairml.reporting.plots.profiles import plot_profile
-from pyfairml.reporting.profile import Profile
+from pyfairml.display.plots.profiles import plot_profile
+from pyfairml.fitted.measured import held_out_rows
+from pyfairml.fitted.profile import Profile
 from pyfairml.results import Results
 from pyfairml.selection.notes import bounds_text, notes_along_r
 

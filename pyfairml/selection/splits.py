@@ -12,9 +12,9 @@ import pandas as pd
 from pyfairml.core.arguments import check_count
 from pyfairml.core.errors import InputError, Note
 from pyfairml.core.types import Indices
-from pyfairml.data.sample import Sample
-from pyfairml.data.source import Source
-from pyfairml.reporting.losses import each_class
+from pyfairml.design.sample import Sample
+from pyfairml.design.source import Source
+from pyfairml.evaluation.losses import each_class
 
 _FORMS = (
     "cv must be a number of folds (10), the share of rows to hold out (0.25), a fold label for "

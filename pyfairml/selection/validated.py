@@ -9,12 +9,12 @@ import pandas as pd
 
 from pyfairml.core.arguments import check_choice, check_number
 from pyfairml.core.errors import InfeasibleError, InputError, Note, announce
-from pyfairml.data.sample import Sample
-from pyfairml.reporting.document import Summary
-from pyfairml.reporting.losses import choose_loss, is_gain
-from pyfairml.reporting.plots.tradeoff import check_measure, inherit
-from pyfairml.reporting.plots.validation import plot_validation
-from pyfairml.reporting.validation import Validated, settings_text, summarise
+from pyfairml.design.sample import Sample
+from pyfairml.display.document import Summary
+from pyfairml.display.plots.tradeoff import check_measure, inherit
+from pyfairml.display.plots.validation import plot_validation
+from pyfairml.display.validation import Validated, settings_text, summarise
+from pyfairml.evaluation.losses import choose_loss, is_gain
 from pyfairml.results import Results
 from pyfairml.selection.candidates import Candidate, Candidates
 from pyfairml.selection.figures import Figures

@@ -9,8 +9,8 @@ import numpy as np
 
 from pyfairml.core.arguments import check_jobs
 from pyfairml.core.errors import FairModelError, InfeasibleError, InputError, Note, announce
-from pyfairml.data.evaluate import rows_text
-from pyfairml.data.sample import Sample
+from pyfairml.design.evaluate import rows_text
+from pyfairml.design.sample import Sample
 from pyfairml.selection.candidates import Candidates
 from pyfairml.selection.fold import Fold, Job, Measured
 from pyfairml.selection.notes import bounds_text, merge_notes

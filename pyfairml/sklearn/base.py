@@ -14,8 +14,8 @@ from pyfairml.api.common import fit_model
 from pyfairml.api.scope import in_empty_scope
 from pyfairml.core.errors import InputError, announce, listing
 from pyfairml.core.types import Array
-from pyfairml.data.formula import quote
-from pyfairml.reporting import predictions
+from pyfairml.design.formula import quote
+from pyfairml.fitted import predictions
 from pyfairml.sklearn.inputs import (
     Columns,
     coded_groups,

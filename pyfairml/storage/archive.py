@@ -15,7 +15,7 @@ import numpy as np
 
 from pyfairml.core.errors import InputError
 from pyfairml.core.memory import require_memory
-from pyfairml.data.files import atomic_write
+from pyfairml.files import atomic_write
 
 _DOCUMENT = "model.json"
 # Members are written uncompressed. This leaves room for a file that was unpacked and zipped again.

@@ -1,7 +1,7 @@
 """The version of the format, and the steps that bring older files up to it.
 
 Every file that was ever saved must keep loading. To add, rename or remove a field of a stored
-class or a figure in ``Trained.known``, or to change what one means:
+class or a figure in ``FittedModel.known``, or to change what one means:
 
 1. Raise ``VERSION``.
 2. Add a step to ``MIGRATIONS`` that edits the last version's document in place.

@@ -1,4 +1,4 @@
-"""Writing and reading a ``Trained`` model, without its rows."""
+"""Writing and reading a ``FittedModel`` model, without its rows."""
 
 import os
 from collections.abc import Mapping
@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pyfairml.core import kernels
 from pyfairml.core.errors import InputError, Note, listing
-from pyfairml.data.block import Block
-from pyfairml.data.columns import Columns
-from pyfairml.data.design import Design
-from pyfairml.data.expression import Module
-from pyfairml.data.files.source import local_path
-from pyfairml.models.base import Estimator, Fit
-from pyfairml.reporting.trained import Trained, Training
+from pyfairml.design.design import Design
+from pyfairml.design.expression import Module
+from pyfairml.files.source import local_path
+from pyfairml.fitted.model import FittedModel, Training
+from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.models.facil import kernels
+from pyfairml.rows.block import Block
+from pyfairml.rows.columns import Columns
 from pyfairml.storage import migrations
 from pyfairml.storage.archive import not_a_model, open_archive, write_archive
 from pyfairml.storage.records import (
@@ -30,7 +30,7 @@ from pyfairml.storage.registry import ROW_FIELDS
 _PARTS = {"estimator": Estimator, "fit": Fit, "training": Training, "known": dict}
 
 
-def refuse_unsaveable(trained: Trained) -> None:
+def refuse_unsaveable(trained: FittedModel) -> None:
     """Refuse a model that could not be used once it was loaded."""
     for part in parts(trained.estimator):
         if isinstance(part, kernels.Custom):
@@ -40,7 +40,7 @@ def refuse_unsaveable(trained: Trained) -> None:
             )
 
 
-def write_model(trained: Trained, path: str | os.PathLike[str], release: str) -> list[Note]:
+def write_model(trained: FittedModel, path: str | os.PathLike[str], release: str) -> list[Note]:
     """Write a model, and return what the user should know of the file."""
     arrays: list[np.ndarray] = []
     document: dict[str, Any] = {
@@ -55,7 +55,7 @@ def write_model(trained: Trained, path: str | os.PathLike[str], release: str) ->
     return [Note(text) for text in notes]
 
 
-def _rows_held(trained: Trained) -> list[str]:
+def _rows_held(trained: FittedModel) -> list[str]:
     held = [p for p in parts([trained.fit, trained.known]) if type(p) in ROW_FIELDS]
     count = max((len(getattr(part, ROW_FIELDS[type(part)])) for part in held), default=0)
     if not count:
@@ -68,7 +68,7 @@ def _rows_held(trained: Trained) -> list[str]:
     ]
 
 
-def _code_needed(trained: Trained, design: dict[str, Any]) -> list[str]:
+def _code_needed(trained: FittedModel, design: dict[str, Any]) -> list[str]:
     notes = []
     if names := [
         getattr(p, "__name__", "custom") for p in parts(trained.estimator) if is_function(p)
@@ -89,7 +89,9 @@ def _code_needed(trained: Trained, design: dict[str, Any]) -> list[str]:
     return notes
 
 
-def read_model(path: str | os.PathLike[str], trusted: bool, scope: Mapping[str, Any]) -> Trained:
+def read_model(
+    path: str | os.PathLike[str], trusted: bool, scope: Mapping[str, Any]
+) -> FittedModel:
     """Read a model. If it is ``trusted``, its formula finds the user's functions in ``scope``."""
     file = local_path(path)
     label = repr(str(file))
@@ -105,7 +107,7 @@ def read_model(path: str | os.PathLike[str], trusted: bool, scope: Mapping[str, 
         for name, kind in _PARTS.items():
             if not isinstance(found[name], kind):
                 raise TypeError(f"its {name} is of the wrong type")
-        trained = Trained(design=Design.from_dict(document["design"], trusted, scope), **found)
+        trained = FittedModel(design=Design.from_dict(document["design"], trusted, scope), **found)
         _check_whole(trained)
     return trained
 
@@ -125,7 +127,7 @@ def _too_new(label: str, document: dict[str, Any], cause: str) -> InputError:
     )
 
 
-def _check_whole(trained: Trained) -> None:
+def _check_whole(trained: FittedModel) -> None:
     """Check that the design and the fit belong together, by predicting for a row of zeros."""
     design, layout = trained.design, trained.layout
     if (design.sensitive_names, design.predictor_names) != (layout.sensitive, layout.predictors):

@@ -1,7 +1,7 @@
 """Registered dataclasses as JSON and arrays, and back.
 
 A record is ``{"record": tag, "fields": {...}}``, an array is ``{"npy": number}``, and a function
-is ``{"function": name}``. Other values are as in ``pyfairml.data.plain``.
+is ``{"function": name}``. Other values are as in ``pyfairml.design.plain``.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pyfairml.core.errors import UnavailableError
-from pyfairml.data.plain import from_plain, to_plain
+from pyfairml.design.plain import from_plain, to_plain
 from pyfairml.storage.registry import RECORDS, STORED_PROPERTIES
 
 _TAGS = {record: tag for tag, record in RECORDS.items()}

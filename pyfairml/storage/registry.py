@@ -4,13 +4,8 @@ A file names a type by its tag, which is never changed or reused, so a class may
 freely. A new type needs one line in ``RECORDS``. To change a type's fields, see ``migrations``.
 """
 
-from pyfairml.core import kernels
 from pyfairml.core.errors import Note
-from pyfairml.data.block import Layout
-from pyfairml.data.features import Nystrom, Scaling
-from pyfairml.data.linear import Linear
 from pyfairml.engines.basis import Basis
-from pyfairml.fairness.dependence import Dependence
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Baseline
 from pyfairml.families.binomial import Binomial
@@ -19,21 +14,26 @@ from pyfairml.families.gaussian import Gaussian
 from pyfairml.families.multinomial import Multinomial
 from pyfairml.families.poisson import Poisson
 from pyfairml.families.scores import BinaryScore, ClassScores, Outputs
+from pyfairml.fitted.model import Training
 from pyfairml.inference.confidence import Confident
+from pyfairml.inference.estimator import Coefficients, Statistics
+from pyfairml.inference.influence import Pieces
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.inference.unfairness import UnfairnessError
-from pyfairml.models.base import Coefficients, Statistics
+from pyfairml.models.facil import kernels
+from pyfairml.models.facil.dependence import Dependence
 from pyfairml.models.facil.dual import Dual
 from pyfairml.models.facil.estimator import Facil
+from pyfairml.models.facil.features import Nystrom, Scaling
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
+from pyfairml.models.facil.gaussian_eo import GaussianEO
 from pyfairml.models.facil.primal import Primal
 from pyfairml.models.facil.tradeoff import Tradeoff
-from pyfairml.models.gaussian_eo import GaussianEO
-from pyfairml.models.influence import Pieces
-from pyfairml.models.nclm import Nclm, NclmFit
-from pyfairml.models.ridge import Ridge, RidgeFit
-from pyfairml.models.zafar import Zafar, ZafarFit
-from pyfairml.reporting.trained import Training
+from pyfairml.models.nclm.estimator import Nclm, NclmFit
+from pyfairml.models.ridge.estimator import Ridge, RidgeFit
+from pyfairml.models.zafar.estimator import Zafar, ZafarFit
+from pyfairml.rows.block import Layout
+from pyfairml.rows.linear import Linear
 
 RECORDS: dict[str, type] = {
     "estimator.confident": Confident,

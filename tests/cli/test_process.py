@@ -14,7 +14,7 @@ import pyfairml as pf
 from pyfairml.cli import parser
 from pyfairml.cli.console import Console
 from pyfairml.cli.options import in_flags, numbers
-from pyfairml.data.files import write
+from pyfairml.files import write
 
 FIT = "fit data.csv --formula y~x1 --sensitive sex --r 0.1"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")

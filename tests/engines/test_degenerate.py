@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import pyfairml as pf
-from pyfairml.data import rows
+from pyfairml.rows import rows
 from tests.oracle import eta_gap, fit, matrix
 from tests.simulate import FAMILIES, simulate
 

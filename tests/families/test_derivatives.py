@@ -3,12 +3,12 @@ import pytest
 from lifelines.utils import concordance_index
 from numpy.testing import assert_allclose
 
-from pyfairml.data import rows as rows_module
-from pyfairml.data.linear import Linear
-from pyfairml.data.request import Request
-from pyfairml.data.sample import prepare
+from pyfairml.design.request import Request
+from pyfairml.design.sample import prepare
 from pyfairml.families import FAMILIES
 from pyfairml.families.concordance import concordance
+from pyfairml.rows import rows as rows_module
+from pyfairml.rows.linear import Linear
 from tests.simulate import RESPONSES, SENSITIVE, formula, simulate
 
 

@@ -12,7 +12,7 @@ import pyfairml as pf
 from pyfairml.core.errors import ConvergenceError
 from pyfairml.inference import bootstrap as module
 from pyfairml.inference.resample import Resampler
-from pyfairml.models.ridge import Ridge
+from pyfairml.models.ridge.estimator import Ridge
 from tests.oracle import fit
 from tests.simulate import SENSITIVE, simulate
 

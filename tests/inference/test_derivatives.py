@@ -8,9 +8,9 @@ import pytest
 from scipy import sparse as sp
 
 from pyfairml.api.common import plan
-from pyfairml.data.columns import Columns
-from pyfairml.data.rows import MemoryRows
 from pyfairml.inference.sandwich import sandwich
+from pyfairml.rows.columns import Columns
+from pyfairml.rows.rows import MemoryRows
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
 STEP = 1e-4
@@ -138,7 +138,7 @@ def test_blocks_and_sparse_storage_change_nothing(family, groups, monkeypatch):
     estimator = binding(estimator, rows)
     fit = estimator.fit(rows)
     expected = sandwich(estimator, fit, rows)
-    monkeypatch.setattr("pyfairml.data.rows.block_length", lambda *_: 50)
+    monkeypatch.setattr("pyfairml.rows.rows.block_length", lambda *_: 50)
     monkeypatch.setattr("pyfairml.inference.meat._CELLS", 300)
     found = sandwich(estimator, fit, in_sparse_blocks(rows, 4))
     np.testing.assert_allclose(found.cov, expected.cov, rtol=1e-6, atol=1e-10)

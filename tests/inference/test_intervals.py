@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pyfairml as pf
+from pyfairml.inference.influence import Pieces
 from pyfairml.inference.intervals import distance_to_zero, limits
-from pyfairml.models.influence import Pieces
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
 ALPHA = ["age", "sex[T.m]"]

@@ -8,12 +8,12 @@ import pytest
 import statsmodels.api as sm
 
 import pyfairml as pf
-from pyfairml.data.columns import Columns
-from pyfairml.data.rows import MemoryRows
 from pyfairml.families import find_family
 from pyfairml.inference.sandwich import sandwich
-from pyfairml.models.nclm import Nclm
-from pyfairml.models.zafar import Zafar
+from pyfairml.models.nclm.estimator import Nclm
+from pyfairml.models.zafar.estimator import Zafar
+from pyfairml.rows.columns import Columns
+from pyfairml.rows.rows import MemoryRows
 from tests.constrained_data import KINDS, fit, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")

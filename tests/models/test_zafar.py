@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import pyfairml as pf
-from pyfairml.data.rows import MemoryRows
 from pyfairml.families import find_family
-from pyfairml.models.zafar import Zafar
+from pyfairml.models.zafar.estimator import Zafar
+from pyfairml.rows.rows import MemoryRows
 from tests.constrained_data import KINDS, correlations, covariances, fit, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")

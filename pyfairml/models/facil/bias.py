@@ -13,9 +13,9 @@ import numpy as np
 
 from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
-from pyfairml.data.rows import Rows
 from pyfairml.models.facil.moves import Moves
 from pyfairml.models.facil.tradeoff import Tradeoff
+from pyfairml.rows.rows import Rows
 
 # The penalty is felt in a direction once it takes away this share of the fit along it.
 _FELT = 0.1

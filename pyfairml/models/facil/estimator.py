@@ -8,26 +8,26 @@ import numpy as np
 from scipy.linalg import LinAlgError
 
 from pyfairml.core.errors import InputError, Note
-from pyfairml.core.kernels import RBF, Dot, Kernel
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
-from pyfairml.data.features import Features, LengthScale, Nystrom, Scaling, draw_landmarks
-from pyfairml.data.landmarks import points_at
-from pyfairml.data.moments import Moments, moments
-from pyfairml.data.rows import Rows
-from pyfairml.fairness.dependence import DEFINITIONS, Dependence, inverse_root
 from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.scores import least_squares_family
-from pyfairml.models.base import Fit
+from pyfairml.inference.estimator import Fit
+from pyfairml.inference.influence import Influence
+from pyfairml.models.facil.dependence import DEFINITIONS, Dependence, inverse_root
 from pyfairml.models.facil.dual import Gram
+from pyfairml.models.facil.features import Features, LengthScale, Nystrom, Scaling, draw_landmarks
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
 from pyfairml.models.facil.inputs import Inputs, choose_inputs
+from pyfairml.models.facil.kernels import RBF, Dot, Kernel
+from pyfairml.models.facil.landmarks import points_at
 from pyfairml.models.facil.penalised import Penalised, named_scales
 from pyfairml.models.facil.primal import FeatureMoments
 from pyfairml.models.facil.tradeoff import Tradeoff
 from pyfairml.models.facil.tuning import Spectrum
-from pyfairml.models.influence import Influence
+from pyfairml.rows.moments import Moments, moments
+from pyfairml.rows.rows import Rows
 
 #: Above this many rows, a kernel is expanded on ``DEFAULT_LANDMARKS`` of them by default.
 MOST_EXACT_ROWS = 5000

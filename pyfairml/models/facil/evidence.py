@@ -7,15 +7,15 @@ from scipy.linalg import LinAlgError, lapack
 from scipy.optimize import minimize
 
 from pyfairml.core.errors import Note
-from pyfairml.core.kernels import Kernel
 from pyfairml.core.linalg import solve_factored
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.features import Scaling
-from pyfairml.data.landmarks import distinct_points, steady
-from pyfairml.data.moments import Moments
-from pyfairml.data.rows import Rows
 from pyfairml.models.facil.dual import centred_kernel, factorise
+from pyfairml.models.facil.features import Scaling
+from pyfairml.models.facil.kernels import Kernel
+from pyfairml.models.facil.landmarks import distinct_points, steady
+from pyfairml.rows.block import Block
+from pyfairml.rows.moments import Moments
+from pyfairml.rows.rows import Rows
 
 MOST_ROWS = 2000
 _STRETCH = np.log([1e-2, 1e3])

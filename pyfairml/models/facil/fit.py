@@ -9,14 +9,14 @@ import numpy as np
 
 from pyfairml.core.errors import UnavailableError
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.columns import Columns
-from pyfairml.data.features import Features, Nystrom, Scaling, by_pieces
-from pyfairml.data.linear import Linear, Predictor
-from pyfairml.data.rows import Rows
-from pyfairml.fairness.dependence import Dependence
-from pyfairml.models.base import Coefficients, Fit, LinearFit, Statistics
+from pyfairml.inference.estimator import Coefficients, Fit, LinearFit, Statistics
+from pyfairml.models.facil.dependence import Dependence
+from pyfairml.models.facil.features import Features, Nystrom, Scaling, by_pieces
 from pyfairml.models.facil.tradeoff import Tradeoff
+from pyfairml.rows.block import Block
+from pyfairml.rows.columns import Columns
+from pyfairml.rows.linear import Linear, Predictor
+from pyfairml.rows.rows import Rows
 
 # The sandwich has one term for each feature and response.
 _MOST_TERMS = 2000

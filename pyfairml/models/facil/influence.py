@@ -17,18 +17,18 @@ import numpy as np
 from pyfairml.core.errors import Note
 from pyfairml.core.linalg import solve_factored
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.features import by_pieces
-from pyfairml.data.linear import Linear
-from pyfairml.data.per_row import PerRow
-from pyfairml.data.rows import Rows
 from pyfairml.fairness.noise import Noise
+from pyfairml.inference.influence import Influence
 from pyfairml.models.facil.bias import bias_notes, effective_rows, estimate_bias
+from pyfairml.models.facil.features import by_pieces
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
 from pyfairml.models.facil.moves import Centred, Moves, Predictions, outer, variance_change
 from pyfairml.models.facil.primal import Primal
 from pyfairml.models.facil.tradeoff import NOISE
-from pyfairml.models.influence import Influence
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Linear
+from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import Rows
 
 
 class Derivative:

@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 
 from pyfairml.core.errors import InputError, Note, listing
-from pyfairml.core.kernels import Aware, Kernel
 from pyfairml.core.linalg import varying
-from pyfairml.data.features import LengthScale, Scaling, draw_landmarks, with_length_scale
-from pyfairml.data.moments import Moments
-from pyfairml.data.rows import Rows
 from pyfairml.engines.basis import require_enough_rows, standardise
 from pyfairml.models.facil.evidence import best_length_scales
+from pyfairml.models.facil.features import LengthScale, Scaling, draw_landmarks, with_length_scale
+from pyfairml.models.facil.kernels import Aware, Kernel
+from pyfairml.rows.moments import Moments
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.features import Features, Scaling
-from pyfairml.data.linear import Predictor
-from pyfairml.data.moments import moments
-from pyfairml.data.rows import Rows
-from pyfairml.fairness.dependence import Dependence
+from pyfairml.models.facil.dependence import Dependence
+from pyfairml.models.facil.features import Features, Scaling
 from pyfairml.models.facil.primal import FeatureMoments
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Predictor
+from pyfairml.rows.moments import moments
+from pyfairml.rows.rows import Rows
 
 
 def outer(left: Array, right: Array) -> Array:

@@ -9,15 +9,15 @@ import numpy as np
 from pyfairml.core.errors import Note
 from pyfairml.core.linalg import share
 from pyfairml.core.types import ResponseKind
-from pyfairml.data.features import Scaling
-from pyfairml.data.rows import Rows
 from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
-from pyfairml.models.base import Estimator, Fit
+from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.inference.influence import Influence
+from pyfairml.models.facil.features import Scaling
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
 from pyfairml.models.facil.influence import fit_influence, share_noise
 from pyfairml.models.facil.tradeoff import NOISE
-from pyfairml.models.influence import Influence
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,12 @@ from scipy.linalg import solve_triangular
 
 from pyfairml.core.linalg import cholesky, solve_factored
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.features import Features, Scaling, by_pieces, joint_moments, pieces
-from pyfairml.data.moments import Moments
-from pyfairml.data.rows import Rows
+from pyfairml.models.facil.features import Features, Scaling, by_pieces, joint_moments, pieces
 from pyfairml.models.facil.tradeoff import NOISE, Smoother, Tradeoff
 from pyfairml.models.facil.tuning import Spectrum, left_out_share
+from pyfairml.rows.block import Block
+from pyfairml.rows.moments import Moments
+from pyfairml.rows.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

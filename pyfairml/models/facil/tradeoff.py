@@ -14,10 +14,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from pyfairml.core.types import Array
-from pyfairml.data.block import Block
-from pyfairml.data.features import Features
-from pyfairml.data.linear import Predictor
 from pyfairml.fairness.value import NO_UNFAIRNESS
+from pyfairml.models.facil.features import Features
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Predictor
 
 #: A dependence under this share of the most that is possible is rounding noise.
 NOISE = 1e-24

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from pyfairml.core.types import Array
-from pyfairml.data.block import Layout
+from pyfairml.rows.block import Layout
 
 # As multiples of the features' total variance, six to a decade.
 _GRID = np.logspace(-9, 3, 73)

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 import pyfairml as pf
-from pyfairml.core.kernels import Dot
-from pyfairml.data.rows import MemoryRows
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.models.facil import Facil
+from pyfairml.models.facil.kernels import Dot
+from pyfairml.rows.rows import MemoryRows
 
 
 def one_proxy(n, seed, tie=0.5):

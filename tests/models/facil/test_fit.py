@@ -12,10 +12,10 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
 
 from pyfairml import FairModelWarning
-from pyfairml.core.kernels import KERNELS
-from pyfairml.data.rows import MemoryRows
 from pyfairml.models.facil import Facil, estimator
-from pyfairml.models.gaussian_eo import GaussianEO
+from pyfairml.models.facil.gaussian_eo import GaussianEO
+from pyfairml.models.facil.kernels import KERNELS
+from pyfairml.rows.rows import MemoryRows
 from tests.kernel_data import PREDICTORS, SENSITIVE, curved, fit, penalty_matrix, standardised
 
 DATA, NEW = curved(), curved(12, seed=1)

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pyfairml.core.kernels import KERNELS
-from pyfairml.data.rows import MemoryRows
 from pyfairml.models.facil import Facil
-from pyfairml.models.gaussian_eo import GaussianEO
+from pyfairml.models.facil.gaussian_eo import GaussianEO
+from pyfairml.models.facil.kernels import KERNELS
+from pyfairml.rows.rows import MemoryRows
 from tests.kernel_data import PREDICTORS, SENSITIVE, curved
 
 LINEAR = Facil(kernel=KERNELS["linear"], lambda_=0.3, r=0.2, eps=0.2)

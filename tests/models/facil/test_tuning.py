@@ -7,8 +7,8 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics.pairwise import rbf_kernel
 
 from pyfairml import FairModelWarning, path
-from pyfairml.core.kernels import KERNELS
 from pyfairml.models.facil import evidence
+from pyfairml.models.facil.kernels import KERNELS
 from tests.kernel_data import PREDICTORS, SENSITIVE, curved, fit, penalty_matrix, standardised
 
 DATA, NEW = curved(), curved(12, seed=1)

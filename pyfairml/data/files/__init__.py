@@ -1,7 +1,0 @@
-"""Reading tables from files as people save them, and writing files safely."""
-
-from pyfairml.data.files.atomic import atomic_write, check_output
-from pyfairml.data.files.read import read_table
-from pyfairml.data.files.write import check_table_path, write_table
-
-__all__ = ["atomic_write", "check_output", "check_table_path", "read_table", "write_table"]

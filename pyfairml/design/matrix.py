@@ -1,0 +1,151 @@
+"""Writing the values of factors into the blocks of Z = [S, X]."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from scipy import sparse as sp
+
+from pyfairml.core.errors import InputError
+from pyfairml.core.memory import require_memory
+from pyfairml.core.threads import in_order
+from pyfairml.core.types import Array, Indices
+from pyfairml.design.terms import Product, Term
+from pyfairml.rows.columns import Columns, choose_origin
+from pyfairml.rows.rows import block_length
+
+#: For each factor's label, its numeric columns, or its level codes as the only column.
+#: A column need only give an array when it is sliced.
+Inputs = Mapping[str, Sequence[Any]]
+
+_SQUARE_MATRICES = 8  # about how many d × d matrices a fit holds at once
+
+
+def cells_per_row(terms: Sequence[Term]) -> float:
+    """The memory that a row of the terms' columns takes, in units of 8 bytes."""
+    products = [part for term in terms for part in term.products]
+    # A sparse entry is a value and its position.
+    return sum(1.5 * p.width / p.indicators if p.is_sparse else p.width for p in products)
+
+
+def require_room(
+    terms: Sequence[Term], n_rows: int, responses: int, fitting: bool, held: bool = True
+) -> None:
+    """Refuse a design that, with the matrices that fitting it needs, would pass the limit.
+
+    The rows count only if they are all ``held`` at once.
+    """
+    width, per_row = sum(p.width for term in terms for p in term.products), cells_per_row(terms)
+    needed = 8.0 * (held * n_rows * (per_row + responses) + fitting * _SQUARE_MATRICES * width**2)
+    remedy = "Use fewer columns."
+    if held:
+        remedy = "Use fewer rows or columns, or pass a Dask frame or a folder of Parquet files."
+    widths = {term.label: sum(part.width for part in term.products) for term in terms}
+    widest = max(widths, key=widths.__getitem__)
+    if fitting and widths[widest] > max(width / 4, 1):
+        remedy = f"{widest!r} makes {widths[widest]:,} of them: merge its levels, or leave it out."
+    if responses > max(per_row, 2):
+        remedy = f"The response has {responses:,} classes: merge them, or treat it as a number."
+    require_memory(needed, f"A design of {n_rows:,} rows and {width:,} columns", remedy)
+
+
+def fill_blocks(terms: Sequence[Term], inputs: Inputs, n_rows: int) -> list[tuple[slice, Columns]]:
+    """The rows and the columns of each block. A term whose factors are not given stays zero."""
+    products = [part for term in terms for part in term.products if part.width]
+    is_sparse = np.repeat([p.is_sparse for p in products], [p.width for p in products]).astype(bool)
+    sparse_at = np.flatnonzero(is_sparse)
+    dense_at = np.flatnonzero(~is_sparse)
+    dense_width = len(dense_at)
+    placed = {}
+    for kind in (False, True):
+        chosen = [part for part in products if part.is_sparse == kind]
+        starts = accumulate((part.width for part in chosen), initial=0)
+        pairs = zip(chosen, starts, strict=False)
+        placed[kind] = [(p, start) for p, start in pairs if p.codings[0].factor in inputs]
+    # One allocation, cut into blocks, costs far fewer page faults than one for each.
+    store = np.zeros(n_rows * dense_width)
+
+    def fill(rows: slice) -> tuple[slice, Columns]:
+        length = rows.stop - rows.start
+        cells = store[rows.start * dense_width : rows.stop * dense_width]
+        for part, start in placed[False]:
+            where, at, columns = _entries(part, inputs, rows)
+            for shift, values in columns:
+                first = (start + shift) * length
+                if where is None:
+                    cells[first : first + length] = values
+                else:
+                    cells[at * length + where + first] = values
+        dense = cells.reshape((length, dense_width), order="F")
+        origin = np.zeros(len(is_sparse))
+        origin[dense_at] = shifts = choose_origin(dense)
+        for column in np.flatnonzero(shifts):
+            dense[:, column] -= shifts[column]
+        if not len(sparse_at):
+            return rows, Columns(dense, origin)
+        thin = _sparse(placed[True], inputs, rows, len(sparse_at))
+        return rows, Columns(dense, origin, thin, sparse_at)
+
+    step = block_length(dense_width, len(is_sparse))
+    slices = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    return list(in_order(fill, slices))
+
+
+def _sparse(placed: Sequence[tuple[Product, int]], inputs: Inputs, rows: slice, width: int) -> Any:
+    shape = (rows.stop - rows.start, width)
+    found = []
+    for part, start in placed:
+        where, at, columns = _entries(part, inputs, rows)
+        found += [(np.broadcast_to(v, at.shape), where, at + start + shift) for shift, v in columns]
+    if not found:
+        return sp.csr_array(shape)
+    values, where, at = (np.concatenate(side) for side in zip(*found, strict=True))
+    return sp.csr_array((values, (where.astype(np.int32), at.astype(np.int32))), shape, dtype=float)
+
+
+def _entries(
+    part: Product, inputs: Inputs, rows: slice
+) -> tuple[Indices | None, Any, list[tuple[int, Any]]]:
+    """The cells of a product that may differ from zero, as (where, at, [(shift, values), ...]).
+
+    Row ``where[i]`` has ``values[i]`` in column ``at[i] + shift``. With no indicators in the
+    product, ``where`` is None: every row has its value in column ``shift``.
+    """
+    at: Any = 0
+    present = None
+    columns: list[tuple[int, Any]] = [(0, None)]
+    stride = 1
+    for coding in part.codings:
+        given = [column[rows] for column in inputs[coding.factor]]
+        if coding.indicators:
+            codes = given[0].astype(np.intp)
+            here = codes != (-1 if coding.omitted is None else coding.omitted)
+            if coding.omitted is not None:
+                codes -= codes > coding.omitted
+            at = at + codes * stride
+            present = here if present is None else present & here
+        else:
+            if coding.contrasts is not None:
+                given = list(coding.contrasts.T[:, given[0]])
+            elif coding.omitted is not None:
+                del given[coding.omitted]
+            columns = [
+                (shift + j * stride, new if old is None else _multiply(part, old, new))
+                for j, new in enumerate(given)
+                for shift, old in columns
+            ]
+        stride *= len(coding.names)
+    if present is None:
+        return None, 0, columns
+    where = np.flatnonzero(present)
+    return where, at[where], [(shift, 1.0 if v is None else v[where]) for shift, v in columns]
+
+
+def _multiply(part: Product, left: Array, right: Array) -> Array:
+    try:
+        with np.errstate(over="raise"):
+            return np.multiply(left, right, dtype=np.float64)
+    except FloatingPointError:
+        label = ":".join(coding.factor for coding in part.codings)
+        raise InputError(f"The term {label!r} is too large to hold. Rescale its columns.") from None

@@ -1,0 +1,1 @@
+"""Tables, summaries, plots and the report. They format numbers and compute none."""

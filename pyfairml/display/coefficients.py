@@ -1,0 +1,82 @@
+"""The table of estimates that summaries share, and the notes on how to read it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from pyfairml.design.design import Design
+from pyfairml.display.tables import Table, number, pvalue, statistic
+from pyfairml.inference.derived import resolution_notes
+from pyfairml.inference.uncertainty import Uncertainty
+
+SUBHEADINGS = {"sensitive": "Sensitive attributes", "predictor": "Predictors"}
+
+
+def estimate_tables(
+    table: pd.DataFrame, design: Design, label: str, df: float, alpha: float
+) -> list[Table]:
+    """A tidy frame under subheadings, in one table for each class or response."""
+    key = table.columns[0]
+    parts = [("", table)] if key == "term" else table.groupby(key, sort=False)
+    header = [label, *(inference_header(df, alpha) if "p_value" in table else ())]
+    tables = []
+    for name, part in parts:
+        rows: list[list[str]] = []
+        for role, terms in part.groupby("role", sort=False):
+            rows += [[SUBHEADINGS[role]]] if role in SUBHEADINGS else []
+            rows += [
+                [term, *cells] for term, cells in zip(terms["term"], figures(terms), strict=True)
+            ]
+        heading = f"{design.response_label} = {name}" if key == "class" else str(name)
+        tables.append(Table(rows, "l" + "r" * len(header), [heading, *header]))
+    return tables
+
+
+def inference_header(df: float, alpha: float) -> list[str]:
+    """The headings that follow the estimate's, as statsmodels has them."""
+    letter = "t" if np.isfinite(df) else "z"
+    return ["std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
+def figures(table: pd.DataFrame) -> list[list[str]]:
+    """The cells of each row of a tidy frame: its estimate, and whatever inference it has."""
+    if "p_value" not in table:
+        return [[number(value)] for value in table["estimate"]]
+    return [
+        [
+            number(row.estimate),
+            number(row.std_error),
+            statistic(row.statistic),
+            pvalue(row.p_value),
+            number(row.conf_low),
+            number(row.conf_high),
+        ]
+        for row in table.itertuples()
+    ]
+
+
+def baselines(designs: Iterable[Design], sensitive: bool) -> list[str]:
+    """The sentence that gives the level against which each factor's others are measured."""
+    found = {}
+    for design in designs:
+        terms = (design.sensitive if sensitive else ()) + design.predictors
+        for coding in (c for term in terms for part in term.products for c in part.codings):
+            factor = design.factors[coding.factor]
+            if factor.levels is not None and coding.indicators and coding.omitted is not None:
+                name = factor.expression.column or coding.factor
+                found[f"{name} = {factor.levels[coding.omitted]}"] = True
+    return [f"Baseline level{'s' * (len(found) > 1)}: {'; '.join(found)}."] if found else []
+
+
+def method_note(found: Uncertainty, alpha: float) -> str:
+    """Which covariance was used, and what the intervals cover."""
+    kind = "percentile intervals" if found.draws is not None else "intervals"
+    text = (
+        f"Standard errors: {found.description}. The {100 * (1 - alpha):g}% {kind} and the p-values "
+        "concern the population's fair model: what this method and bound would give on unlimited "
+        "data, not the unconstrained relationship."
+    )
+    if found.draws is not None and not np.isnan(found.raw_cov).all():
+        text += f" No p-value can be below {2 / (len(found.draws) + 1):.2g}."
+    return " ".join([text, *(note.text for note in resolution_notes(found, alpha))])

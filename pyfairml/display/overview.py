@@ -1,0 +1,119 @@
+"""The parts of a summary that describe the model, its fit and its fairness."""
+
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from pyfairml.display.tables import Table, count, number
+from pyfairml.fitted.model import FittedModel
+
+Pairs = Sequence[tuple[str, str]]
+
+
+def side_by_side(left: Pairs, right: Pairs) -> Table:
+    """Two lists of labelled values, as statsmodels heads its summaries."""
+    rows = [
+        [f"{a}:" if a else "", b, f" {c}:" if c else "", d]
+        for (a, b), (c, d) in zip_longest(left, right, fillvalue=("", ""))
+    ]
+    return Table(rows, "lrlr")
+
+
+def specification(trained: FittedModel) -> list[str]:
+    """The formula and the other columns that the model reads."""
+    design = trained.design
+    lines = [f"Formula: {design.formula}", f"Sensitive: {', '.join(design.sensitive_terms)}"]
+    if design.kind == "binary":
+        lines.append(f"Event: {design.response_label} = {design.classes[1]}")
+    if design.weights is not None:
+        lines.append(f"Weights: {design.weights} ({design.weight_type} weights)")
+    for name, label in (("Offset", design.offset), ("Exposure", design.exposure)):
+        if label is not None:
+            lines.append(f"{name}: {label}")
+    return lines
+
+
+def model_facts(trained: FittedModel) -> list[tuple[str, str]]:
+    """What was fitted, to how much data."""
+    fit, statistics = trained.fit, trained.statistics
+    facts = [
+        ("Model", trained.estimator.name),
+        ("Family", fit.family.name),
+        ("Link", fit.family.link),
+        ("No. observations", count(trained.layout.nobs)),
+    ]
+    if trained.training.n_dropped:
+        facts.append(("Rows dropped", count(trained.training.n_dropped)))
+    facts += [
+        ("Df model", count(statistics.df_model)),
+        ("Df residuals", count(statistics.df_resid)),
+    ]
+    return [*facts, ("Converged", "yes" if fit.converged else "NO")]
+
+
+def fit_facts(trained: FittedModel) -> list[tuple[str, str]]:
+    """How well it fits."""
+    statistics = trained.statistics
+    facts = [
+        (name, count(value) if name.startswith("No.") else number(value))
+        for name, value in trained.goodness.items()
+    ]
+    if trained.fit.family.quadratic:
+        facts.append(("Residual sd", number(statistics.sigma)))
+    figures = {
+        "Log-likelihood": statistics.llf,
+        "Deviance": statistics.deviance,
+        "AIC": statistics.aic,
+        "BIC": statistics.bic,
+    }
+    return facts + [(name, number(value, 2)) for name, value in figures.items()]
+
+
+def fairness_facts(trained: FittedModel) -> list[tuple[str, str]]:
+    """The bound, the value reached, and whether the bound binds."""
+    fairness = trained.fit.fairness
+    facts = [("Definition", fairness.definition)]
+    if fairness.bound is None:
+        return [*facts, ("Bound", "none (fixed penalty)"), ("Unfairness", number(fairness.value))]
+    label = "Bound" if trained.estimator.r is None else "Bound (r)"
+    unbounded = trained.estimator.r == 1
+    return [
+        *facts,
+        (label, "1 (no bound)" if unbounded else f"{fairness.bound:g}"),
+        ("Unfairness", number(fairness.value)),
+        ("Bound binds", "yes" if fairness.active else "no"),
+    ]
+
+
+def setting_facts(trained: FittedModel) -> list[tuple[str, str]]:
+    """The penalties, the engine and whatever else is particular to the model."""
+    return [
+        (name.replace("engine", "Engine"), _setting(value))
+        for name, value in trained.fit.details().items()
+    ]
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "by column" if isinstance(value, Mapping) else f"{value:.6g}"
+
+
+def relevance(trained: FittedModel) -> list[Table]:
+    """The columns ranked by 1 / length scale, if each has a length scale of its own."""
+    scales: Any = trained.fit.details().get("length_scale")
+    if not isinstance(scales, Mapping):
+        return []
+    ranked = sorted(scales.items(), key=lambda item: item[1])
+    rows = [[name, number(scale), number(1 / scale)] for name, scale in ranked]
+    return [Table(rows, "lrr", ["Relevance", "length scale", "1 / length scale"])]
+
+
+def overview(trained: FittedModel) -> list[Table]:
+    """The tables at the head of a summary."""
+    components = [(f"  {k}", number(v)) for k, v in trained.fit.fairness.components.items()]
+    return [
+        side_by_side(model_facts(trained), fit_facts(trained)),
+        side_by_side(fairness_facts(trained) + components, setting_facts(trained)),
+        *relevance(trained),
+    ]

@@ -1,0 +1,53 @@
+"""What all plots share: the palette, the panels, and text that stays text."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pyfairml.core.errors import InputError
+from pyfairml.display.escape import one_line
+
+#: Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#8C8C8C"
+_DASHES = ("-", "--", ":", "-.")
+
+
+def line_style(position: int) -> dict[str, str]:
+    """The colour and dashes of a series. Dashes change when the colours run out."""
+    turn, colour = divmod(position, len(PALETTE))
+    return {"color": PALETTE[colour], "linestyle": _DASHES[turn % len(_DASHES)]}
+
+
+def plain(text: object, most: int = 48) -> str:
+    """A user's name or level as a label: never maths, never hidden from a legend, not too long."""
+    label = one_line(str(text))
+    if len(label) > most:
+        label = f"{label[: most // 2]}…{label[-(most // 2 - 1) :]}"
+    label = label.replace("$", r"\$")
+    # A legend leaves out any label that starts with an underscore.
+    return f" {label}" if label.startswith("_") else label
+
+
+def panels(
+    count: int, ax: Any = None, *, columns: int = 2, size: tuple[float, float] = (5.0, 3.8)
+) -> tuple[Any, list[Any]]:
+    """A figure and ``count`` axes: the caller's own, or a new grid of panels of this size."""
+    if ax is not None:
+        axes = list(np.ravel(ax))
+        if len(axes) < count:
+            raise InputError(
+                f"This plot has {count} panels, but ax holds {len(axes)}. Pass that many axes, "
+                "ask for a single panel, or leave ax out."
+            )
+        return axes[0].figure, axes[:count]
+    import matplotlib.pyplot as plt
+
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes

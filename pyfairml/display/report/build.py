@@ -1,0 +1,120 @@
+"""From a trained model and its audit to the sections of a report."""
+
+import sys
+from collections.abc import Callable, Iterator
+from datetime import date
+from functools import partial
+
+from pyfairml.core.errors import Note, UnavailableError
+from pyfairml.display.overview import fit_facts, model_facts
+from pyfairml.display.plots.diagnostics import plot_diagnostics
+from pyfairml.display.report import drawing, tables
+from pyfairml.display.report.account import account
+from pyfairml.display.report.content import (
+    Facts,
+    Gap,
+    Items,
+    Part,
+    Picture,
+    Report,
+    Section,
+    Text,
+    attempt,
+)
+from pyfairml.display.report.cost import cost
+from pyfairml.display.report.findings import findings
+from pyfairml.evaluation.audit import Audited
+from pyfairml.fitted.estimates import has_coefficients
+from pyfairml.fitted.model import FittedModel
+
+_SCOPE = (
+    "This report states measurements. It makes no finding on the fairness or the lawfulness of the "
+    "model: those depend on how it is used, and on the rules that apply."
+)
+_NEEDS_ROWS = "needs rows, which a saved model does not hold. Pass them as data=."
+_PANELS = {
+    "numeric": "Residuals should scatter evenly about zero, and follow the line in the Q-Q plot.",
+    "count": "The trend of the observed counts should follow the dashed line.",
+    "binary": "The confusion matrix is at a threshold of 0.5.",
+    "classes": "The confusion matrix is that of the most probable class.",
+    "survival": "Cox-Snell residuals should follow the dashed line.",
+}
+
+
+def build(
+    trained: FittedModel,
+    audited: Audited | None,
+    title: str | None,
+    alpha: float,
+    notes: list[Note],
+) -> Report:
+    """Every section up to the warnings. Parts that cannot be made are added to ``notes``."""
+
+    def of_rows(what: str, parts: Callable[[Audited], Iterator[Part]]) -> list[Part]:
+        if audited is None:
+            return [Gap(f"This part {_NEEDS_ROWS}")]
+        return attempt(what, parts(audited), notes)
+
+    if audited is None:
+        notes.append(Note(f"The report has no audit, cost or diagnostic plots: each {_NEEDS_ROWS}"))
+    estimates = attempt("the estimates", tables.estimates(trained, alpha), notes)
+    fit = attempt("the measures of fit", _fit(trained), notes)
+    sections = [
+        Section("summary", "Summary", list(findings(trained, audited, alpha, notes))),
+        Section("model", "The model and the bound", list(account(trained))),
+        Section("data", "The data", list(tables.data(trained, audited))),
+        Section(
+            "coefficients",
+            "Coefficients" if has_coefficients(trained) else "Average effects",
+            estimates,
+        ),
+        Section("audit", "Audit by group", of_rows("the audit", tables.audit)),
+        Section("cost", "The cost of fairness", of_rows("the cost along r", cost)),
+        Section("diagnostics", "Diagnostics", fit + of_rows("the diagnostic plots", _plots)),
+    ]
+    version = sys.modules["pyfairml"].__version__
+    return Report(
+        title or f"Model report: {trained.design.response_label}",
+        f"{trained.estimator.name}, pyfairml {version}, {date.today().isoformat()}",
+        _SCOPE,
+        sections,
+    )
+
+
+def _fit(trained: FittedModel) -> Iterator[Part]:
+    yield Text("These figures describe the fit to the training rows.")
+    yield Facts([*model_facts(trained), *fit_facts(trained)])
+
+
+def _plots(audited: Audited) -> Iterator[Part]:
+    trained, setting = audited.trained, audited.result._setting
+    if not setting.has_response:
+        raise UnavailableError("They need the response, which the rows given do not have.")
+    plot = partial(plot_diagnostics, trained, audited.sample)
+    most = 11 if setting.kind != "numeric" else 6 + 3 * len(setting.outputs)
+    caption = f"Diagnostics on {setting.rows}. {_PANELS[setting.kind]}"
+    yield Picture("diagnostics", caption, partial(drawing.borrowed, plot, most))
+
+
+def warnings_section(trained: FittedModel, audited: Audited | None, notes: list[Note]) -> Section:
+    """All that was warned of in fitting, in inference, in the audit and in the report."""
+    found = [*(n for n in trained.training.notes if n.warn), *trained.fit.notes]
+    if "uncertainty" in trained.known:
+        found += trained.uncertainty.notes
+    lines = [note.text for note in found]
+    if not trained.fit.converged:
+        lines.insert(0, "The fit did not converge, so no figure here can be relied on.")
+    if audited is not None:
+        setting, small = audited.result._setting, audited.result.groups["small"]
+        own = audited.sample.notes if not setting.training else ()
+        lines += [f"In the rows given: {note.text}" for note in own if note.warn]
+        lines += [note.text for note in audited.notes if note.warn and note not in own]
+        if small.any():
+            lines.append(
+                f"Audited groups with fewer than {setting.min_size} rows: {small.sum():,} of "
+                f"{len(small):,}. Their figures are marked with !, and tell little."
+            )
+        if setting.training:
+            lines.append("The audit is of the training rows. Expect larger errors on new rows.")
+    lines = list(dict.fromkeys([*lines, *(note.text for note in notes)]))
+    return Section("warnings", "Warnings", [Items(lines) if lines else Text("There are none.")])

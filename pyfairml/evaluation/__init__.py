@@ -1,0 +1,1 @@
+"""Measures of accuracy and of the gaps between groups."""

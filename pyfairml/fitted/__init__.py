@@ -1,0 +1,1 @@
+"""A fitted model, and the numbers that follow from it."""

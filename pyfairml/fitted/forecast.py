@@ -1,0 +1,166 @@
+"""The result of ``get_prediction``: predictions with their errors and intervals."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from pyfairml.core.errors import UnavailableError
+from pyfairml.core.types import Array
+from pyfairml.design.sample import Sample
+from pyfairml.fitted.effects import slopes
+from pyfairml.fitted.estimates import level
+from pyfairml.fitted.model import FittedModel
+from pyfairml.inference.intervals import critical_value
+from pyfairml.rows.block import Block
+
+_CELLS = 2**21
+
+
+def residual_variance(trained: FittedModel) -> Array:
+    """The variance of a new observation about its prediction, for each response."""
+    fit = trained.fit
+    if not fit.family.quadratic or trained.design.classes:
+        raise UnavailableError(
+            "Only least squares on a numeric response has an interval for a new observation. "
+            "Use the interval for the mean."
+        )
+    if posterior := fit.posterior():
+        return posterior[1]
+    if len(trained.layout.response) == 1:
+        return np.array([trained.statistics.sigma**2])
+    squares = trained.once(
+        "residual_squares", lambda rows: rows.sum(lambda b: b.weights @ (b.y - fit.link(b)) ** 2)
+    )
+    df = trained.statistics.df_resid
+    return squares / (df if df > 0 else np.nan)
+
+
+class Prediction:
+    """Predictions with intervals, for the population's fair model.
+
+    Arrays have a row for each row of the data, NaN where it is incomplete, and a column for each
+    class or response where there are several.
+
+    Attributes:
+        predicted_mean: The predictions. They are also ``predicted``.
+        se_mean: Their standard errors, first stage included. They are also ``se``.
+        row_labels: The index of the data.
+    """
+
+    def __init__(self, trained: FittedModel, sample: Sample, link: bool) -> None:
+        self._trained, self._sample = trained, sample
+        self._kept = sample.complete if sample is not trained.sample else slice(None)
+        self.row_labels = sample.index if sample is trained.sample else sample.input_index
+        family = trained.fit.family
+        self._inverse: Callable[[Array], Array] = np.asarray if link else family.inverse_link
+        self._is_linear = link or family.quadratic
+        resampled = getattr(trained.known.get("uncertainty"), "draws", None) is not None
+        self._posterior = None if resampled else trained.fit.posterior()
+        self._source = None if self._posterior else trained.uncertainty
+        self._k = 1 if trained.design.kind == "survival" else len(trained.layout.response)
+        self._eta, self._eta_error, self._mean, self._error = self._pass(self._moments, 4)
+        self.predicted = self.predicted_mean = self._full(self._mean)
+        self.se = self.se_mean = self._full(self._error)
+
+    @property
+    def var_pred_mean(self) -> Array:
+        """The square of ``se_mean``."""
+        return self.se_mean**2
+
+    @cached_property
+    def se_obs(self) -> Array:
+        """The standard error of a new observation, for least squares."""
+        return self._full(np.sqrt(self._error**2 + residual_variance(self._trained)))
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
+        """Lower and upper limits, along the second axis: of the mean, or of a new observation."""
+        if not isinstance(obs, bool | np.bool_):  # statsmodels' other models take alpha first
+            obs, alpha = False, obs
+        source = self._source
+        z = critical_value(level(self._trained, alpha), source.df if source else np.inf)
+        if obs:
+            return np.stack([self.predicted + sign * z * self.se_obs for sign in (-1, 1)], axis=1)
+        if source and source.raw_draws is not None:
+            limits = self._pass(lambda block: self._percentiles(block, alpha), 2)
+        elif self._k > 1 and not self._is_linear:
+            # A probability's interval is symmetric in its log odds, and so stays inside (0, 1).
+            share = np.clip(self._mean, 1e-300, 1 - 1e-16)
+            reach = z * self._error / (share * (1 - share))
+            limits = [expit(logit(share) + sign * reach) for sign in (-1, 1)]
+        elif self._k > 1 and self._trained.design.classes and self._inverse is not np.asarray:
+            limits = [np.clip(self._mean + sign * z * self._error, 0, 1) for sign in (-1, 1)]
+        else:
+            with np.errstate(over="ignore"):
+                limits = [self._inverse(self._eta + s * z * self._eta_error) for s in (-1, 1)]
+        return np.stack([self._full(limit) for limit in limits], axis=1)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The predictions, errors and limits. Several classes each head their own columns."""
+        trained, limits = self._trained, self.conf_int(alpha=alpha)
+        values = {"mean": self.predicted, "mean_se": self.se}
+        values |= {"mean_ci_lower": limits[:, 0], "mean_ci_upper": limits[:, 1]}
+        if trained.fit.family.quadratic and not trained.design.classes:
+            limits = self.conf_int(True, alpha)
+            values |= {"obs_ci_lower": limits[:, 0], "obs_ci_upper": limits[:, 1]}
+        outputs = trained.outputs(self._k)
+        if outputs is None:
+            return pd.DataFrame(values, self.row_labels)
+        labels = pd.MultiIndex.from_product([outputs, list(values)])
+        cells = np.stack(list(values.values()), axis=-1).reshape(-1, len(labels))
+        return pd.DataFrame(cells, self.row_labels, labels)
+
+    def __repr__(self) -> str:
+        return f"<Predictions for {len(self.row_labels):,} rows: see summary_frame()>"
+
+    def _full(self, values: Array) -> Array:
+        result = np.full((len(self.row_labels), self._k), np.nan)
+        result[self._kept] = values
+        return result[:, 0] if self._k == 1 else result
+
+    def _pass(self, function: Callable[[Block], Any], count: int) -> list[Array]:
+        """``count`` arrays (n, K) from a function, in pieces small enough to be made dense."""
+        source, rows = self._source, self._sample.rows
+        if not rows.layout.n_rows:
+            return [np.zeros((0, self._k))] * count
+        draws = () if source is None or source.raw_draws is None else source.raw_draws
+        width = max(len(source.raw_cov) if source else 1, len(draws)) * self._k
+        length = max(_CELLS // width, 1)
+
+        def of_block(block: Block) -> Array:
+            pieces = (block.take(slice(at, at + length)) for at in range(0, len(block), length))
+            return np.vstack([np.hstack(function(piece)) for piece in pieces])
+
+        return np.hsplit(rows.collect(of_block), count)
+
+    def _features(self, block: Block) -> Array:
+        return np.column_stack([np.ones(len(block)), self._trained.fit.features(block).array()])
+
+    def _moments(self, block: Block) -> tuple[Array, ...]:
+        """η and the prediction, each with its standard error by the delta method."""
+        eta, k = self._trained.eta(block), self._k
+        if self._posterior:
+            cov = self._posterior[0](block)[:, :, None] * np.eye(k)
+        else:
+            assert self._source is not None
+            features = self._features(block)
+            half = features @ self._source.raw_cov.reshape(features.shape[1], -1)
+            cov = np.einsum("ikdl,id->ikl", half.reshape(len(block), k, -1, k), features)
+        jacobian = np.eye(k) if self._is_linear else slopes(self._inverse, eta)
+        variances = (np.einsum("ikk->ik", cov), (jacobian @ cov * jacobian).sum(axis=-1))
+        eta_error, error = (np.sqrt(np.maximum(variance, 0.0)) for variance in variances)
+        return eta, eta_error, self._inverse(eta), error
+
+    def _percentiles(self, block: Block, alpha: float) -> tuple[Array, ...]:
+        assert self._source is not None and self._source.raw_draws is not None
+        errors, k = self._source.raw_draws, self._k
+        eta = self._trained.eta(block) + self._features(block) @ errors.reshape(len(errors), -1, k)
+        with np.errstate(over="ignore"):
+            draws = self._inverse(eta.reshape(-1, k)).reshape(len(errors), -1)
+        size = draws.shape[1]
+        found = replace(self._source, params=draws[0], cov=np.eye(size), draws=draws)
+        return tuple(found.conf_int(alpha).T.reshape(2, -1, k))

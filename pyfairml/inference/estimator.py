@@ -1,0 +1,222 @@
+"""The ``Estimator`` and ``Fit`` interfaces: settings in, frozen numbers out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from pyfairml.core.errors import InfeasibleError, Note, UnavailableError
+from pyfairml.core.types import Array, Indices, ResponseKind
+from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.value import Fairness
+from pyfairml.families.base import Family
+from pyfairml.inference.influence import Influence
+from pyfairml.rows.block import Block
+from pyfairml.rows.columns import Columns
+from pyfairml.rows.linear import Linear, Predictor
+from pyfairml.rows.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """Coefficients, with their place among the names [Intercept, S, X].
+
+    Attributes:
+        at: The position of each row of ``values`` in that list.
+        values: One column for each linear predictor. A dropped column's row is NaN.
+    """
+
+    at: Indices
+    values: Array
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The figures that describe how well a model fits its training rows."""
+
+    deviance: float
+    llf: float
+    aic: float
+    bic: float
+    sigma: float
+    df_model: float
+    df_resid: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit(ABC):
+    """A fitted model as frozen numbers: no rows, no data frame, no formatting.
+
+    Fields are numbers, strings, arrays, tuples, dicts and other such dataclasses, so that a fit
+    can be saved as data.
+    """
+
+    family: Family
+    fairness: Fairness
+    notes: tuple[Note, ...] = ()
+    converged: bool = True
+
+    @property
+    @abstractmethod
+    def needs_sensitive(self) -> bool:
+        """Whether prediction reads S."""
+
+    @abstractmethod
+    def link(self, block: Block) -> Array:
+        """The linear predictor of a block's rows, (n, K), without the offset."""
+
+    @abstractmethod
+    def coefficients(self) -> Coefficients:
+        """The model's own coefficients. A model with none raises ``UnavailableError``."""
+
+    @abstractmethod
+    def raw_coefficients(self) -> Coefficients:
+        """The same model as coefficients on S and the original X, in the same places."""
+
+    @abstractmethod
+    def statistics(self, rows: Rows) -> Statistics:
+        """The fit statistics on the training rows."""
+
+    def features(self, block: Block) -> Columns:
+        """F, (n, D − 1), such that the error of ``link`` is [1, F] times that of D coefficients.
+
+        Errors of predictions and of marginal effects follow from the covariance of those.
+        """
+        raise UnavailableError("This model's predictions have no standard errors.")
+
+    def posterior(self) -> tuple[Predictor, Array] | None:
+        """For a Gaussian process, what gives the variance of ``link``, and that of y's noise."""
+        return None
+
+    def details(self) -> dict[str, Any]:
+        """What is particular to this model, such as ``lambda_r``, under its name in ``Results``."""
+        return {}
+
+    def remarks(self) -> tuple[str, ...]:
+        """How to read this kind of model, for the foot of a summary."""
+        return ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearFit(Fit):
+    """A fit whose linear predictor is linear in [S, X].
+
+    Attributes:
+        linear: The linear predictor, with a slope of 0 on columns that it does not use.
+        params: The coefficients to report.
+    """
+
+    linear: Linear
+    params: Coefficients
+
+    def link(self, block: Block) -> Array:
+        return self.linear(block)
+
+    def features(self, block: Block) -> Columns:
+        return replace(block.columns, origin=block.columns.origin - self.linear.centre)
+
+    def coefficients(self) -> Coefficients:
+        return self.params
+
+    def raw_coefficients(self) -> Coefficients:
+        values = self.linear.uncentred()[self.params.at]
+        return Coefficients(self.params.at, np.where(np.isnan(self.params.values), np.nan, values))
+
+    def statistics(self, rows: Rows) -> Statistics:
+        """As in R: sigma counts every coefficient, and AIC and BIC those that are not zero."""
+        family, values = self.family, self.params.values
+        free = family.n_free(values.shape[1])
+        is_intercept, estimated = self.params.at == 0, ~np.isnan(values[:, 0])
+        n_coefficients = free * int(estimated.sum())
+        in_use = estimated & (is_intercept | values.any(axis=1))
+        n_parameters = free * int(in_use.sum()) + family.n_nuisance
+        deviance = family.deviance(rows, self.linear)
+        llf = family.loglik(rows, deviance)
+        df_resid = rows.layout.nobs - n_coefficients
+        return Statistics(
+            deviance=deviance,
+            llf=llf,
+            aic=-2 * llf + 2 * n_parameters,
+            bic=-2 * llf + float(np.log(family.sample_size(rows))) * n_parameters,
+            sigma=float(np.sqrt(max(deviance, 0.0) / df_resid)) if df_resid > 0 else np.nan,
+            df_model=n_coefficients - free * int(is_intercept.sum()),
+            df_resid=df_resid,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimator(ABC):
+    """A model's frozen, checked settings. Everything that refits a model goes through this.
+
+    Attributes:
+        r: The bound on unfairness, or ``None`` if a penalty or another limit is given instead.
+    """
+
+    #: The names of fields that stand in for ``r``, such as ``lambda_r``.
+    instead_of_r: ClassVar[tuple[str, ...]] = ()
+
+    r: float | None = None
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The name of the public function that fits this model."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The model's name in a heading."""
+
+    @property
+    @abstractmethod
+    def response(self) -> ResponseKind:
+        """What the response must be."""
+
+    @abstractmethod
+    def fit(self, rows: Rows, start: Fit | None = None) -> Fit:
+        """Fit the model. ``start``, a fit to similar rows, may save time but changes no result."""
+
+    @abstractmethod
+    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        """The unfairness of a fit on other rows."""
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        """How each training row moves a fit. ``None``, for no derivative, means the bootstrap."""
+        return None
+
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+        """How each row moves ``unfairness(fit, rows)``. With ``None`` the rows are resampled."""
+        return None
+
+    def at_penalty_of(self, fit: Fit) -> "Estimator | None":
+        """The settings that give this fit at a fixed penalty, if it has sensitive coefficients."""
+        return None
+
+    def rebound(self, fit: Fit, rows: Rows) -> Fit:
+        """The fit at this bound, given one of the same settings to the same rows at another."""
+        return self.fit(rows, fit)
+
+    def settled(self, fit: Fit) -> Self:
+        """These settings, with whatever was tuned for a fit held at the value that it got."""
+        return self
+
+    def check_table_arguments(self, given: Sequence[str]) -> None:
+        """Refuse any of the named arguments, such as ``offset``, that mean nothing here."""
+        return
+
+    def at(self, r: float) -> Self:
+        """The same settings with another bound."""
+        return replace(self, r=r, **dict.fromkeys(self.instead_of_r))
+
+    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit | InfeasibleError]:
+        """The fit at each r of a grid, in order, or the reason that there is none.
+
+        Models override this to share work between the fits, and are quickest on a falling grid.
+        """
+        for r in grid:
+            try:
+                yield self.at(r).fit(rows)
+            except InfeasibleError as error:
+                yield error

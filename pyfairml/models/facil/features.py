@@ -1,0 +1,215 @@
+"""Feature maps φ, whose inner products are a kernel, and their moments."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from pyfairml.core.errors import InputError, listing, suggestion
+from pyfairml.core.memory import require_memory
+from pyfairml.core.types import Array, Indices
+from pyfairml.models.facil.kernels import Kernel
+from pyfairml.models.facil.landmarks import distinct_points, median_distance, steady
+from pyfairml.rows.block import Block
+from pyfairml.rows.moments import Moments
+from pyfairml.rows.rows import Rows, add
+
+#: One length scale for all columns, one for each in order or by name, or ``None`` for the default.
+LengthScale: TypeAlias = float | tuple[float, ...] | Mapping[str, float] | None
+
+_PIECE_ROWS = 1024
+# A landmark adds nothing once the others explain all but this share of its k(x, x).
+_RANK_TOLERANCE = 1e-12
+
+
+def pieces(block: Block) -> Iterator[Block]:
+    """A block in runs short enough that their features take little memory."""
+    for start in range(0, max(len(block), 1), _PIECE_ROWS):
+        yield block.take(slice(start, start + _PIECE_ROWS))
+
+
+def by_pieces(function: Callable[[Block], Array], block: Block) -> Array:
+    """A function's value for each row of a block, computed a piece at a time."""
+    return np.concatenate([function(piece) for piece in pieces(block)])
+
+
+def joint_moments(rows: Rows, *parts: Callable[[Block], Array]) -> Moments:
+    """The moments of the columns that the functions give, side by side."""
+
+    def of_piece(piece: Block) -> Moments:
+        return Moments.of(np.hstack([part(piece) for part in parts]), piece.weights)
+
+    return rows.sum(lambda block: reduce(add, map(of_piece, pieces(block))))
+
+
+class Features(ABC):
+    """A map from rows to ``width`` features."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of features."""
+
+    @abstractmethod
+    def __call__(self, block: Block) -> Array:
+        """The features of each row."""
+
+    @abstractmethod
+    def dot(self, block: Block, coefs: Array) -> Array:
+        """The features times ``coefs``, without holding them all."""
+
+    def missed(self, block: Block, features: Array) -> Array | float:
+        """k(x, x) − ‖φ(x)‖²: the part of the kernel that the features leave out."""
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling(Features):
+    """The columns of Z at ``at``, standardised and divided by their length scales."""
+
+    at: Indices
+    centre: Array
+    sd: Array
+    length_scale: Array
+
+    @classmethod
+    def of(cls, moments: Moments, at: Indices) -> "Scaling":
+        """Standardise these columns, with divisor n."""
+        return cls(at, moments.mean[at], np.sqrt(moments.variance[at]), np.ones(len(at)))
+
+    @property
+    def width(self) -> int:
+        return len(self.at)
+
+    @property
+    def scale(self) -> Array:
+        """What each centred column is divided by."""
+        return self.sd * self.length_scale
+
+    def __call__(self, block: Block) -> Array:
+        return block.columns.array(self.at, self.centre) / self.scale
+
+    def dot(self, block: Block, coefs: Array) -> Array:
+        slopes = np.zeros((block.columns.width, coefs.shape[1]))
+        centre = np.zeros(block.columns.width)
+        slopes[self.at], centre[self.at] = coefs / self.scale[:, None], self.centre
+        return block.columns.dot(slopes, centre)
+
+    def stretched(self, length_scale: Array | float) -> "Scaling":
+        """The same columns with other length scales."""
+        return replace(self, length_scale=np.ones(self.width) * length_scale)
+
+    def rounded(self) -> "Scaling":
+        """Nearly the same scaling, which does not vary with how the rows were cut into blocks."""
+        sd = steady(self.sd)
+        return Scaling(self.at, steady(self.centre, sd), sd, steady(self.length_scale))
+
+    def join(self, other: "Scaling") -> "Scaling":
+        """These columns, then the other's."""
+        return Scaling(
+            np.append(self.at, other.at),
+            np.append(self.centre, other.centre),
+            np.append(self.sd, other.sd),
+            np.append(self.length_scale, other.length_scale),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Nystrom(Features):
+    """φ(x) = F⁻¹k(landmarks, x), where FFᵀ is the landmarks' own kernel matrix.
+
+    This is K_nm K_mm^(−1/2) but for a rotation, which changes no fit. It is ``complete`` if it
+    kept every point that it was offered.
+    """
+
+    scaling: Scaling
+    kernel: Kernel
+    landmarks: Array
+    factor: Array
+    complete: bool
+
+    @classmethod
+    def of(cls, scaling: Scaling, kernel: Kernel, points: Array) -> "Nystrom":
+        """The map on those of the points that are not, to rounding, spanned by the others."""
+        require_memory(
+            6 * 8 * len(points) ** 2,
+            f"A kernel on {len(points):,} landmarks",
+            "Pass a smaller number, such as landmarks=1000.",
+        )
+        kept, factor = pivoted_cholesky(kernel(points, points))
+        return cls(scaling.rounded(), kernel, points[kept], factor, len(kept) == len(points))
+
+    @property
+    def width(self) -> int:
+        return len(self.landmarks)
+
+    def __call__(self, block: Block) -> Array:
+        between = self.kernel(self.scaling(block), self.landmarks)
+        return solve_triangular(
+            self.factor, between.T, lower=True, overwrite_b=True, check_finite=False
+        ).T
+
+    def dot(self, block: Block, coefs: Array) -> Array:
+        dual = solve_triangular(self.factor, coefs, lower=True, trans="T", check_finite=False)
+        return by_pieces(lambda b: self.kernel(self.scaling(b), self.landmarks) @ dual, block)
+
+    def leading(self, count: int) -> "Nystrom":
+        """The map on the first landmarks, which are those that explain the most."""
+        if count >= self.width:
+            return self
+        factor = np.asfortranarray(self.factor[:count, :count])
+        return replace(self, landmarks=self.landmarks[:count], factor=factor, complete=False)
+
+    def missed(self, block: Block, features: Array) -> Array:
+        return np.maximum(self.kernel.diagonal(self.scaling(block)) - (features**2).sum(1), 0.0)
+
+
+def pivoted_cholesky(matrix: Array, tolerance: float = _RANK_TOLERANCE) -> tuple[Indices, Array]:
+    """The rows that span a kernel matrix, which is overwritten, and their lower Cholesky factor."""
+    size = np.sqrt(np.maximum(np.diag(matrix), 0.0))
+    # The slight slope breaks ties between pivots, which rounding would break at random.
+    size = np.where(size > 0, size, 1.0) * np.linspace(1.0, 1.01, len(size))
+    matrix /= size
+    matrix /= size[:, None]
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=True, overwrite_a=True)
+    kept = pivots[:rank].astype(np.intp) - 1
+    return kept, np.asfortranarray(np.tril(factor[:rank, :rank]) * size[kept, None])
+
+
+def with_length_scale(
+    rows: Rows, standard: Scaling, kernel: Kernel, given: LengthScale, *, of_s: bool, seed: int
+) -> Scaling:
+    """Standardised columns of S or of X, with the length scales given or else the kernel's own."""
+    if given is None:
+        usual = kernel.usual_scale(standard.width) or 1.0
+        return standard.stretched(median_distance(rows, standard, seed) if kernel.radial else usual)
+    if isinstance(given, float | int):
+        return standard.stretched(given)
+    layout = rows.layout
+    argument = "sensitive_length_scale" if of_s else "length_scale"
+    names = layout.sensitive if of_s else layout.predictors
+    if isinstance(given, Mapping):
+        for name in given.keys() - set(names):
+            raise InputError(
+                f"{argument} names {name!r}, which is not a column.{suggestion(name, names)} "
+                f"The columns are {listing(names)}."
+            )
+        wanted = [layout.names[j] for j in standard.at]
+        if absent := [name for name in wanted if name not in given]:
+            raise InputError(f"{argument} has no value for {listing(absent)}. Give each one.")
+        return standard.stretched(np.array([given[name] for name in wanted]))
+    if len(given) != len(names):
+        raise InputError(
+            f"{argument} has {len(given)} values for the {len(names)} columns {listing(names)}. "
+            "Give one number, or one for each column."
+        )
+    return standard.stretched(np.array(given)[standard.at - (0 if of_s else layout.q)])
+
+
+def draw_landmarks(rows: Rows, scaling: Scaling, count: int, seed: int) -> Array:
+    """Up to ``count`` distinct rows, scaled. The draw does not depend on the length scales."""
+    return distinct_points(rows, scaling.stretched(1.0), count, seed, scaling.rounded()).points

@@ -1,0 +1,77 @@
+"""The best linear predictor from X and S that has Cov(f, S | y) = 0.
+
+With A = Σ_XS·y Σ_SS·y⁻¹ and Z = X − SAᵀ it is β_X = Σ_ZZ⁻¹Σ_Zy and β_S = −Aᵀβ_X. That is least
+squares on [S, X] under a linear constraint, and so the limit μ = ∞ of a linear FACIL fit at λ = 0.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyfairml.engines.basis import decorrelate, require_enough_rows
+from pyfairml.fairness.value import Fairness
+from pyfairml.families.scores import least_squares_family
+from pyfairml.inference.estimator import Fit
+from pyfairml.models.facil.dependence import Dependence
+from pyfairml.models.facil.features import Scaling
+from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
+from pyfairml.models.facil.penalised import Penalised
+from pyfairml.models.facil.primal import FeatureMoments
+from pyfairml.rows.moments import moments
+from pyfairml.rows.rows import Rows
+
+# Whitening S makes the fits between r = 0 and r = 1 the same however S is coded.
+_MEASURE = Dependence("eo", normalised=True, eps=0.0)
+_READING = (
+    "Unfairness (equalised odds) is the predictions' squared covariance with the sensitive "
+    "attributes, given the response, as a share of that of least squares. The price is the mean "
+    "squared error above that of least squares. Prediction uses the sensitive attributes.",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianEO(Penalised):
+    """Least squares on [S, X] that keeps a share ``r``, by default none, of its dependence."""
+
+    r: float | None = 0.0
+
+    @property
+    def name(self) -> str:
+        return "gaussian_eo"
+
+    @property
+    def title(self) -> str:
+        return "Equalised-Odds Linear Regression"
+
+    def unconstrained(self, rows: Rows) -> KernelFit:
+        layout, first = rows.layout, moments(rows, lambda block: block.y)
+        require_enough_rows(layout, 1 + len(layout.names), "Use facil, which has a ridge penalty.")
+        basis, notes = decorrelate(first, layout)
+        scaling = Scaling.of(first, basis.kept)
+        joint = FeatureMoments.of(rows, Scaling.of(first, basis.sensitive), scaling, first)
+        tradeoff = joint.solve(0.0, _MEASURE.cross(joint.cov, joint.y.stop, basis.q))
+        return LinearKernelFit(
+            family=least_squares_family(layout),
+            fairness=Fairness(1.0, "eo"),
+            notes=tuple(notes),
+            tradeoff=tradeoff,
+            mu=0.0,
+            dependence=_MEASURE,
+            scaling=scaling,
+            q=layout.q,
+            nobs=layout.nobs,
+            reading=_READING,
+            **linear_parts(scaling, tradeoff.mean, tradeoff.start, range(len(layout.names))),
+        )
+
+    def components(self, base: KernelFit, mu: float) -> dict[str, float]:
+        tradeoff = base.tradeoff
+        price = tradeoff.steps(mu) ** 2 * tradeoff.strength @ tradeoff.loading**2
+        return {"price": float(price.sum()), **super().components(base, mu)}
+
+    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        assert isinstance(fit, KernelFit)
+        found, both = super().unfairness(fit, rows), fit.beside_unconstrained()
+        squares = rows.sum(lambda b: b.weights @ (np.tile(b.y, 2) - both(b)) ** 2)
+        own, least = squares.reshape(2, -1).sum(axis=1) / rows.layout.nobs
+        return replace(found, components={"price": float(own - least), **found.components})

@@ -1,0 +1,1 @@
+"""Komiyama's non-convex linear model."""

@@ -1,0 +1,245 @@
+"""The non-convex linear model of Komiyama et al. (2018), in closed form."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from pyfairml.core.errors import InputError, Note
+from pyfairml.core.linalg import cholesky, quadratic_form, share, solve
+from pyfairml.core.memory import require_memory
+from pyfairml.core.types import Array, ResponseKind
+from pyfairml.engines.basis import decorrelate, require_enough_rows
+from pyfairml.engines.newton import Newton
+from pyfairml.engines.problem import Problem
+from pyfairml.engines.space import Space
+from pyfairml.fairness.base import Context
+from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.parity import KomiyamaVariance
+from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
+from pyfairml.families.gaussian import Gaussian
+from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.inference.influence import Influence
+from pyfairml.models.nclm.influence import nclm_influence, stretch
+from pyfairml.models.ridge.estimator import TwoStageFit, two_stage_coefficients
+from pyfairml.models.ridge.fragile import fragile_notes
+from pyfairml.models.ridge.influence import definition_noise
+from pyfairml.rows.moments import moments
+from pyfairml.rows.rows import Rows
+
+# Predictors that explain less than this share of what S explains point in a direction that is
+# rounding noise, and the bound would scale that noise up.
+_NOISE = 1e-20
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NclmFit(TwoStageFit):
+    """A fit of Komiyama's model.
+
+    Attributes:
+        lambda_: The ridge penalty.
+        free: θ without the bound.
+    """
+
+    lambda_: float
+    free: Array
+
+    def details(self) -> dict[str, float | str]:
+        return {"lambda_": self.lambda_}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nclm(Estimator):
+    """The settings of ``nclm``."""
+
+    lambda_: float = 0.0
+    covfun: Callable[[Array], Any] | None = None
+
+    @property
+    def name(self) -> str:
+        return "nclm"
+
+    @property
+    def title(self) -> str:
+        return "Komiyama's Fair Linear Regression"
+
+    @property
+    def response(self) -> ResponseKind:
+        return Gaussian.response
+
+    def fit(self, rows: Rows, start: Fit | None = None) -> NclmFit:
+        assert self.r is not None
+        return _Solver(self, rows).within(self.r)
+
+    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit]:
+        yield from map(_Solver(self, rows).within, grid)
+
+    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        assert isinstance(fit, NclmFit)
+        found = _parity(fit.space(rows), held_out=True).measure(fit.theta)
+        return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        assert isinstance(fit, NclmFit) and self.r is not None
+        if self.covfun is not None:
+            return None
+        space = fit.space(rows)
+        found = nclm_influence(space, fit.theta, fit.free, self.lambda_, self.r)
+        return replace(found, notes=(*found.notes, *fragile_notes(space)))
+
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+        assert isinstance(fit, NclmFit)
+        return definition_noise(((KomiyamaVariance.name, 1.0),), fit.space(rows), fit.theta)
+
+
+class _Solver:
+    """The unconstrained solution, of which the fit at every r is a rescaling."""
+
+    def __init__(self, settings: Nclm, rows: Rows) -> None:
+        family, layout = Gaussian(), rows.layout
+        require_memory(
+            8.0 * 8 * len(layout.names) ** 2,
+            f"The covariance matrix of {len(layout.names):,} columns and its working copies",
+            "Use fewer predictors, or merge rare levels.",
+        )
+        found = moments(rows, family.outcome(rows))
+        basis, self.notes = decorrelate(found, layout, ridge=settings.lambda_ > 0)
+        if settings.lambda_ == 0:
+            varied = int(np.count_nonzero(found.variance[layout.q : len(layout.names)]))
+            remedy = "Set lambda_ above 0 (try lambda_=10), or use fewer predictors."
+            require_enough_rows(layout, 1 + basis.q + varied, remedy)
+        self.settings, self.space = settings, Space(rows, family, basis, found)
+        self.parity = _parity(self.space)
+        # The model pairs covariances of divisor n − 1 with cross-products of divisor n.
+        shrink, ridge = 1 - 1 / layout.repeats, settings.lambda_ / layout.repeats
+        parts = (basis.alpha, basis.beta)
+        if settings.covfun is None:
+            covariances = [self.space.cov[part, part] for part in parts]
+        else:
+            covariances = _estimated(settings.covfun, self.space, np.sqrt(shrink))
+        matrices = [cov + ridge * np.eye(len(cov)) for cov in covariances]
+        self.free = np.vstack([self.space.outcome_mean, shrink * self._slopes(matrices, ridge)])
+        self.of_s, self.of_u = (
+            float(quadratic_form(matrix, self.free[part]))
+            for matrix, part in zip(matrices, parts, strict=True)
+        )
+
+    def _slopes(self, matrices: list[Array], ridge: float) -> Array:
+        """V⁻¹ times the covariances with y, for both blocks."""
+        space, basis = self.space, self.space.basis
+        for matrix, what in zip(matrices, ("sensitive attributes", "predictors"), strict=True):
+            try:
+                cholesky(matrix)
+            except LinAlgError:
+                raise InputError(
+                    f"The covariance matrix of the {what} is not positive definite. Raise "
+                    "lambda_, or use a covfun that shrinks towards the identity."
+                ) from None
+        if self.settings.covfun is not None:
+            pairs = zip(matrices, (basis.alpha, basis.beta), strict=True)
+            return np.vstack([solve(matrix, space.cross[part]) for matrix, part in pairs])
+        # Newton's method returns to the rows only if the moments are too ill-conditioned.
+        penalty = ridge * float(np.sqrt(space.outcome_cov[0, 0]))
+        problem = Problem(space, penalty)
+        return Newton().solve(problem, penalty, problem.start).theta[1:]
+
+    def within(self, r: float) -> NclmFit:
+        """The fit at a bound."""
+        basis, notes = self.space.basis, list(self.notes)
+        active = self.of_s * (1 - r) > self.of_u * r
+        kappa = np.sqrt(share(self.of_s * (1 - r), self.of_u * r))
+        on_alpha, on_beta = map(float, stretch(kappa, r))
+        if r <= NO_UNFAIRNESS:
+            on_alpha, on_beta = 0.0, 1.0
+        elif active and self.of_u <= _NOISE * self.of_s:
+            on_alpha = on_beta = 0.0
+            text = (
+                "The predictors explain nothing that the sensitive attributes do not, so only a "
+                "constant meets the bound. Add predictors."
+            )
+            notes.append(Note(text))
+        theta = self.free.copy()
+        theta[basis.alpha] *= on_alpha
+        theta[basis.beta] *= on_beta
+        fairness = replace(self.parity.measure(theta), bound=r, active=active)
+        if self.settings.lambda_ > 0 or self.settings.covfun is not None:
+            of_s, of_u = self.of_s * on_alpha**2, self.of_u * on_beta**2
+            fairness = _beside_sample(fairness, float(share(of_s, of_s + of_u)), r)
+        linear, params = two_stage_coefficients(basis, theta, self.space.family)
+        return NclmFit(
+            family=self.space.family,
+            fairness=fairness,
+            notes=(*notes, *fairness.notes),
+            linear=linear,
+            params=params,
+            basis=basis,
+            theta=theta,
+            lambda_=self.settings.lambda_,
+            free=self.free,
+        )
+
+
+def _parity(space: Space, held_out: bool = False) -> KomiyamaVariance:
+    """Statistical parity, which never refers to an unpenalised fit."""
+    return KomiyamaVariance(Context(space, lambda: (np.zeros((0, 1)), ()), held_out))
+
+
+def _beside_sample(sample: Fairness, value: float, r: float) -> Fairness:
+    """The value that the bound applies to, with the plain sample value as a component."""
+    notes: tuple[Note, ...] = ()
+    if abs(value - sample.value) > 1e-9:
+        text = (
+            "With lambda_ or covfun, the bound applies to the regularised covariance matrices, by "
+            "which the unfairness is measured here. sample_value is the plain share of the fitted "
+            "values' variance that the sensitive attributes explain"
+        )
+        over = sample.value > 1.01 * r
+        ending = ", and it exceeds r. Lower r, or use frrm, which bounds it." if over else "."
+        notes = (Note(text + ending, warn=over),)
+    components = {**sample.components, "sample_value": sample.value}
+    return replace(sample, value=value, components=components, notes=notes)
+
+
+def _estimated(covfun: Callable[[Array], Any], space: Space, scale: float) -> list[Array]:
+    """``covfun`` of the standardised S and U, in which a row of weight w occurs w times."""
+    layout, basis, whole = space.rows.layout, space.basis, space.rows.to_arrays()
+    counts = whole.weights * (layout.repeats / layout.nobs)
+    if not np.allclose(counts, np.round(counts), rtol=1e-9, atol=0):
+        raise InputError(
+            "covfun is given rows without weights, so the weights must be whole numbers, which "
+            "repeat the rows. Round them, or leave covfun out for the weighted covariance."
+        )
+    require_memory(
+        8.0 * 3 * layout.repeats * len(basis.scale),
+        f"The {layout.repeats:,.0f} rows that covfun is given",
+        "Leave covfun out and regularise with lambda_.",
+    )
+    values = np.repeat(basis.coordinates(whole) * scale, np.round(counts).astype(np.intp), axis=0)
+    blocks = {"sensitive attributes": values[:, : basis.q], "predictors": values[:, basis.q :]}
+    return [_checked(covfun, block, what) for what, block in blocks.items()]
+
+
+def _checked(covfun: Callable[[Array], Any], block: Array, what: str) -> Array:
+    size = block.shape[1]
+    if size == 0:
+        return np.zeros((0, 0))
+    result = covfun(block)
+    try:
+        matrix = np.array(result, dtype=float, ndmin=2)
+    except (TypeError, ValueError):
+        fault = f"a {type(result).__name__}"
+    else:
+        if matrix.shape != (size, size):
+            fault = f"an array of shape {matrix.shape}"
+        elif not np.isfinite(matrix).all():
+            fault = "missing or infinite values"
+        elif np.abs(matrix - matrix.T).max() > 1e-6 * np.abs(matrix).max():
+            fault = "a matrix that is not symmetric"
+        else:
+            return (matrix + matrix.T) / 2
+    raise InputError(
+        f"covfun must return the {size} × {size} covariance matrix of the columns of the {what}, "
+        f"but it returned {fault}. For example: covfun=lambda z: np.cov(z, rowvar=False)."
+    )

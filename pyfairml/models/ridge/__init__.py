@@ -1,0 +1,1 @@
+"""Fair ridge regression: ``frrm`` and ``fgrrm``."""

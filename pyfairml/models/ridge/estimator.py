@@ -1,0 +1,174 @@
+"""Fair ridge regression (Scutari, Panero and Proissl 2022), in any family."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyfairml.core.errors import InfeasibleError, InputError
+from pyfairml.core.types import Array, ResponseKind
+from pyfairml.engines.basis import Basis
+from pyfairml.engines.space import Space
+from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.registry import Mixture, prepare_for_fit
+from pyfairml.fairness.search import Trial
+from pyfairml.fairness.value import Fairness
+from pyfairml.families.base import Family
+from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit
+from pyfairml.inference.influence import Influence
+from pyfairml.models.ridge.influence import definition_noise, ridge_influence
+from pyfairml.models.ridge.solver import RidgeSolver
+from pyfairml.rows.linear import Linear
+from pyfairml.rows.moments import moments
+from pyfairml.rows.rows import Rows
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TwoStageFit(LinearFit):
+    """A fit η = a + Sα + Uβ on decorrelated predictors.
+
+    Attributes:
+        basis: The first stage.
+        theta: The coefficients in its coordinates.
+    """
+
+    basis: Basis
+    theta: Array
+
+    @property
+    def needs_sensitive(self) -> bool:
+        return True
+
+    def remarks(self) -> tuple[str, ...]:
+        return (
+            "Predictors enter as their residuals on the sensitive attributes, so prediction needs "
+            "both. raw_params gives the same model on the original columns.",
+        )
+
+    def space(self, rows: Rows) -> Space:
+        """Any rows in this fit's coordinates."""
+        return Space(rows, self.family, self.basis, moments(rows, self.family.outcome(rows)))
+
+
+def two_stage_coefficients(
+    basis: Basis, theta: Array, family: Family
+) -> tuple[Linear, Coefficients]:
+    """The linear predictor and the (a, α, β) that θ stands for."""
+    linear, params = basis.linear(theta), basis.params(theta)
+    if family.has_intercept:
+        return linear, Coefficients(np.arange(len(params)), params)
+    linear.coefs[0] -= params[0]
+    return linear, Coefficients(np.arange(1, len(params)), params[1:])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RidgeFit(TwoStageFit):
+    """A fair ridge fit.
+
+    Attributes:
+        lambda_r: The penalty on the sensitive coefficients.
+        lambda_: The penalty on the others.
+        engine: The engine that produced the numbers.
+        guard: The penalty that kept the fit finite under separation; see ``Problem``.
+        separated: The positions in [S, X] of the columns whose coefficients would be infinite.
+        reference: θ_S of the unpenalised fit, if the definition refers to it.
+    """
+
+    lambda_r: float
+    lambda_: float
+    engine: str
+    guard: float = 0.0
+    separated: tuple[int, ...] = ()
+    reference: Array | None = None
+
+    def details(self) -> dict[str, float | str]:
+        return {"lambda_r": self.lambda_r, "lambda_": self.lambda_, "engine": self.engine}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ridge(Estimator):
+    """The settings of ``frrm`` and ``fgrrm``."""
+
+    instead_of_r = ("lambda_r",)
+
+    family: Family
+    definition: Mixture = (("sp-komiyama", 1.0),)
+    lambda_r: float | None = None
+    lambda_: float = 0.0
+    engine: str = "auto"
+
+    @property
+    def name(self) -> str:
+        return "frrm" if self.family.quadratic else "fgrrm"
+
+    @property
+    def title(self) -> str:
+        return f"Fair {'' if self.family.quadratic else 'Generalised '}Ridge Regression"
+
+    @property
+    def response(self) -> ResponseKind:
+        return self.family.response
+
+    def check_table_arguments(self, given: Sequence[str]) -> None:
+        for name in {"offset", "exposure"}.intersection(given).difference(self.family.accepts):
+            remedy = "Pass its log as offset." if self.family.accepts else "Leave it out."
+            raise InputError(f"The {self.family.name} family takes no {name}. {remedy}")
+
+    def fit(self, rows: Rows, start: Fit | None = None) -> RidgeFit:
+        solver = self._solver(rows, start.linear if isinstance(start, RidgeFit) else None)
+        if self.r is not None:
+            return _finish(solver, solver.within(self.r))
+        assert self.lambda_r is not None
+        return _finish(solver, solver.search.at(self.lambda_r))
+
+    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit | InfeasibleError]:
+        solver = self._solver(rows)
+        for r in grid:
+            try:
+                yield _finish(solver, solver.search.within(r))
+            except InfeasibleError as error:
+                yield error
+
+    def _solver(self, rows: Rows, start: Linear | None = None) -> RidgeSolver:
+        settings = self.family, self.definition, self.lambda_, self.engine
+        return RidgeSolver(rows, *settings, start, searches=self.lambda_r is None)
+
+    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        assert isinstance(fit, RidgeFit)
+        definition = prepare_for_fit(self.definition, fit.space(rows), fit.reference, held_out=True)
+        found = definition.measure(fit.theta)
+        return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        assert isinstance(fit, RidgeFit)
+        return ridge_influence(self, fit, rows)
+
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+        assert isinstance(fit, RidgeFit)
+        return definition_noise(self.definition, fit.space(rows), fit.theta, fit.reference)
+
+    def at_penalty_of(self, fit: Fit) -> "Ridge":
+        assert isinstance(fit, RidgeFit)
+        return replace(self, r=None, lambda_r=fit.lambda_r)
+
+
+def _finish(solver: RidgeSolver, trial: Trial) -> RidgeFit:
+    """The frozen result of a trial."""
+    problem = solver.problem
+    separated, notes = solver.separation(trial.lambda_r)
+    linear, params = two_stage_coefficients(problem.basis, trial.theta, problem.family)
+    return RidgeFit(
+        family=problem.family,
+        fairness=trial.fairness,
+        notes=(*solver.notes, *notes, *trial.fairness.notes),
+        linear=linear,
+        params=params,
+        basis=problem.basis,
+        theta=trial.theta,
+        lambda_r=trial.lambda_r,
+        lambda_=problem.ridge,
+        engine=solver.fits.engine.name,
+        guard=problem.guard,
+        separated=tuple(separated),
+        reference=solver.reference,
+    )

@@ -1,0 +1,1 @@
+"""Zafar's models, which limit covariances."""

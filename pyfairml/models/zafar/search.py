@@ -1,0 +1,191 @@
+"""Newton steps under limits on covariances, and the search for the limit that gives r."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from pyfairml.core.errors import ConvergenceError
+from pyfairml.core.types import Array
+from pyfairml.engines.newton import Newton, is_last_step
+from pyfairml.engines.problem import Point, Problem
+from pyfairml.fairness.value import NO_UNFAIRNESS
+from pyfairml.models.zafar.programme import Constraints, Programme
+
+_MAX_STEPS = 200
+_MAX_HALVINGS = 40
+# Below this size a step changes the objective by less than its rounding, so it is not checked.
+_TRUSTED = 1e-5
+# How close to r a correlation must come.
+_CLOSE = 1e-10
+# Over a change in η of this size, the quadratic model is all but exact.
+_NEAR = 1e-3
+# A dip in the model's correlation to this multiple of r is worth an exact fit.
+_TEMPTING = 1.5
+_FAILED = (
+    "Newton's method did not converge under the covariance constraints. Look for extreme values "
+    "in the predictors, and for levels with no events."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The optimum at the limit c, as coordinates z and as a point of the problem."""
+
+    c: float
+    z: Array
+    point: Point
+    constraints: Constraints
+    problem: Problem
+
+    @cached_property
+    def correlation(self) -> float:
+        """The largest absolute correlation of η with a sensitive column."""
+        return self.constraints.correlation(self.z)
+
+    @cached_property
+    def programme(self) -> Programme:
+        """The quadratic model of the loss here."""
+        return quadratic_model(self.problem, self.constraints, self.point)
+
+    def distance(self, c: float) -> float:
+        """How far the quadratic model moves η, in root mean square, to reach another limit."""
+        return float(np.linalg.norm(self.programme.at(c) - self.z))
+
+
+def quadratic_model(problem: Problem, constraints: Constraints, point: Point) -> Programme:
+    """The programme whose solution is the constrained Newton step from a point."""
+    axes = constraints.axes
+    pull = (point.hessian @ point.theta - point.gradient)[:, 0]
+    try:
+        return Programme(constraints, axes.T @ point.curvature.matrix @ axes, axes.T @ pull)
+    except LinAlgError:
+        raise ConvergenceError(_FAILED) from None
+
+
+class Descent:
+    """Fits to one sample at falling limits, each from the one before."""
+
+    def __init__(self, problem: Problem, constraints: Constraints, guess: Array | None) -> None:
+        self.problem, self.constraints = problem, constraints
+        start = problem.start if guess is None or problem.closed_form else problem.at(guess)
+        point = Newton().solve(problem, 0.0, start if np.isfinite(start.loss) else problem.start)
+        programme = quadratic_model(problem, constraints, point)
+        #: The unconstrained fit.
+        self.free = Solution(programme.slack, programme.free, point, constraints, problem)
+        self.free.__dict__["programme"] = programme
+        self._found: dict[float, Solution] = {}
+
+    def _theta(self, z: Array) -> Array:
+        return (self.constraints.axes @ z)[:, None]
+
+    def at(self, c: float, start: Solution | None = None) -> Solution:
+        """The optimum at a limit on the covariances."""
+        if c >= self.free.c:
+            return self.free
+        problem = self.problem
+        start = self.free if start is None or problem.closed_form else start
+        point, programme, previous = start.point, start.programme, np.inf
+        for count in range(_MAX_STEPS):
+            z = programme.at(c)
+            theta = self._theta(z)
+            size = problem.size(theta - point.theta)
+            stalled = size > previous / 4
+            fresh = point.curvature.anchor is point.theta or problem.family.quadratic
+            if is_last_step(problem, point, theta) or (stalled and fresh and size < 1e-7):
+                return Solution(c, z, problem.extrapolate(point, theta), self.constraints, problem)
+            if count == 0 and c < start.c:
+                point = self._enter(start, c, theta)
+            else:
+                point = self._step(point, theta, refresh=stalled)
+            programme, previous = quadratic_model(problem, self.constraints, point), size
+        raise ConvergenceError(_FAILED)
+
+    def _enter(self, start: Solution, c: float, theta: Array) -> Point:
+        """A first point that meets a tighter limit. From there on, the loss only falls."""
+        problem = self.problem
+        points = [problem.at(theta, start.point)]
+        if problem.size(theta - start.point.theta) > 1:
+            # A long step can land far out, whereas shrinking the slopes is always safe.
+            null = problem.start.theta
+            points.append(problem.at(null + (start.point.theta - null) * (c / start.c)))
+        return min(points, key=lambda point: problem.objective(point, 0.0))
+
+    def _step(self, point: Point, theta: Array, refresh: bool) -> Point:
+        """Move towards θ, halving the step until the objective falls."""
+        problem, step = self.problem, theta - point.theta
+        trusted = problem.size(step) < _TRUSTED or problem.family.quadratic
+        before = problem.objective(point, 0.0)
+        for halvings in range(_MAX_HALVINGS):
+            trial = problem.at(point.theta + step / 2**halvings, None if refresh else point)
+            if trusted or problem.objective(trial, 0.0) <= before + 1e-15:
+                return trial
+        raise ConvergenceError(_FAILED)
+
+    def within(self, r: float) -> Solution:
+        """The optimum at the largest limit whose correlations are at most r."""
+        if r == 1 or self.free.correlation <= r + _CLOSE:
+            return self.free
+        if self.problem.closed_form:
+            return self.at(0.0 if r <= NO_UNFAIRNESS else self.free.programme.limit(r))
+        # Every limit above that of a looser bound breaks this bound too.
+        looser = min((bound for bound in self._found if bound >= r), default=None)
+        above = self.free if looser is None else self._found[looser]
+        self._found[r] = self.at(0.0, above) if r <= NO_UNFAIRNESS else self._descend(r, above)
+        return self._found[r]
+
+    def _descend(self, r: float, above: Solution) -> Solution:
+        """Lower c until the bound is met, then close in on the root."""
+        if above.correlation <= r + _CLOSE:
+            return above
+        for _ in range(_MAX_STEPS):
+            latest = self.at(self._next_limit(r, above), above)
+            latest = self._look_back(r, latest, above) or latest
+            if latest.c == 0:
+                return latest
+            if latest.correlation <= r + _CLOSE:
+                return self._refine(r, latest, above)
+            above = latest
+        raise ConvergenceError(_FAILED)
+
+    def _next_limit(self, r: float, above: Solution) -> float:
+        """The quadratic model's root, or an earlier stop where the model may be misleading."""
+        c = above.programme.limit(r, above.c)
+        if self.problem.family.quadratic or above.distance(c) < _NEAR:
+            return c
+        c = c or above.c / 4
+        reach = max(1.0, float(np.linalg.norm(above.z[1:])) / 2)
+        while above.distance(c) > reach and c < 0.99 * above.c:
+            c = float(np.sqrt(c * above.c))
+        dips = above.programme.dips(c, above.c, _TEMPTING * r)
+        return next((dip for dip in dips if above.distance(dip) > _NEAR), c)
+
+    def _look_back(self, r: float, latest: Solution, above: Solution) -> Solution | None:
+        """A solution that meets the bound in a dip between these two, if there is one."""
+        if self.problem.family.quadratic or above.distance(latest.c) < _NEAR:
+            return None
+        probe = latest
+        for _ in range(4):
+            dip = next(probe.programme.dips(latest.c, above.c, _TEMPTING * r), None)
+            if dip is None:
+                return None
+            settled, probe = probe.distance(dip) < _NEAR, self.at(dip, probe)
+            if probe.correlation <= r:
+                return probe
+            if settled:
+                break
+        return None
+
+    def _refine(self, r: float, below: Solution, above: Solution) -> Solution:
+        """The root between a solution that meets the bound and one that does not."""
+        latest = below
+        for _ in range(_MAX_STEPS):
+            if abs(latest.correlation - r) <= _CLOSE:
+                return latest
+            if above.c - below.c <= 1e-13 * above.c:
+                return below
+            c = latest.programme.limit(r, above.c)
+            latest = self.at(c if below.c < c < above.c else (below.c + above.c) / 2, latest)
+            below, above = (below, latest) if latest.correlation > r else (latest, above)
+        raise ConvergenceError(_FAILED)

@@ -1,1 +1,0 @@
-"""Tables, plots and reports of a trained model."""

@@ -1,0 +1,224 @@
+"""``Rows``: blocks that a function can be summed over, wherever they are kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pyfairml.core.threads import in_order
+from pyfairml.core.types import Array, Indices
+from pyfairml.rows.block import Block, Layout
+from pyfairml.rows.columns import Columns
+
+T = TypeVar("T")
+
+_BLOCK_CELLS = 2**18  # 2 MiB: a block and its weighted copy stay in cache
+
+
+def block_length(dense_width: int, width: int) -> int:
+    """How many rows make a block, given its number of dense columns and of all columns."""
+    # A pass hands back a width × width matrix for each block; enough rows must pay for it.
+    paying = 4 * width**2 // max(dense_width, 8)
+    return max(min(_BLOCK_CELLS // max(dense_width, 1), 2**15), paying)
+
+
+def cut_sorted(whole: Block, keys: Any, split_ties: bool, spare: bool = False) -> list[Block]:
+    """Rows as blocks in rising order of their keys. Rows with equal keys keep their order.
+
+    If ``whole`` is a ``spare`` copy, its dense columns are sorted in place, which saves another.
+    """
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    length = block_length(whole.columns.dense.shape[1], whole.columns.width)
+    starts = np.arange(0, len(keys), length)
+    if not split_ties:
+        starts = np.unique(np.searchsorted(keys, keys[starts]))
+    spans = [slice(start, stop) for start, stop in pairwise([*starts, len(keys)])]
+    if not spare:
+        return list(in_order(whole.take, [order[span] for span in spans]))
+    dense = whole.columns.dense
+    for column in dense.T:
+        column[:] = column[order]
+    rest = replace(whole, columns=replace(whole.columns, dense=dense[:, :0])).take(order)
+    return list(map(replace(rest, columns=replace(rest.columns, dense=dense)).take, spans))
+
+
+def join_small(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The same rows in the same order, with short blocks joined until they are of a good size."""
+    waiting: list[Block] = []
+    n_rows = 0
+    for block in blocks:
+        waiting.append(block)
+        n_rows += len(block)
+        if n_rows >= block_length(block.columns.dense.shape[1], block.columns.width):
+            yield Block.stack(waiting)
+            waiting, n_rows = [], 0
+    if waiting:
+        yield Block.stack(waiting)
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two results of a pass: tuples part by part, anything else with ``+``."""
+    if isinstance(left, tuple):
+        return tuple(map(add, left, right))
+    return left + right
+
+
+class Rows(ABC):
+    """A sample as a sequence of blocks, none of them empty.
+
+    Every algorithm is written as passes over these, so the same code serves a table in memory and
+    one spread over a cluster. A function given to a pass may run on another thread or in another
+    process: it must not refer to the ``Rows`` or to anything large, nor change any state.
+
+    ``carried`` arguments are lists with one item for each block, as ``scan`` returns. The function
+    gets the block, then that block's item from each list.
+    """
+
+    layout: Layout
+    #: Whether the rows may be gathered in this process with ``to_arrays`` and ``collect``.
+    in_memory: bool
+
+    @property
+    @abstractmethod
+    def n_blocks(self) -> int:
+        """The number of blocks."""
+
+    @abstractmethod
+    def each(self, function: Callable[..., T], *carried: Sequence[Any]) -> Iterable[T]:
+        """The function's result for every block, in order."""
+
+    @abstractmethod
+    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> "Rows":
+        """The rows that a function makes of these, one for one. It runs anew on every pass."""
+
+    @abstractmethod
+    def cached(self) -> "Rows":
+        """The same rows, with any mapped blocks kept for later passes where there is room."""
+
+    @abstractmethod
+    def sorted_by(
+        self, key: Callable[[Block], Array], *, split_ties: bool = False, name: str | None = None
+    ) -> "Rows":
+        """The rows in rising order of a key. Equal keys share a block unless ``split_ties``.
+
+        Rows are not sorted again into an order of the same ``name``, and partitioned rows, which
+        are dear to sort, remember each such order.
+        """
+
+    @abstractmethod
+    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
+        """The rows, any number of them, that a function makes of each block, kept for later passes.
+
+        The layout has their own counts. Their order is kept, and no block is cut in two.
+        """
+
+    @abstractmethod
+    def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
+        """All rows as one block. Rows that are not in memory refuse, naming ``what`` asked."""
+
+    def thinned(self, step: int) -> "Rows":
+        """The first 1 / ``step`` of every block, which spans the sample however it is sorted."""
+        return self.derived(lambda block: block.take(np.arange(-(-len(block) // step))))
+
+    def sum(self, function: Callable[..., T], *carried: Sequence[Any]) -> T:
+        """The total of the function's results: arrays, tuples of them or anything that adds."""
+        return reduce(add, self.each(function, *carried))
+
+    def scan(
+        self, function: Callable[..., Array], *carried: Sequence[Any], reverse: bool = False
+    ) -> list[Array]:
+        """For each block, the function's total over the blocks before it (after, if reversed)."""
+        step = -1 if reverse else 1
+        totals = list(self.each(function, *carried))[::step]
+        return list(accumulate(totals[:-1], initial=np.zeros_like(totals[0])))[::step]
+
+    def collect(self, function: Callable[..., Array], *carried: Sequence[Any]) -> Array:
+        """One result for each row, joined in order."""
+        return np.concatenate(list(self.each(function, *carried)))
+
+
+class MemoryRows(Rows):
+    """Blocks held in this process, and passed over on threads."""
+
+    in_memory = True
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        layout: Layout,
+        steps: tuple[Callable[[Block], Block], ...] = (),
+        order: str | None = None,
+    ) -> None:
+        self.layout = layout
+        self._blocks = blocks
+        self._steps = steps
+        self._order = order
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self._blocks)
+
+    @classmethod
+    def split(cls, whole: Block, layout: Layout) -> "MemoryRows":
+        """Cut one block into pieces of a size that passes run fastest on."""
+        length = block_length(whole.columns.dense.shape[1], whole.columns.width)
+        starts = range(0, len(whole), length)
+        return cls([whole.take(slice(start, start + length)) for start in starts], layout)
+
+    @classmethod
+    def of(cls, y: Array, S: Array, X: Array, weights: Array | None = None) -> "MemoryRows":
+        """Rows from arrays that are already encoded, with numbered names and frequency weights."""
+        n = len(y)
+        y = np.asarray(y, dtype=float).reshape(n, -1)
+        weights = np.ones(n) if weights is None else np.asarray(weights, dtype=float)
+        s_names, x_names, y_names = (
+            tuple(f"{letter}{j + 1}" for j in range(part.shape[1]))
+            for letter, part in (("s", S), ("x", X), ("y", y))
+        )
+        total = float(weights.sum())
+        layout = Layout(s_names, x_names, y_names, n, total, total, frequency=True)
+        return cls.split(Block(y, Columns.of(np.hstack([S, X])), S.shape[1], weights), layout)
+
+    def each(self, function: Callable[..., T], *carried: Sequence[Any]) -> Iterable[T]:
+        def visit(block: Block, *items: Any) -> T:
+            for step in self._steps:
+                block = step(block)
+            return function(block, *items)
+
+        return in_order(visit, self._blocks, *carried)
+
+    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> "Rows":
+        return MemoryRows(self._blocks, layout or self.layout, (*self._steps, function))
+
+    def cached(self) -> "MemoryRows":
+        return (
+            MemoryRows(list(self.each(lambda block: block)), self.layout) if self._steps else self
+        )
+
+    def sorted_by(
+        self, key: Callable[[Block], Array], *, split_ties: bool = False, name: str | None = None
+    ) -> "Rows":
+        if name is not None and name == self._order:
+            return self
+        blocks = cut_sorted(self.to_arrays(), self.collect(key), split_ties, self.n_blocks > 1)
+        return MemoryRows(blocks, self.layout, order=name)
+
+    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
+        blocks = list(join_small(filter(len, self.each(function, *carried))))
+        total = float(sum(block.weights.sum() for block in blocks))
+        return MemoryRows(blocks, self.layout.resized(sum(map(len, blocks)), total))
+
+    def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
+        return Block.stack(self.cached()._blocks)
+
+    def reweighted(self, counts: Indices) -> "MemoryRows":
+        """The sample in which row i occurs ``counts[i]`` times, as a bootstrap draws it."""
+        whole, kept = self.to_arrays(), np.flatnonzero(counts)
+        weights = whole.weights[kept] * counts[kept]
+        layout = self.layout.resized(len(kept), float(weights.sum()))
+        return MemoryRows.split(replace(whole.take(kept), weights=weights), layout)
