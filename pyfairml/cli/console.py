@@ -42,7 +42,7 @@ class Console:
         self._width = 0
         self._lock = threading.Lock()
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
     def show(self, result: object) -> None:
         """Print a result."""

@@ -9,12 +9,12 @@ import pandas as pd
 from pyfairml.api.load import load
 from pyfairml.cli.console import Console
 from pyfairml.cli.plain import to_json
-from pyfairml.cli.reading import as_written, read_for_model, require_columns
+from pyfairml.cli.reading import read_for_model, require_columns
 from pyfairml.core.arguments import check_level
 from pyfairml.core.errors import InputError, Note, announce
 from pyfairml.design.design import Design
-from pyfairml.files import check_output, check_table_path, write_table
-from pyfairml.files.write import write_csv
+from pyfairml.files import check_output, write_table
+from pyfairml.files.write import check_table_path, write_csv
 from pyfairml.fitted import predictions
 from pyfairml.fitted.model import FittedModel
 
@@ -32,8 +32,8 @@ def run(options: Namespace, console: Console) -> None:
         *(design.sensitive_variables if trained.fit.needs_sensitive else ()),
         *filter(None, [options.offset or design.offset, options.exposure or design.exposure]),
     ]
-    table = read_for_model(options, console, design, used)
-    copied = _input_columns(as_written(options, table, used), options.keep)
+    table = read_for_model(options, console, design, used, verbatim=True)
+    copied = _input_columns(table, options.keep)
     with console.step("Predicting"):
         scores = _scores(trained, table.reset_index(drop=True), options).add_prefix(options.prefix)
     if taken := [name for name in scores.columns if name in copied.columns]:

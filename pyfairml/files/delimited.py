@@ -2,258 +2,279 @@
 
 import csv
 import io
-from dataclasses import replace
+import math
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from statistics import mode
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pyfairml.core.errors import InputError, Note
-from pyfairml.core.types import Indices
-from pyfairml.files.cells import excerpt, filled
-from pyfairml.files.dialect import Dialect, find_dialect, line_offset, sample
-from pyfairml.files.encoding import to_utf8
-from pyfairml.files.frame import to_frame
-from pyfairml.files.grid import Grid, Strings, mask
-from pyfairml.files.header import find_header
+from pyfairml.files.layout import Cells, Rows, drop_notes, excerpt, find_names
 from pyfairml.files.options import Options, spell
-from pyfairml.files.source import Source
-from pyfairml.files.trim import trim
+from pyfairml.files.source import FORMATS, Source, reading, require_room
+from pyfairml.files.values import TEXT, is_number
 
+#: Stands in for a separator that Arrow cannot take, and for none at all.
+_UNIT = "\x1f"
+#: In order of preference, since a comma or a space may also stand inside a cell.
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _BLOCK = 2**24
 #: An offset into the text, the value, and the frame's copy of it.
 _BYTES_PER_CELL = 20
-_BYTES_PER_LINE = 24
 
 
-def read_delimited(source: Source, options: Options, notes: list[Note]) -> pd.DataFrame:
-    """Read CSV, TSV and their kin."""
-    data, dialect = find_dialect(to_utf8(source, options.encoding, notes), options.sep)
-    skipped = max((options.header or 1) - 1, 0)
-    offset = line_offset(data, min(skipped, len(data)))
-    rows, starts = dialect.records(sample(data, offset))
-    lines = [skipped + start + 1 for start in starts]
-    if not rows and data[offset:].strip():
-        _check_quotes(source, data[offset:], dialect, skipped + 1)
-    at = find_header(rows, lines, options.header, source.label, notes)
-    first = 0 if at is None else at + 1
-    body = [row for row in rows[first:] if filled(row)]
-    names = [f"V{i + 1}" for i in range(max(map(len, body)))] if at is None else rows[at]
-    if at is not None:
-        end = line_offset(data, starts[first], offset)
-        head = data[line_offset(data, starts[at], offset) : end]
-        _check_quotes(source, head, dialect, lines[at])
-        _check_split(source, names, body, options)
-        offset = end
-        if _lacks_first_name(names, body):
-            names = ["", *names]
-            if not head.startswith(dialect.quote.encode()):
-                notes.append(Note(_SHORT_HEADER.format(place=source.label, line=lines[at])))
+@dataclass(frozen=True)
+class _Dialect:
+    sep: str
+    quote: str
 
-    # Parse at the usual length of a row, so that only the odd ones go through Python.
-    width = int(np.bincount([len(row) for row in body]).argmax()) if body else len(names)
-    n_lines = data.count(b"\n", offset) + (offset < len(data) and not data.endswith(b"\n"))
-    per_line = _BYTES_PER_CELL * max(width, len(names)) + _BYTES_PER_LINE
-    source.require(2 * len(data) + n_lines * per_line)
-    grid = _split(source, data, offset, dialect, names, width, lines[first], n_lines, notes)
-    ends_cleanly = data.endswith(b"\n")
-    del data
-    grid = _fit_to_header(grid, len(names), ends_cleanly, notes)
-    return to_frame(grid, options, notes, comma_likely=dialect.sep == ";")
+    def reader(self, lines: Iterable[str], **settings: Any) -> Any:
+        return csv.reader(lines, delimiter=self.sep, quotechar=self.quote, **settings)
+
+    def rows(self, lines: list[str], first_line: int = 1) -> Rows:
+        """The rows of a sample that are not blank, by the line on which each starts."""
+        reader, rows, line = self.reader(lines, skipinitialspace=True), {}, first_line
+        with suppress(csv.Error):  # a cell too long for this reader ends the sample
+            for row in reader:
+                rows[line], line = [cell.strip() for cell in row], first_line + reader.line_num
+        return {line: row for line, row in rows.items() if any(row)}
 
 
-_SHORT_HEADER = (
-    "Line {line:,} of {place} has one name fewer than the rows have cells, so the names were "
-    "given to the second column onwards, as R does. If another name is missing, add it."
-)
-
-
-def _lacks_first_name(names: list[str], body: list[list[str]]) -> bool:
-    """Whether the rows start with a row name that the header has no cell for."""
-    longer = [row for row in body if len(row) == len(names) + 1]
-    return (
-        len(longer) > len(body) / 2
-        and len(body[0]) == len(names) + 1
-        and any(row[-1] for row in longer)
-        and len({row[0] for row in longer}) == len(longer)
-        and not any("." in row[0] and row[0].replace(".", "").isdigit() for row in longer[:1])
-    )
-
-
-def _check_split(source: Source, names: list[str], body: list[list[str]], options: Options) -> None:
-    """Refuse a single column that is plainly several."""
-    for sep in ",;\t|" if len(names) == 1 and body else "":
-        if sep in names[0] and all(row[0].count(sep) >= names[0].count(sep) for row in body[:5]):
-            remedy = (
-                f"Pass {spell('sep', sep)}."
-                if options.sep not in (None, sep)
-                else "Each line is quoted as a whole: split the text into columns and save again."
+def split_text(source: Source, options: Options, notes: list[Note]) -> Cells:
+    """The cells of CSV, TSV and their kin."""
+    place, top = source.label, options.header or 1
+    data, dialect = _find_dialect(_decode(source, options.encoding, notes), top, options.sep)
+    rows = dialect.rows(_sample(data, top), top)
+    names, first = find_names(rows, options.header, place, notes)
+    body = [row for line, row in rows.items() if line >= first]
+    if len(names) == 1 and (sep := re.search("[,;\t|]", names[0])) and sep[0] in str(body):
+        raise InputError(
+            f"{place} reads as one column, {excerpt(names)}. Pass {spell('sep', sep[0])}; or if "
+            "each line is quoted as a whole, split the text into columns and save it again."
+        )
+    width = mode(map(len, body or [names]))
+    if body and width == len(body[0]) == len(names) + 1 and _start_with_row_names(body):
+        if dialect.quote not in data[:2].decode(errors="ignore"):
+            notes.append(
+                Note(
+                    f"{place} has one name fewer than its rows have cells, so the names were given "
+                    "to the second column onwards, as R does. If another name is missing, add it."
+                )
             )
-            raise InputError(f"{source.label} reads as one column, {excerpt(names)}. {remedy}")
+        names = ["", *names]
+    require_room(source.path, 2 * len(data) + data.count(b"\n") * (width + 1) * _BYTES_PER_CELL)
+    with reading(source.path, "delimited text"):
+        cells, lengths = _split(data, first, dialect, width, len(names), place, notes)
+    cells = drop_notes(cells, names, place, notes)
+    _check_lengths(cells, lengths, names, data.endswith(b"\n"), place, notes)
+    return Cells(cells.iloc[:, : len(names)], names, place, comma_likely=dialect.sep == ";")
+
+
+def _decode(source: Source, encoding: str | None, notes: list[Note]) -> bytes:
+    """The file as UTF-8, with a line feed at the end of each line."""
+    from charset_normalizer import from_bytes
+
+    remedy = f"pass its {spell('encoding')}, such as 'cp1250', 'cp1251', 'gbk' or 'utf-16-le'"
+    if encoding is None:
+        # With no sample to judge, the first valid encoding wins. Judged by how much it looks
+        # like prose, a valid UTF-8 table is now and then taken for Windows-1252.
+        judging: Any = {"threshold": math.inf, "steps": 1, "chunk_size": 1}
+        match = from_bytes(
+            source.content, cp_isolation=_ENCODINGS, preemptive_behaviour=False, **judging
+        ).best()
+        text = "\0" if match is None else str(match)
+        if match is not None and match.encoding == "cp1252":
+            said = f"{source.label} is not UTF-8, and was read as Windows-1252"
+            notes.append(
+                Note(f"{said}. If its accents come out wrong, save it as UTF-8 or {remedy}.")
+            )
+    else:
+        with reading(source.path, f"text in {spell('encoding', encoding)}"):
+            text = source.content.decode(encoding)
+    if "\0" in text:
+        raise InputError(
+            f"{source.label} holds binary data, or text in another encoding. If it is text, "
+            f"{remedy}. The formats are {FORMATS}."
+        )
+    text = text.replace("\ufeff", "").removesuffix("\x1a")  # joined files have a mark in each part
+    return re.sub(r"\r+\n|\r", "\n", text).encode() if "\r" in text else text.encode()
+
+
+def _sample(data: bytes, first_line: int) -> list[str]:
+    stream = io.BytesIO(data)
+    lines = [*islice(stream, first_line - 1, first_line + 40), *stream.readlines(2**13)]
+    return [line.decode() for line in lines]
+
+
+def _find_dialect(data: bytes, top: int, sep: str | None) -> tuple[bytes, _Dialect]:
+    """The dialect, and the text rewritten line for line where Arrow could not follow it."""
+    if declared := re.match(rb'(?i)"?sep=([^\n"])"?[,;\t ]*\n', data):
+        sep, data = sep or declared[1].decode(), data[declared.end() - 1 :]
+    lines = _sample(data, top)
+    text = "".join(lines)
+    single, double = (
+        len(re.findall(rf"(?m)(?:^|[,;\t| ]){mark}[^{mark}\n]*{mark} *(?=[,;\t|]|$| {mark})", text))
+        for mark in "'\""
+    )
+    quote = "'" if single > max(double, len(lines) / 2) else '"'
+    # What stands inside quotes says nothing of the separator.
+    lines = re.sub(rf"(?<![^,;\t| \n])({quote}[^{quote}]*{quote})+", '"a"', text).split("\n")
+    if re.fullmatch(r"[^,;\t|\d\n]+\n(-?\d+(,\d+)?\n+)+", text):
+        sep = sep or _UNIT  # a name over one column of decimal commas
+    sep = sep or max(_SEPARATORS, key=lambda sep: _score(lines, sep))
+    # R's write.table escapes a quote so. In other files, a quote that closes a cell is its end.
+    if b"\\" in data and re.search(rb'\\"[^\n"%b]' % re.escape(sep.encode()), data):
+        data = data.replace(b'\\"', b'""')
+    gap = rb"[ \t]+" if sep == " " else re.escape(sep.encode()) + b" *"
+    if sep == " " or len(sep.encode()) > 1 or re.search(f"(?m)(^|{re.escape(sep)}) +{quote}", text):
+        sep = sep if sep in _SEPARATORS else _UNIT
+        parts = data.split(quote.encode())
+        parts = parts if len(parts) % 2 else [data]  # a stray quote leaves the others unpaired
+        outside = re.sub(rb"(?m)^ +| +$", b"", b"\0".join(parts[::2]))
+        parts[::2] = re.sub(gap, sep.encode(), outside).split(b"\0")
+        data = quote.encode().join(parts)
+    return data, _Dialect(sep, quote)
+
+
+def _score(lines: list[str], sep: str) -> float:
+    """The rows that a separator cuts to one length, each counted up to twice for its numbers."""
+    rows = list(_Dialect(sep, '"').rows([line.strip(" ") for line in lines]).values())
+    width = mode([len(row) for row in rows if len(row) > 1] or [1])
+    regular = [row for row in rows if len(row) == width]
+    numbers = sum(is_number(cell) for row in regular for cell in row) / width
+    is_prose = sep == " " and not numbers and '"' not in "".join(lines)
+    return (sep == ",") / 2 if width == 1 or is_prose else len(regular) + numbers
+
+
+def _start_with_row_names(body: list[list[str]]) -> bool:
+    firsts = {row[0] for row in body if row[0].isdigit() or not is_number(row[0])}
+    return len(firsts) == len(body) and any(row[-1] for row in body)
 
 
 def _split(
-    source: Source,
     data: bytes,
-    offset: int,
-    dialect: Dialect,
-    names: list[str],
+    first: int,
+    dialect: _Dialect,
     width: int,
-    first_line: int,
-    n_lines: int,
+    named: int,
+    place: str,
     notes: list[Note],
-) -> Grid:
-    """Every row from ``offset`` on, with one more column that holds any cells past the names."""
-    try:
-        columns, odd = _parse(pa.py_buffer(data)[offset:], dialect, width)
-    except pa.ArrowInvalid:
-        _check_quotes(source, data[offset:], dialect, first_line)
-        with source.reading("delimited text"):
-            raise
-    count = len(columns[0]) + len(odd)
-    quote = dialect.quote.encode()
-    last_line = data[max(offset, data.rfind(b"\n", 0, -1)) :]
-    if count != n_lines or last_line.count(quote) % 2:
-        _check_quotes(source, data[offset:], dialect, first_line)
-    with source.reading("delimited text"):
-        odd_rows = {at: next(dialect.reader([text])) for at, text in odd.items()}
-    columns, lengths = _merge(columns, odd_rows, len(names))
-    lines = first_line + np.arange(count)
-    if count != n_lines:
-        breaks = sum(np.asarray(pc.count_substring(cells, "\n")) for cells in columns)
-        lines[1:] += np.cumsum(breaks)[:-1]
-        _note_swallowed(source, columns, lines, dialect, width, notes)
-    for at, cells in enumerate(columns):
-        columns[at] = pc.utf8_trim_whitespace(cells)
-    return Grid(source.label, [*names, ""], columns, lines, lengths)
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The trimmed cells from line ``first`` on, and the length of each row, both by line.
 
+    Arrow reads the rows of the usual ``width``, and hands the others to Python's reader.
+    """
+    from pyarrow import csv as arrow
 
-def _parse(body: Any, dialect: Dialect, width: int) -> tuple[list[Strings], dict[int, str]]:
-    """The columns of the rows that have ``width`` cells, and the other rows by position."""
-    from pyarrow import csv as arrow_csv
-
-    odd: dict[int, str] = {}
-    if body.size == 0:
-        return [pa.chunked_array([], pa.string())] * width, odd
+    start = sum(map(len, islice(io.BytesIO(data), first - 1)))
+    body = pa.py_buffer(data)[start:] if start < len(data) else b"\n"
+    odd: dict[int, list[str]] = {}
 
     def set_aside(row: Any) -> str:
-        odd[row.number - 1] = row.text
+        odd[row.number - 1] = next(dialect.reader([row.text]))
         return "skip"
 
-    keys = [str(at) for at in range(width)]
-    table = arrow_csv.read_csv(
-        pa.BufferReader(body),
-        # Arrow numbers the odd rows only when it reads on one thread.
-        arrow_csv.ReadOptions(column_names=keys, use_threads=False, block_size=_BLOCK),
-        arrow_csv.ParseOptions(
-            delimiter=dialect.sep,
-            quote_char=dialect.quote,
-            escape_char=dialect.escape or False,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+    keys, most = [str(at) for at in range(width)], max(width, named)
+    n_lines = data.count(b"\n", start, -1) + 1
+    try:
+        table = arrow.read_csv(
+            pa.BufferReader(body),
+            # Arrow numbers the odd rows only when it reads on one thread.
+            arrow.ReadOptions(column_names=keys, use_threads=False, block_size=_BLOCK),
+            arrow.ParseOptions(
+                delimiter=dialect.sep,
+                quote_char=dialect.quote,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        _check_quotes(data[start:], first, dialect, width, place, notes)
+        raise
+    count = len(table) + len(odd)
+    cells = table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(range(width), axis=1)
+    lengths = pd.Series(width, range(count))
+    if odd:
+        cells.index = lengths.index.difference(list(odd))
+        rows = [[*row[:most], " ".join(row[most:])][: len(row)] for row in odd.values()]
+        cells = pd.concat([cells, pd.DataFrame(rows, list(odd), dtype=TEXT)]).sort_index()
+        lengths.iloc[list(odd)] = [len(row) for row in odd.values()]
+    columns = (
+        cells.get(at, pd.Series("", cells.index, TEXT)) for at in range(max(most, cells.shape[1]))
     )
-    return table.columns, odd
+    cells = pd.concat([cell.fillna("").str.strip() for cell in columns], axis=1, ignore_index=True)
+    lengths.index = pd.RangeIndex(first, first + count)
+    if count != n_lines or data[data.rfind(b"\n", 0, -1) + 1 :].count(dialect.quote.encode()) % 2:
+        lengths.index = _check_quotes(data[start:], first, dialect, width, place, notes)
+    return cells.set_axis(lengths.index), lengths
 
 
-def _merge(
-    columns: list[Strings], odd: dict[int, list[str]], named: int
-) -> tuple[list[Strings], Indices]:
-    """Put the odd rows back in place, in ``named`` columns and one for whatever is left over."""
-    regular, width = len(columns[0]), len(columns)
-    blank = pa.chunked_array([pa.repeat("", regular)])
-    rest = pc.binary_join_element_wise(*columns[named:], " ") if width > named else blank
-    columns = [*columns[:named], *[blank] * (named - width), rest]
-    lengths = np.full(regular + len(odd), width)
-    if not odd:
-        return columns, lengths
-    positions = np.fromiter(odd, np.intp)
-    lengths[positions] = [len(row) for row in odd.values()]
-    order = np.insert(
-        np.arange(regular), positions - np.arange(len(odd)), regular + np.arange(len(odd))
-    )
-    rows = [
-        [*row[:named], *[""] * (named - len(row)), " ".join(row[named:])] for row in odd.values()
-    ]
-    for at, extra in enumerate(zip(*rows, strict=True)):
-        joined = pa.chunked_array([*columns[at].chunks, pa.array(extra, pa.string())])
-        columns[at] = joined if positions[0] == regular else joined.take(order)
-    return columns, lengths
-
-
-def _check_quotes(source: Source, body: bytes, dialect: Dialect, first_line: int) -> None:
-    """Refuse a quote that never closes, since it would swallow the rows after it."""
+def _check_quotes(
+    body: bytes, first: int, dialect: _Dialect, width: int, place: str, notes: list[Note]
+) -> pd.Index:
+    """The line on which each row starts. A quote that swallows the rows after it is refused."""
     reader = dialect.reader(io.TextIOWrapper(io.BytesIO(body), "utf-8"), strict=True)
-    done = 0
+    lines, swallowed = [first], []
     while True:
         try:
-            for _ in reader:
-                done = reader.line_num
-            return
+            if (row := next(reader, None)) is None:
+                break
         except csv.Error as error:
             # Text after a closing quote, as in "Big" Joe, does no harm within one line.
-            if reader.line_num > done + 1 or "end of data" in str(error):
+            if first + reader.line_num > lines[-1] + 1 or "end of data" in str(error):
                 raise InputError(
-                    f"A quote that opens on line {first_line + done:,} of {source.label} is not "
-                    "closed properly, so the rows after it cannot be told apart. Close or remove "
-                    "it; if it is on the last line, the file may be cut short."
+                    f"A quote that opens on line {lines[-1]:,} of {place} is not closed properly, "
+                    "so the rows after it cannot be told apart. Close or remove it; if it is on "
+                    "the last line, the file may be cut short."
                 ) from None
-            done = reader.line_num
+        if (breaks := first + reader.line_num - lines[-1] - 1) and width > 2:
+            inner = sum(cell.count(dialect.sep) for cell in row or () if "\n" in cell)
+            swallowed += [lines[-1]] * (inner == breaks * (width - 1))
+        lines.append(first + reader.line_num)
+    if swallowed:
+        said = f"A quoted cell on line {swallowed[0]:,} of {place} runs over lines that look"
+        notes.append(Note(f"{said} like rows. If they are rows, remove the stray quotes."))
+    return pd.Index(lines[:-1])
 
 
-def _note_swallowed(
-    source: Source,
-    columns: list[Strings],
-    lines: Indices,
-    dialect: Dialect,
-    width: int,
+def _check_lengths(
+    cells: pd.DataFrame,
+    lengths: pd.Series,
+    names: list[str],
+    ends_cleanly: bool,
+    place: str,
     notes: list[Note],
 ) -> None:
-    """Two stray quotes in one column make a valid cell of all the rows between them."""
-    for cells in columns if width > 2 else ():
-        breaks = np.asarray(pc.count_substring(cells, "\n"))
-        separators = np.asarray(pc.count_substring(cells, dialect.sep))
-        whole_rows = (breaks > 0) & (separators == breaks * (width - 1))
-        if whole_rows.any():
-            notes.append(
-                Note(
-                    f"A quoted cell on line {lines[whole_rows][0]:,} of {source.label} runs over "
-                    "lines that look like rows. If they are rows, remove the stray quotes."
-                )
-            )
-
-
-def _fit_to_header(grid: Grid, named: int, ends_cleanly: bool, notes: list[Note]) -> Grid:
-    """Drop what is not data; then refuse rows that are too long, and report the short ones."""
-    last_line = grid.lines[-1] if len(grid) else 0
-    grid = trim(grid, notes)
-    assert grid.lengths is not None
-    long = np.flatnonzero(mask(pc.not_equal(grid.columns[-1], "")))
+    """Refuse rows that are too long, and report the short ones."""
+    long = cells[(cells.iloc[:, len(names) :] != "").any(axis=1)]
     if len(long):
-        at = int(long[0])
         raise InputError(
-            f"Line {grid.lines[at]:,} of {grid.place} has {grid.lengths[at]:,} cells, but there "
-            f"are {named:,} column names: {excerpt(grid.rows(at, at + 1)[0])}. Put quotes around "
-            f"any cell that holds the separator, or pass the right {spell('sep')} or "
-            f"{spell('header')}."
+            f"Line {long.index[0]:,} of {place} has {lengths[long.index[0]]:,} cells, but there "
+            f"are {len(names):,} column names: {excerpt(long.iloc[0])}. Put quotes around any cell "
+            f"that holds the separator, or pass the right {spell('sep')} or {spell('header')}."
         )
-    expected = max(at + 1 for at, name in enumerate(grid.names) if name)
-    short = grid.lines[grid.lengths < expected]
-    if len(short) == 1 < len(grid) and short[0] == last_line and not ends_cleanly:
+    expected = np.flatnonzero(names)[-1] + 1
+    short = lengths.index[lengths < expected].intersection(cells.index)
+    if list(short) == [lengths.index[-1]] and len(cells) > 1 and not ends_cleanly:
         raise InputError(
-            f"{grid.place} seems to be cut short: it stops in the middle of line {last_line:,}. "
-            "Copy the file again, or complete or remove that line."
+            f"{place} seems to be cut short: it stops in the middle of line {short[0]:,}. Copy "
+            "the file again, or complete or remove that line."
         )
     if len(short):
         notes.append(
             Note(
-                f"{grid.place} has {len(short):,} row(s) with fewer than {expected:,} cells, the "
-                f"first on line {short[0]:,}. Their last columns were read as missing: check "
-                "that no cell was left out further to the left."
+                f"{place} has {len(short):,} row(s) with fewer than {expected:,} cells, the first "
+                f"on line {short[0]:,}. Their last columns were read as missing: check that no "
+                "cell was left out further to the left."
             )
         )
-    return replace(grid.select(list(range(named))), lengths=None)

@@ -1,12 +1,15 @@
 """The options of ``read_table``, checked once."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from typing import Any
 
 from pyfairml.core.errors import InputError, Note, listing, suggestion
 
+#: The options that find the table in a file, and those that say what its values mean.
+LAYOUT = ("sep", "encoding", "header", "sheet")
+_MEANING = ("decimal", "thousands", "na_values", "text", "numeric")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
 
@@ -14,40 +17,82 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 class Options:
     """What the caller knows about a file. ``None`` leaves a choice to the file.
 
-    ``header`` is a line counted from 1, or 0 for a table without names.
+    Two are for the command alone. ``unused`` names the columns that ``y ~ . - id`` leaves out.
+    With ``verbatim``, a column that is not used keeps its text unless it is plain numbers.
     """
 
-    sep: str | None
-    decimal: str | None
-    thousands: str | None
-    encoding: str | None
-    header: int | None
-    sheet: str | int | None
-    na_values: tuple[str, ...]
-    text: frozenset[str]
-    numeric: frozenset[str]
-    used: frozenset[str] | None
-    names: frozenset[str]
+    sep: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    encoding: str | None = None
+    header: int | None = None
+    sheet: str | int | None = None
+    na_values: frozenset[str] = frozenset()
+    text: frozenset[str] = frozenset()
+    numeric: frozenset[str] = frozenset()
+    used: frozenset[str] | None = None
+    names: frozenset[str] = frozenset()
+    unused: Collection[str] = ()
+    verbatim: bool = False
 
     def uses(self, column: str) -> bool:
         """Whether trouble in a column matters to the caller."""
-        return self.used is None or column in self.used
+        return (self.used is None or column in self.used) and column not in self.unused
 
-    def respelt(self, header: list[str], place: str, notes: list[Note]) -> list[str]:
-        """The header, with one of ``names`` for the one column that differs from it in case."""
-        wanted: dict[str, list[str]] = {}
-        for name in self.names.difference(header):
-            wanted.setdefault(name.casefold(), []).append(name)
-        counts = Counter(name.casefold() for name in header)
-        new = {
-            name: wanted[key][0]
-            for name in header
-            if len(wanted.get(key := name.casefold(), ())) == 1 == counts[key]
-            and name not in self.names
-        }
-        if new:
-            notes.append(Note(f"In {place}, read {listing(new)} as {listing(new.values())}."))
-        return [new.get(name, name) for name in header]
+    def stated(self) -> dict[str, Any]:
+        """The options that were given and could hold for another file, as JSON values."""
+        values = {name: getattr(self, name) for name in (*LAYOUT, *_MEANING)}
+        values = {k: sorted(v) if isinstance(v, frozenset) else v for k, v in values.items()}
+        return {name: value for name, value in values.items() if value not in (None, [])}
+
+
+def check_options(keywords: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> Options:
+    """Keywords over defaults. Lists add up, and either mark of a number replaces both."""
+    given = {name: value for name, value in keywords.items() if value is not None}
+    has_marks = given.keys() & {"decimal", "thousands"}
+    found = {**defaults, **({"decimal": None, "thousands": None} if has_marks else {}), **given}
+    for name in found.keys() & {"na_values", "text", "numeric", "used", "names"}:
+        found[name] = _names(name, given.get(name, ()))
+    typed = found.get("text", frozenset()) | found.get("numeric", frozenset())
+    for name in defaults.keys() & {"na_values", "text", "numeric"}:
+        found[name] |= _names(name, defaults[name]) - (typed if name != "na_values" else set())
+    sep, decimal, thousands, header = map(found.get, ("sep", "decimal", "thousands", "header"))
+    if sep is not None and (not isinstance(sep, str) or not sep or set(sep) & set('"\r\n\0')):
+        raise _refusal("sep", "the text between cells, such as ',', ';', 'tab' or 'space'", sep)
+    if decimal not in (None, ".", ","):
+        raise _refusal("decimal", "'.' or ','", decimal)
+    if thousands not in (None, "", ".", ",", " ", "'", "_"):
+        raise _refusal("thousands", "',', '.', ' ', '_', an apostrophe, or '' for none", thousands)
+    if decimal is not None and decimal == thousands:
+        raise InputError(f"{spell('decimal')} and {spell('thousands')} cannot both be {decimal!r}.")
+    try:
+        "a".encode(found.get("encoding", "utf-8"))
+    except (LookupError, TypeError, ValueError):
+        raise _refusal("encoding", "a name such as 'cp1251' or 'gbk'", found["encoding"]) from None
+    if header is not None:
+        line = {"true": None, "false": False, "none": False}.get(str(header).lower(), 0)
+        found["header"] = line = int(header) if str(header).isdecimal() else line
+        if line == 0 and line is not False:
+            none = f"or {spell('header', False)} if there are none"
+            raise _refusal("header", f"the line of the names, counted from 1, {none}", header)
+    found["sep"] = _SEPARATOR_NAMES.get(sep or "", sep)
+    found["decimal"] = decimal or {",": ".", ".": ","}.get(thousands or "")
+    found["sheet"] = str(found["sheet"]) if "sheet" in found else None
+    options = Options(**found)
+    if both := options.text & options.numeric:
+        raise InputError(f"Column {min(both)!r} cannot be in both text and numeric.")
+    return options
+
+
+def _names(name: str, values: object) -> frozenset[str]:
+    if isinstance(values, dict):
+        raise InputError(f"{name} must be a list, which holds for the whole file, not a dict.")
+    many = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return frozenset(str(value).strip() if name == "na_values" else str(value) for value in many)
+
+
+def _refusal(name: str, wanted: str, value: object) -> InputError:
+    return InputError(f"{spell(name)} must be {wanted}, not {value!r}.")
 
 
 def spell(name: str, value: object = ...) -> str:
@@ -59,82 +104,31 @@ def spell(name: str, value: object = ...) -> str:
     return f"{name}={value!r} ({flag} {typed if str(typed).isalnum() else repr(typed)})"
 
 
-def check_names(name: str, values: object) -> tuple[str, ...]:
-    """One value or several, as text."""
-    if values is None:
-        return ()
-    if isinstance(values, dict):
-        raise InputError(f"{name} must be a list, which holds for the whole file, not a dict.")
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        values = [values]
-    return tuple(str(value) for value in values)
+def respell(header: list[str], names: Collection[str], place: str, notes: list[Note]) -> list[str]:
+    """The header, with one of ``names`` for the one column that differs from it in case."""
+    absent = set(names).difference(header)
+    counts = Counter(name.casefold() for name in (*header, *absent))
+    wanted = {name.casefold(): name for name in absent if counts[name.casefold()] == 2}
+    new = {n: wanted[n.casefold()] for n in header if n.casefold() in wanted and n not in names}
+    if new:
+        notes.append(Note(f"In {place}, read {listing(new)} as {listing(new.values())}."))
+    return [new.get(name, name) for name in header]
 
 
-def check_sep(sep: object) -> str | None:
-    """The separator, which may be given by name."""
-    if sep is None:
-        return None
-    if not isinstance(sep, str) or not sep or set(sep) & set('"\r\n\0'):
+def choose_table(place: str, names: list[str], wanted: str | int | None) -> str:
+    """One of a file's tables: by name, by position from 1, or the only one."""
+    if wanted is None and len(names) > 1:
         raise InputError(
-            f"{spell('sep')} must be the text between cells, such as ',', ';', 'tab' or 'space', "
-            f"not {sep!r}."
+            f"{place} holds the tables {listing(names)}. Choose one, as in "
+            f"{spell('sheet', names[0])}."
         )
-    return _SEPARATOR_NAMES.get(sep, sep)
-
-
-def check_marks(decimal: str | None, thousands: str | None) -> tuple[str | None, str | None]:
-    """The decimal and thousands marks. A point or comma for thousands settles the other."""
-    if decimal not in (None, ".", ","):
-        raise InputError(f"{spell('decimal')} must be '.' or ',', not {decimal!r}.")
-    if thousands not in (None, "", ".", ",", " ", "'", "_"):
-        raise InputError(
-            f"{spell('thousands')} must be ',', '.', ' ', '_', an apostrophe, or '' for none, "
-            f"not {thousands!r}."
-        )
-    if decimal is not None and decimal == thousands:
-        raise InputError(f"{spell('decimal')} and {spell('thousands')} cannot both be {decimal!r}.")
-    return decimal or {",": ".", ".": ","}.get(thousands or ""), thousands
-
-
-def check_encoding(encoding: str | None) -> str | None:
-    """An encoding that Python knows."""
-    if encoding is not None:
-        try:
-            "a".encode(encoding)
-        except (LookupError, TypeError, ValueError):
-            raise InputError(
-                f"{spell('encoding', encoding)} is not known. Common ones are 'utf-8', 'utf-16', "
-                "'cp1252', 'cp1251', 'gbk' and 'cp932'."
-            ) from None
-    return encoding
-
-
-def check_header(header: object) -> int | None:
-    """The line of the column names, or 0 for none. The command line's spellings work too."""
-    if header is None or header is True:
-        return None
-    if header is False or (isinstance(header, str) and header.lower() == "none"):
-        return 0
-    if isinstance(header, str) and header.isdecimal():
-        header = int(header)
-    if isinstance(header, Integral) and int(header) >= 1:
-        return int(header)
-    raise InputError(
-        f"{spell('header')} must be the line that holds the column names, counted from 1, not "
-        f"{header!r}. For a table without names, pass {spell('header', False)}."
-    )
-
-
-def choose(place: str, what: str, names: list[str], wanted: str | int) -> str:
-    """A sheet or an R object, by name or by position from 1."""
-    if wanted in names:
-        return str(wanted)
-    alike = [name for name in names if name.strip().casefold() == str(wanted).strip().casefold()]
-    if len(alike) == 1:
-        return alike[0]
-    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+    wanted = "1" if wanted is None else str(wanted)
+    alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+    if wanted in names or len(alike) == 1:
+        return wanted if wanted in names else alike[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
     raise InputError(
-        f"{place} has no {what} {wanted!r}.{suggestion(wanted, names)} {spell('sheet')} "
+        f"{place} has no table {wanted!r}.{suggestion(wanted, names)} {spell('sheet')} "
         f"takes one of {listing(names, most=20)}, or a position counted from 1."
     )

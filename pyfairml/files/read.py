@@ -1,27 +1,31 @@
 """``read_table``: one call for every file format."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
 
 import pandas as pd
 
-from pyfairml.core.errors import InputError, Note, announce
-from pyfairml.files import options as checks
-from pyfairml.files.delimited import read_delimited
-from pyfairml.files.excel import read_excel
-from pyfairml.files.labelled import KINDS, read_labelled
-from pyfairml.files.options import Options, check_names
+from pyfairml.core.errors import InputError, Note, announce, listing
+from pyfairml.files.delimited import split_text
+from pyfairml.files.labelled import read_labelled
+from pyfairml.files.layout import Cells, to_frame
+from pyfairml.files.options import LAYOUT, Options, check_options, respell
 from pyfairml.files.parquet import read_parquet
 from pyfairml.files.rfiles import read_r
-from pyfairml.files.source import local_path, open_source
-from pyfairml.files.typed import apply_options
+from pyfairml.files.source import Source, open_source
+from pyfairml.files.values import retype
+from pyfairml.files.workbook import split_sheet
 
-_UNTYPED = {"text": read_delimited, "excel": read_excel}
-_TYPED = {
+_ATTRIBUTE = "pyfairml.reading"
+_READERS = {
+    "text": split_text,
+    "workbook": split_sheet,
     "parquet": read_parquet,
     "rda": read_r,
     "rds": read_r,
-    **dict.fromkeys(KINDS, read_labelled),
+    **dict.fromkeys(("dta", "sav", "por", "sas7bdat", "xport"), read_labelled),
 }
 
 
@@ -64,37 +68,51 @@ def read_table(
         names: Columns that you expect. One that the file has in another letter case is renamed.
 
     Returns:
-        The table. Row names, as R and pandas write them, become its index.
+        The table. Row names, as R and pandas write them, become its index. It remembers the
+        options, so that a model fitted to it reads later files in the same way.
 
     Raises:
         InputError: If the file is missing, damaged, ambiguous or too large for the memory limit.
     """
-    decimal, thousands = checks.check_marks(decimal, thousands)
-    options = Options(
-        sep=checks.check_sep(sep),
-        decimal=decimal,
-        thousands=thousands,
-        encoding=checks.check_encoding(encoding),
-        header=checks.check_header(header),
-        sheet=sheet,
-        na_values=tuple(value.strip() for value in check_names("na_values", na_values)),
-        text=frozenset(check_names("text", text)),
-        numeric=frozenset(check_names("numeric", numeric)),
-        used=None if used is None else frozenset(check_names("used", used)),
-        names=frozenset(check_names("names", names)),
-    )
-    if both := options.text & options.numeric:
-        raise InputError(f"Column {min(both)!r} cannot be in both text and numeric.")
-    file = local_path(path)
-    notes: list[Note] = []
-    try:
-        source = open_source(file)
-        if source.kind in _UNTYPED:
-            frame = _UNTYPED[source.kind](source, options, notes)
-        else:
-            frame = _TYPED[source.kind](source, options, notes)
-            frame = apply_options(frame, source.label, options, notes)
-    except OSError as error:
-        raise InputError(f"{str(file)!r} cannot be read: {error.strerror or error}.") from error
+    keywords = dict(locals())
+    return read_with_defaults(keywords.pop("path"), {}, **keywords)
+
+
+def reading_of(data: object) -> dict[str, Any]:
+    """The options with which ``read_table`` made a table, as JSON values."""
+    return dict(data.attrs.get(_ATTRIBUTE, {})) if isinstance(data, pd.DataFrame) else {}
+
+
+def read_with_defaults(
+    path: str | os.PathLike[str], defaults: Mapping[str, Any], **keywords: Any
+) -> pd.DataFrame:
+    """Read a later file with the options of an earlier one, where ``keywords`` are silent.
+
+    The options that only find the table, such as its sheet, are dropped if they find none that
+    has the ``names``. Those that say what a value means always hold.
+    """
+    options, source, notes = check_options(keywords, defaults), open_source(path), list[Note]()
+    plain = check_options(keywords, {k: v for k, v in defaults.items() if k not in LAYOUT})
+    table = None
+    if plain != options:
+        with suppress(InputError):
+            table = _find_table(source, options, notes)
+    if table is None or (options.names and options.names.isdisjoint(table.columns)):
+        notes.clear()
+        table = _find_table(source, plain, notes)
+    if isinstance(table, Cells):
+        table = to_frame(table, options, notes)
+    else:
+        table = retype(table, source.label, options, notes)
+    table.attrs = {_ATTRIBUTE: stated} if (stated := options.stated()) else {}
     announce(notes)
-    return frame
+    return table
+
+
+def _find_table(source: Source, options: Options, notes: list[Note]) -> Any:
+    """``Cells`` of a text file or a sheet, or the frame of a format that has its own types."""
+    table: Any = _READERS[source.kind](source, options, notes)
+    table.columns = respell(list(map(str, table.columns)), options.names, source.label, notes)
+    if len(table.index) == 0:
+        raise InputError(f"{source.label} has no rows under {listing(table.columns)}.")
+    return table

@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any
 
 from pyfairml.core.errors import FairModelError, InputError, listing, suggestion
@@ -21,17 +21,19 @@ _CHUNK = 2**24
 _COPIES = 3
 _MOST_LAYERS = 3
 _UNPACKERS: dict[str, Callable[..., Any]] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_NOT_A_TABLE = re.compile(r"(?i)(^|/)(\.|__|readme|licen[cs]e)|(/|\.md|\.pdf|\.docx?|\.html?)$")
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b",
     "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
     "xz": rb"\xfd7zXZ\0",
     "zip": rb"PK(\x03\x04|\x05\x06)",
     "parquet": rb"PAR1[\x15\0]",
-    "excel": rb"\xd0\xcf\x11\xe0",
-    "stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
-    "spss": rb"\$FL[23]",
-    "portable": rb".{40}ASCII SPSS PORT FILE",
-    "sas": rb"\0{12}\xc2\xea\x81\x60",
+    "workbook": rb"\xd0\xcf\x11\xe0",
+    "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "sav": rb"\$FL[23]",
+    "por": rb".{40}ASCII SPSS PORT FILE",
+    "sas7bdat": rb"\0{12}\xc2\xea\x81\x60",
     "xport": rb"HEADER RECORD\*{7}LIB",
     "rda": rb"RD[ABX][23]\r?\n",
     "rds": rb"X\n\0\0\0[\x02\x03]|A\r?\n[23]\r?\n\d{6}\r?\n\d{6}\r?\n",
@@ -44,6 +46,7 @@ _FOREIGN = {
     "an SQLite database": rb"SQLite format 3\0",
     "a tar archive": rb".{257}ustar[\0 ]",
     "compressed with Zstandard": rb"\x28\xb5\x2f\xfd",
+    "a SAS CPORT file": rb"\*\*COMPRESSED\*\*",
     "a Git LFS pointer, not the data that it stands for": rb"version https://git-lfs",
 }
 FORMATS = "CSV or other delimited text, Parquet, Excel, Stata, SPSS, SAS, .rda or .rds"
@@ -51,49 +54,43 @@ FORMATS = "CSV or other delimited text, Parquet, Excel, Stata, SPSS, SAS, .rda o
 
 @dataclass(frozen=True)
 class Source:
-    """A file of a known ``kind``. ``content`` holds its bytes if it was packed or is a pipe."""
+    """A file of a known ``kind``, with its unpacked bytes. A folder has none."""
 
     path: Path
     kind: str
-    content: bytes | None = None
+    content: bytes = b""
 
     @property
     def label(self) -> str:
         """The file's name in messages."""
         return repr(str(self.path))
 
-    def open(self) -> IO[bytes]:
-        """A stream over the file's unpacked bytes."""
-        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+    def __fspath__(self) -> str:
+        return str(self.path)
 
-    def read(self) -> bytes:
-        """All the bytes, if there is room to make a table of them."""
-        if self.content is not None:
-            return self.content
-        self.require(_COPIES * self.path.stat().st_size)
-        return self.path.read_bytes()
+    def reading(self, what: str) -> Any:
+        return reading(self.path, what)
 
-    def require(self, n_bytes: float) -> None:
-        """Refuse a file whose reading would pass the memory limit."""
-        require_memory(
-            n_bytes,
-            f"Reading {self.label}",
-            "Save fewer rows or columns, or read the file with Dask and fit on that frame.",
-        )
 
-    @contextmanager
-    def reading(self, what: str) -> Iterator[None]:
-        """Turn a library's failure, which can be of any type, into a message about the file."""
-        try:
-            yield
-        except (FairModelError, MemoryError, PermissionError, Warning):
-            raise
-        except Exception as error:
-            cause = " ".join(str(error).split())[:200] or type(error).__name__
-            raise InputError(
-                f"{self.label} cannot be read as {what}: it may be cut short, damaged or locked "
-                f"with a password ({cause}). Save or copy it again."
-            ) from error
+def require_room(path: Path, n_bytes: float) -> None:
+    """Refuse a file whose reading would pass the memory limit."""
+    remedy = "Save fewer rows or columns, or read the file with Dask and fit on that frame."
+    require_memory(n_bytes, f"Reading {str(path)!r}", remedy)
+
+
+@contextmanager
+def reading(path: str | Path, what: str) -> Iterator[None]:
+    """Turn a library's failure, which can be of any type, into a message about the file."""
+    try:
+        yield
+    except (FairModelError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        raise InputError(
+            f"{str(path)!r} cannot be read as {what} ({cause}). If it was cut short, copy it "
+            "again. If it opens in its own program, save it from there as CSV, with no password."
+        ) from error
 
 
 def local_path(path: object) -> Path:
@@ -108,70 +105,57 @@ def local_path(path: object) -> Path:
     return Path(os.path.expanduser(name))
 
 
-def open_source(path: Path) -> Source:
+def open_source(name: object) -> Source:
     """Identify a file by its content, since extensions are often wrong."""
-    if not path.exists():
-        near = os.listdir(path.parent) if path.parent.is_dir() else []
-        raise InputError(f"The file {str(path)!r} does not exist.{suggestion(path.name, near)}")
-    if path.is_dir():
-        return Source(path, "parquet")
-    source = Source(path, "text")
-    if not path.is_file():
-        with source.open() as pipe:
-            source = Source(path, "text", _drain(source, pipe))
+    path = local_path(name)
+    try:
+        if path.is_dir():
+            return Source(path, "parquet")
+        require_room(path, _COPIES * path.stat().st_size)
+        with path.open("rb") as stream:
+            content = stream.read() if path.is_file() else _drain(path, stream)
+    except FileNotFoundError:
+        near = suggestion(path.name, (other.name for other in path.parent.glob("*")))
+        raise InputError(f"The file {str(path)!r} does not exist.{near}") from None
+    except OSError as error:
+        raise InputError(f"{str(path)!r} cannot be read: {error.strerror or error}.") from error
     for _ in range(_MOST_LAYERS + 1):
-        kind = _kind(source)
-        if kind == "zip":
-            with source.reading("a zip archive"), source.open() as raw, zipfile.ZipFile(raw) as zf:
-                if {"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & set(zf.namelist()):
-                    return Source(path, "excel", source.content)
-                source = Source(path, "text", _only_member(source, zf))
-        elif kind in _UNPACKERS:
-            with source.reading(kind), source.open() as raw, _UNPACKERS[kind](raw) as stream:
-                size = path.stat().st_size if source.content is None else len(source.content)
-                source = Source(path, "text", _drain(source, stream, raw, size))
-        else:
-            return Source(path, kind, source.content)
-    raise InputError(f"{source.label} is compressed many times over. Unpack it first.")
+        kind, packed = _kind(path, content), io.BytesIO(content)
+        with reading(path, kind):
+            if kind in _UNPACKERS:
+                content = _drain(path, _UNPACKERS[kind](packed), packed)
+            elif kind != "zip":
+                return Source(path, kind, content)
+            elif _WORKBOOK_PARTS.intersection((archive := zipfile.ZipFile(packed)).namelist()):
+                return Source(path, "workbook", content)
+            else:
+                content = _only_member(path, archive)
+    raise InputError(f"{str(path)!r} is compressed many times over. Unpack it first.")
 
 
-def _kind(source: Source) -> str:
-    with source.open() as stream:
-        start = stream.read(512)
-    if not start:
-        raise InputError(f"{source.label} is empty.")
-    for kind, signature in _SIGNATURES.items():
-        if re.match(signature, start, re.DOTALL):
+def _kind(path: Path, content: bytes) -> str:
+    for kind, signature in (_SIGNATURES | _FOREIGN).items():
+        if re.match(signature, content[:512], re.DOTALL):
+            if kind in _FOREIGN:
+                raise InputError(f"{str(path)!r} is {kind}. Save the table as {FORMATS}.")
             return kind
-    for what, signature in _FOREIGN.items():
-        if re.match(signature, start, re.DOTALL):
-            raise InputError(f"{source.label} is {what}. Save the table as {FORMATS}.")
     return "text"
 
 
-def _only_member(source: Source, archive: zipfile.ZipFile) -> bytes:
-    members = [
-        member
-        for member in archive.infolist()
-        if not member.is_dir()
-        and not any(part.startswith((".", "__")) for part in PurePosixPath(member.filename).parts)
-    ]
-    if len(members) > 1:
-        notes = re.compile(r"(?i)(^|/)(readme|licen[cs]e)[^/]*$|\.(md|pdf|docx?|html?)$")
-        members = [member for member in members if not notes.search(member.filename)] or members
-    if len(members) != 1:
-        names = listing(member.filename for member in members) or "no file"
-        raise InputError(f"{source.label} holds {names}. Unpack it, and pass one table's file.")
-    source.require(_COPIES * members[0].file_size)
-    with archive.open(members[0]) as stream:
-        return _drain(source, stream)
+def _only_member(path: Path, archive: zipfile.ZipFile) -> bytes:
+    names = [name for name in archive.namelist() if not _NOT_A_TABLE.search(name)]
+    if len(names) != 1:
+        held = listing(names or archive.namelist()) or "no file"
+        raise InputError(f"{str(path)!r} holds {held}. Unpack it, and pass one table's file.")
+    require_room(path, _COPIES * archive.getinfo(names[0]).file_size)
+    return archive.read(names[0])
 
 
-def _drain(source: Source, stream: IO[bytes], raw: IO[bytes] | None = None, size: int = 0) -> bytes:
+def _drain(path: Path, stream: IO[bytes], packed: io.BytesIO | None = None) -> bytes:
     """Read to the end, but stop once the ratio of compression so far foretells too much."""
-    content = io.BytesIO()
+    content, size = io.BytesIO(), len(packed.getvalue()) if packed else 0
     while chunk := stream.read(_CHUNK):
         content.write(chunk)
-        foretold = raw is not None and content.tell() >= 4 * _CHUNK
-        source.require(_COPIES * content.tell() * (size / raw.tell() if raw and foretold else 1))
+        growth = size / packed.tell() if packed and content.tell() >= 4 * _CHUNK else 1
+        require_room(path, _COPIES * content.tell() * growth)
     return content.getvalue()

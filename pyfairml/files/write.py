@@ -1,19 +1,12 @@
 """Writing a table so that a spreadsheet shows its text as text."""
 
-import bz2
 import csv
 import datetime
-import gzip
-import io
-import lzma
 import math
 import os
 import re
-import zipfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -23,10 +16,11 @@ from pyfairml.files.atomic import atomic_write
 from pyfairml.files.source import local_path
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}
-_PACKINGS = (".gz", ".bz2", ".xz", ".zip")
+_PACKINGS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
-_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+#: Excel spells these as _x0007_, so the underscore of such a spelling is itself one of them.
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
 
 
@@ -54,8 +48,12 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         if kind == ".xlsx":
             _write_sheet(frame, temporary)
         elif kind in _SEPARATORS:
-            with _text_stream(temporary, packing, Path(path).stem) as stream:
-                write_csv(frame, stream, _SEPARATORS[kind])
+            # Otherwise the archive would hold the temporary name, and the time.
+            name = Path(path).stem
+            inside: Any = {".gz": {"mtime": 0}, ".zip": {"archive_name": name}}
+            method = {"method": _PACKINGS.get(packing), **inside.get(packing, {})}
+            with temporary.open("wb") as stream:
+                write_csv(frame, stream, _SEPARATORS[kind], method)
         else:
             try:
                 frame.rename(columns=str).to_parquet(temporary, index=False)
@@ -63,28 +61,12 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
                 raise InputError(f"The table cannot be saved as Parquet: {error}") from error
 
 
-@contextmanager
-def _text_stream(path: Path, packing: str, member: str) -> Iterator[io.TextIOWrapper]:
-    with ExitStack() as stack:
-        stream: Any = stack.enter_context(path.open("wb"))
-        if packing == ".gz":
-            stream = gzip.GzipFile(member, "wb", compresslevel=6, fileobj=stream, mtime=0)
-        elif packing == ".zip":
-            archive = stack.enter_context(zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED))
-            stream = archive.open(member, "w", force_zip64=True)
-        elif packing:
-            stream = stack.enter_context(
-                (bz2.open if packing == ".bz2" else lzma.open)(stream, "wb")
-            )
-        yield stack.enter_context(io.TextIOWrapper(stream, "utf-8", newline=""))
-
-
 def _defuse(value: Any) -> Any:
     risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
     return f"'{value}" if risky else value
 
 
-def write_csv(frame: pd.DataFrame, stream: TextIO, sep: str = ",") -> None:
+def write_csv(frame: pd.DataFrame, stream: Any, sep: str = ",", compression: Any = None) -> None:
     """Write delimited text to an open stream, as ``write_table`` does to a file."""
     safe = frame.copy(deep=False)
     names = [_defuse(str(name)) for name in frame.columns]
@@ -109,6 +91,7 @@ def write_csv(frame: pd.DataFrame, stream: TextIO, sep: str = ",") -> None:
         lineterminator="\n",
         quoting=quoting,
         na_rep=missing,
+        compression=compression,
     )
 
 
@@ -122,11 +105,10 @@ def _write_sheet(frame: pd.DataFrame, path: Path) -> None:
             f"Excel sheet ({_SHEET_ROWS:,} by {_SHEET_COLUMNS:,}). Write .csv or .parquet."
         )
     for name, column in frame.items():
-        texts = [str(name), *(column if column.dtype.kind in "OUS" else ())]
-        if any(isinstance(t, str) and (len(t) > _CELL_LENGTH or _NOT_XML.search(t)) for t in texts):
+        if column.dtype.kind in "OUS" and any(len(str(text)) > _CELL_LENGTH for text in column):
             raise InputError(
-                f"Column {str(name)[:60]!r} has text that Excel cannot hold: a control character, "
-                f"or over {_CELL_LENGTH:,} characters. Write .csv or .parquet."
+                f"Column {str(name)[:60]!r} has text of over {_CELL_LENGTH:,} characters, which "
+                "Excel cannot hold. Write .csv or .parquet."
             )
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Sheet1")
@@ -136,12 +118,15 @@ def _write_sheet(frame: pd.DataFrame, path: Path) -> None:
             return None
         if pd.api.types.is_bool(value):
             return bool(value)
-        if isinstance(value, datetime.date) and getattr(value, "tzinfo", None) is None:
+        is_day = isinstance(value, datetime.date) and 1900 <= value.year <= 9999
+        if is_day and getattr(value, "tzinfo", None) is None:
             return value
         is_float = pd.api.types.is_float(value) and math.isfinite(value)
         is_number = is_float or (pd.api.types.is_integer(value) and abs(int(value)) < 10**15)
         # Set by hand: openpyxl would round a float to 16 digits, and take "=..." for a formula.
-        made = WriteOnlyCell(sheet, repr(float(value)) if is_float else str(value))
+        text = repr(float(value)) if is_float else str(value)
+        text = _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+        made = WriteOnlyCell(sheet, text)
         made.data_type = "n" if is_number else "s"
         return made
 

@@ -14,7 +14,6 @@ import pyfairml as pf
 from pyfairml.cli import parser
 from pyfairml.cli.console import Console
 from pyfairml.cli.options import in_flags, numbers
-from pyfairml.files import write
 
 FIT = "fit data.csv --formula y~x1 --sensitive sex --r 0.1"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
@@ -52,13 +51,13 @@ def test_a_closed_pipe_is_no_error_and_the_model_is_still_saved(table, pytestcon
 @posix
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_write_leaves_the_old_file(run, monkeypatch, number):
-    def interrupted(frame, stream, sep):
-        stream.write("half")
+    def interrupted(frame, stream, **_):
+        stream.write(b"half")
         signal.raise_signal(number)
 
     run(f"{FIT} --save model.pfm")
     Path("scores.csv").write_text("old")
-    monkeypatch.setattr(write, "write_csv", interrupted)
+    monkeypatch.setattr("pandas.DataFrame.to_csv", interrupted)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     try:
         status = run("predict model.pfm data.csv --output scores.csv").status

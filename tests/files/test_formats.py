@@ -102,7 +102,9 @@ def test_options_hold_in_typed_formats(tmp_path, read, kind):
         (b"a,b\n", "no rows"),
         (b"a,b", "no rows"),
         (bytes(range(256)) * 9, "binary"),
-        (b"a,b\n" + b"1,2\n" * 99 + b"\0\0", "Line 101 .* zero byte"),
+        (b"a,b\n" + b"1,2\n" * 99 + b"\0\0", "binary"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "utf-16-le"),
+        (b"**COMPRESSED** **COMPRESSED**", "CPORT"),
         (b"%PDF-1.7\n", "PDF"),
         (b"<!DOCTYPE html><table>", "HTML"),
         (b'[{"a": 1, "b": 2}]', "JSON"),
@@ -301,3 +303,130 @@ def test_parquet_decimals_and_a_named_index(tmp_path):
     assert read_table(path).x.tolist() == [0.3]
     TABLE.set_index("g").to_parquet(path)
     assert read_table(path).g.tolist() == TABLE.g.tolist()
+
+
+@pytest.mark.parametrize("writer", ["pandas", "polars"])
+def test_a_partition_key_has_the_type_that_it_had(tmp_path, writer):
+    import polars as pl
+
+    keys = {"race": ["01", "1", None], "year": [2020, 2021, 2022], "ok": [True, False, True]}
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5], **keys, "_day": pd.Timestamp("2024-01-05")})
+    if writer == "pandas":
+        frame.to_parquet(tmp_path / "t", partition_cols=[*keys, "_day"])
+    else:
+        pl.from_pandas(frame).write_parquet(tmp_path / "t", partition_by=[*keys, "_day"])
+    found = read_table(tmp_path / "t").sort_values("x", ignore_index=True)
+    assert_frame_equal(found, frame.astype({"_day": found["_day"].dtype}))
+
+
+def test_a_key_of_no_recorded_type_is_no_amount(tmp_path):
+    for race in (1, 2):
+        (tmp_path / f"race={race}").mkdir()
+        pq.write_table(pa.table({"x": [0.5]}), tmp_path / f"race={race}" / "part.snappy")
+    with pytest.warns(FairModelWarning, match="--numeric race"):
+        assert read_table(tmp_path).race.tolist() == ["1", "2"]
+    assert read_table(tmp_path, numeric=["race"]).race.tolist() == [1, 2]
+    pq.write_table(pa.table({"x": [0.5]}), tmp_path / "no-race.parquet")
+    with pytest.raises(InputError, match="different columns"):
+        read_table(tmp_path)
+
+
+def test_every_subfolder_is_read(tmp_path):
+    for folder in ("", "2024", "2024/01", "_temporary"):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        TABLE.to_parquet(tmp_path / folder / "a.parquet")
+    assert len(read_table(tmp_path)) == 3 * len(TABLE)
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        (".hoodie/x", "Hudi"),
+        ("metadata/1.metadata.json", "Iceberg"),
+    ],
+)
+def test_a_folder_that_keeps_deleted_rows_is_refused(tmp_path, log, kind):
+    TABLE.to_parquet(folder := tmp_path / "t", partition_cols=["g"])
+    (folder / log).parent.mkdir()
+    (folder / log).touch()
+    for path in (folder, folder / "g=a", tmp_path):
+        with pytest.raises(InputError, match=kind):
+            read_table(path)
+
+
+FAR = [datetime.datetime(1600, 1, 5), datetime.datetime(9999, 12, 31)]
+
+
+def test_far_dates(tmp_path, read):
+    table, path = pa.table({"day": FAR}), str(tmp_path / "t")
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read_table(path).day.tolist() == read_table(tmp_path).day.tolist() == FAR
+    assert read(workbook(data=[["day"], FAR[1:]])).day.tolist() == FAR[1:]
+    for write, form, origin, unit in [
+        (pyreadstat.write_sav, "EDATE10", (1582, 10, 14), 1),
+        (pyreadstat.write_dta, "%td", (1960, 1, 1), 86400),
+        (pyreadstat.write_dta, "%tc", (1960, 1, 1), 0.001),
+        (pyreadstat.write_xport, "YYMMDD10.", (1960, 1, 1), 86400),
+        (pyreadstat.write_xport, "DATETIME20.", (1960, 1, 1), 1),
+    ]:
+        counts = [(day - datetime.datetime(*origin)).total_seconds() / unit for day in FAR]
+        frame = pd.DataFrame({"day": [*counts, np.nan, 1e30], "n": 1.0})
+        write(frame, path, variable_format={"day": form})
+        assert read_table(path).day.tolist() == [*FAR, pd.NaT, pd.NaT]
+
+
+@pytest.mark.parametrize("write", [pyreadstat.write_sav, pyreadstat.write_xport])
+def test_a_duration_may_pass_a_day(tmp_path, write):
+    frame = pd.DataFrame({"stay": [3600.5, 90000.0, -60.0]})
+    write(frame, path := str(tmp_path / "t"), variable_format={"stay": "TIME8"})
+    assert read_table(path).stay.dt.total_seconds().tolist() == frame.stay.tolist()
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_transport_file_of_two_tables(tmp_path, read, version):
+    parts = []
+    for name, rows in {"A": TABLE, "B": TABLE[2:]}.items():
+        path = tmp_path / name
+        pyreadstat.write_xport(rows, str(path), file_format_version=version, table_name=name)
+        parts.append(path.read_bytes())
+    both = parts[0] + parts[1][240:]
+    with pytest.raises(InputError, match=r"'A', 'B'.*--sheet"):
+        read(both)
+    assert [read(both, sheet=name).g.tolist() for name in "AB"] == [list(TABLE.g), ["None", "a"]]
+
+
+def test_a_workbook_may_overstate_its_size(read):
+    with zipfile.ZipFile(io.BytesIO(workbook(data=[["a", "b"], [1, 2]]))) as old:
+        members = {n: old.read(n).replace(b'"A1:B2"', b'"A1:XFD1048576"') for n in old.namelist()}
+    assert read(archive(members)).to_dict("list") == {"a": [1], "b": [2]}
+
+
+def test_rs_compact_and_classed_vectors():
+    """columns.rds holds this frame, saved by R with compress = "xz".
+
+    d <- data.frame(down = 3:1, text = as.character(c(1L, NA, 3L)))
+    d$sum <- as.character(c(0.1 + 0.2, NA, 1e5))
+    d$series <- ts(c(0.5, 1, 1.5), start = 2001)
+    d$level <- addNA(factor(c("a", NA, "a")))
+    d$named <- I(c(a = TRUE, b = NA, c = FALSE))
+    d$day <- as.Date(c("1600-01-05", NA, "9999-12-31"))
+    d$sex <- haven::labelled_spss(c(1, 9, -2), c(m = 1, no = 9), 9, c(-5, -1))
+    d$pair <- matrix(letters[1:6], 3)
+    d$many <- list(1, sum, y ~ x)
+    attr(d, "made_by") <- function() 1
+    """
+    with pytest.warns(FairModelWarning, match="'many' .* left out"):
+        frame = read_table(Path(__file__).with_name("columns.rds"))
+    assert frame.astype(object).where(frame.notna(), None).to_dict("list") == {
+        "down": [3, 2, 1],
+        "text": ["1", None, "3"],
+        "sum": ["0.3", None, "1e+05"],
+        "series": [0.5, 1, 1.5],
+        "level": ["a", "<NA>", "a"],
+        "named": [True, None, False],
+        "day": [FAR[0], None, FAR[1]],
+        "sex": ["m", None, None],
+        "pair.1": ["a", "b", "c"],
+        "pair.2": ["d", "e", "f"],
+    }

@@ -24,6 +24,7 @@ def test_a_table_comes_back_exactly(tmp_path, name):
             "x": [0.1 + 0.2, -1e-300, np.nan, np.inf],
             "n": [-1, 2, 3, 2**62 + 1],
             "g": ["é", 'a,"b"', "two\nlines", "None"],
+            "code": ["ab_x0041_c", "_x005F_", "a\x07b", "_x0041__x0042_"],
             "ok": [True, False, True, True],
         }
     )
@@ -65,7 +66,7 @@ def test_text_in_a_sheet_is_no_formula(tmp_path):
         (pd.DataFrame({"a": [1]}), "t.xls", r"\.csv"),
         (pd.DataFrame({"a": [1]}), "absent/t.csv", "folder .* does not exist"),
         (pd.DataFrame({"a": np.zeros(2**20)}), "t.xlsx", "does not fit"),
-        (pd.DataFrame({"a": ["\x07"]}), "t.xlsx", "control character"),
+        (pd.DataFrame({"a": ["x" * 40_000]}), "t.xlsx", "32,767"),
         (pd.DataFrame({"a": [1, "x"]}), "t.parquet", "Parquet"),
     ],
 )
