@@ -86,12 +86,20 @@ def plan(model: Any, formula: str, **arguments: Any) -> Plan:
     given = {key: value for key, value in call.arguments.items() if key not in ("formula", "data")}
     of_table = {key: given.pop(key) for key in _OF_THE_TABLE & set(given)}
     _check_covariance(given.pop("cov_type", None), of_table.get("groups"))
-    confidence = given.pop("confidence", None)
-    estimator = MODELS[name].settings(**given)
-    if confidence is not None:
-        estimator = Confident.of(estimator, confidence)
+    estimator = make_estimator(name, given)
     estimator.check_table_arguments([key for key, value in of_table.items() if value is not None])
     return Plan(estimator, Request(formula=formula, response=estimator.response, **of_table))
+
+
+def make_estimator(name: str, arguments: Mapping[str, Any]) -> Estimator:
+    """Check the keywords of a fitting function that concern the model and not the table."""
+    model = MODELS[check_choice("model", name, MODELS)]
+    skipped = {"formula", "data", "cov_type", *_OF_THE_TABLE}
+    given = {k: v.default for k, v in model.signature.parameters.items() if k not in skipped}
+    given |= arguments
+    confidence = given.pop("confidence", None)
+    estimator = model.settings(**given)
+    return estimator if confidence is None else Confident.of(estimator, confidence)
 
 
 def fit_model(model: str, formula: str, data: Any, **arguments: Any) -> Results:

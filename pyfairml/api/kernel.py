@@ -9,8 +9,8 @@ import numpy as np
 from pyfairml.api.common import bound_or_other, fit_model, fitting_function
 from pyfairml.core.arguments import check_bound, check_choice, check_count, check_number
 from pyfairml.core.errors import InputError
-from pyfairml.models.facil import Facil
 from pyfairml.models.facil.dependence import DEFINITIONS
+from pyfairml.models.facil.estimator import Facil
 from pyfairml.models.facil.features import LengthScale
 from pyfairml.models.facil.gaussian_eo import GaussianEO
 from pyfairml.models.facil.kernels import find_kernel

@@ -2,10 +2,10 @@
 
 import os
 
-from pyfairml.api.common import caller_scope
+from pyfairml.api.common import caller_scope, make_estimator
 from pyfairml.core.errors import InputError
 from pyfairml.results import Results
-from pyfairml.storage import read_model
+from pyfairml.storage.model import read_model
 
 
 def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Results:
@@ -26,4 +26,4 @@ def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Results:
     """
     if not isinstance(trusted, bool):
         raise InputError(f"trusted must be True or False, not {trusted!r}.")
-    return Results(read_model(path, trusted, caller_scope() if trusted else {}))
+    return Results(read_model(path, make_estimator, trusted, caller_scope() if trusted else {}))

@@ -1,6 +1,6 @@
 """How unfair a model is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pyfairml.core.errors import Note
@@ -20,6 +20,9 @@ class Fairness:
         bound: The most that the fit allowed, or ``None`` if a penalty was given instead.
         active: Whether the bound binds, that is, whether it changed the fit.
         notes: What to know when reading the value.
+        ratios: For pooling over test folds. The value is the sum, over these parts, of the largest
+            numerator / denominator in each. Both are means over the rows, and a numerator is
+            signed, and net of what chance alone adds on this many rows.
     """
 
     value: float
@@ -28,6 +31,9 @@ class Fairness:
     bound: float | None = None
     active: bool = False
     notes: tuple[Note, ...] = field(default=(), repr=False)
+    ratios: Sequence[Mapping[str, tuple[float, float]]] = field(
+        default=(), repr=False, compare=False
+    )
 
     def __float__(self) -> float:
         return self.value

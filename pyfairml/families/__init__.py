@@ -1,5 +1,7 @@
 """Likelihoods. A new family is one file and one entry in ``FAMILIES``."""
 
+from typing import Any
+
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, listing
 from pyfairml.families.base import Family
@@ -8,10 +10,19 @@ from pyfairml.families.cox import Cox
 from pyfairml.families.gaussian import Gaussian
 from pyfairml.families.multinomial import Multinomial
 from pyfairml.families.poisson import Poisson
+from pyfairml.families.scores import BinaryScore, ClassScores, Outputs
 
 FAMILIES: dict[str, Family] = {
     family.name: family for family in (Gaussian(), Binomial(), Poisson(), Multinomial(), Cox())
 }
+
+
+def family_from_data(data: Any) -> Family:
+    """The family of a saved fit, which may be one that no ``family`` argument names."""
+    scores = (family for family in (Outputs(), BinaryScore(), ClassScores()))
+    return next((family for family in scores if family.to_data() == data), None) or find_family(
+        data
+    )
 
 
 def find_family(family: object) -> Family:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -101,6 +101,10 @@ class Family(ABC):
         (n, 1 + d), which is ``None`` if a row's likelihood does not depend on other rows.
         """
         raise UnavailableError(f"A {self.name} model has no scores.")
+
+    def to_data(self) -> Any:
+        """The family in a saved model: a value of which ``find_family`` makes it again."""
+        return self.name
 
     def loglik(self, rows: Rows, deviance: float) -> float:
         """The log-likelihood of a fit with this deviance."""

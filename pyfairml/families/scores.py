@@ -19,6 +19,9 @@ from pyfairml.rows.rows import Rows
 class Outputs(Gaussian):
     """Several numeric responses, whose squared errors add."""
 
+    def to_data(self) -> str:
+        return f"least squares on {self.response}"
+
     def residuals(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
         return lambda block: block.y - predict(block)
 

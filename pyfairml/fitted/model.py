@@ -13,7 +13,7 @@ from pyfairml.core.types import Array
 from pyfairml.design.design import Design
 from pyfairml.design.sample import Sample
 from pyfairml.families.base import Baseline
-from pyfairml.inference.estimator import Coefficients, Estimator, Fit, Statistics
+from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit, Statistics
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.inference.unfairness import UnfairnessError, unfairness_error
@@ -44,6 +44,7 @@ class FittedModel:
         sample: The training rows. A loaded model has none.
         known: Figures that take a pass over the rows, kept by name once they are computed. They
             are saved with the model, which is how a loaded one still has them.
+        choice: A sentence that says how cross-validation chose the settings, if it did.
     """
 
     estimator: Estimator
@@ -52,6 +53,7 @@ class FittedModel:
     training: Training
     sample: Sample | None = None
     known: dict[str, Any] = field(default_factory=dict)
+    choice: str | None = None
 
     @classmethod
     def of(cls, estimator: Estimator, sample: Sample, fit: Fit) -> "FittedModel":
@@ -124,6 +126,16 @@ class FittedModel:
                 "fit 'Surv(time, status) ~ ...' with fgrrm and family='cox'."
             )
         return self.once("baseline", lambda rows: self.fit.family.baseline(rows, self.fit.link))
+
+    def fits_as_in_training(self, rows: Rows) -> bool:
+        """Whether some rows give the training deviance, as only the training rows would."""
+        found = self.fit.family.deviance(rows, self.fit.link)
+        return bool(np.isclose(found, self.statistics.deviance, rtol=1e-6, atol=0))
+
+    def lasting_figures(self) -> dict[str, Any]:
+        """The figures that a saved model keeps. Which they are depends on the model alone."""
+        passing = ("margins",) if isinstance(self.fit, LinearFit) else ()
+        return {name: value for name, value in self.known.items() if name not in passing}
 
     def outputs(self, count: int) -> pd.Index | None:
         """The labels of ``count`` linear predictors: classes or responses. One needs no label."""

@@ -52,9 +52,7 @@ def _training_rows(trained: FittedModel, data: Any, groups: Any) -> Sample:
     sample, layout = encode(trained.design, data, response=True, sensitive=True), trained.layout
     if sample.rows.layout.n_rows != layout.n_rows:
         fault = f"it has {sample.rows.layout.n_rows:,} usable rows, not {layout.n_rows:,}"
-    elif not np.isclose(
-        trained.fit.statistics(sample.rows).deviance, trained.statistics.deviance, rtol=1e-6, atol=0
-    ):
+    elif not trained.fits_as_in_training(sample.rows):
         fault = "its values or weights give another deviance"
     elif layout.has_groups and not sample.rows.layout.has_groups and groups is None:
         raise InputError("The model was fitted with clusters, which data lacks. Pass groups=.")

@@ -90,7 +90,7 @@ def bootstrap(
         if isinstance(fit, LinearFit):
             notes += _screen(draws, fit, ("Intercept", *rows.layout.names))
     cov = _covariance(draws)
-    null_cov = null_covariance(estimator, fit, rows) if linear else None
+    null_cov = null_covariance(estimator, fit, rows) if linear and 2 * len(fitted) >= n else None
     return Uncertainty(
         method="bootstrap",
         description=f"bootstrap, {len(fitted):,} resamples{units}, seed {seed}",

@@ -1,9 +1,9 @@
 """Fitting to a tighter bound, so that the one asked for holds in the population."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 from scipy.optimize import brentq
 
@@ -14,6 +14,7 @@ from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.influence import Influence
 from pyfairml.inference.unfairness import unfairness_error
+from pyfairml.rows.block import Layout
 from pyfairml.rows.rows import Rows
 
 #: The component of ``fairness`` that holds the bound to which the model was fitted.
@@ -74,6 +75,21 @@ class Confident(Estimator):
 
     def at_penalty_of(self, fit: Fit) -> Estimator | None:
         return self.inner.at_penalty_of(fit)
+
+    def unaware(self, free: Fit, rows: Rows) -> Fit:
+        return self.inner.unaware(free, rows)
+
+    def arguments(self) -> dict[str, Any]:
+        return {**self.inner.arguments(), "confidence": self.confidence}
+
+    def to_data(self, fit: Fit) -> dict[str, Any]:
+        return self.inner.to_data(fit)
+
+    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
+        return self.inner.from_data(common, own, layout)
+
+    def disclosures(self, fit: Fit, n_rows: int) -> list[Note]:
+        return self.inner.disclosures(fit, n_rows)
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
         """The tightened bound counts as given: its own error is of a smaller order."""

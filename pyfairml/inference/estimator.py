@@ -1,21 +1,27 @@
 """The ``Estimator`` and ``Fit`` interfaces: settings in, frozen numbers out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pyfairml.core.errors import InfeasibleError, Note, UnavailableError
+from pyfairml.core.linalg import varying
 from pyfairml.core.types import Array, Indices, ResponseKind
+from pyfairml.engines.basis import Basis, standardise
+from pyfairml.engines.newton import Newton
+from pyfairml.engines.problem import Problem
+from pyfairml.engines.space import Space
 from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.inference.influence import Influence
-from pyfairml.rows.block import Block
+from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear, Predictor
+from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 
 
@@ -49,19 +55,18 @@ class Statistics:
 class Fit(ABC):
     """A fitted model as frozen numbers: no rows, no data frame, no formatting.
 
-    Fields are numbers, strings, arrays, tuples, dicts and other such dataclasses, so that a fit
-    can be saved as data.
+    Attributes:
+        needs_sensitive: Whether prediction reads S.
+        settings: What is particular to this model, such as ``lambda_r``, under its name in
+            ``Results``: numbers, text, or a number for each column.
     """
 
     family: Family
     fairness: Fairness
     notes: tuple[Note, ...] = ()
     converged: bool = True
-
-    @property
-    @abstractmethod
-    def needs_sensitive(self) -> bool:
-        """Whether prediction reads S."""
+    needs_sensitive: bool
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     @abstractmethod
     def link(self, block: Block) -> Array:
@@ -90,9 +95,16 @@ class Fit(ABC):
         """For a Gaussian process, what gives the variance of ``link``, and that of y's noise."""
         return None
 
+    def decision_rule(self) -> tuple[float, int] | None:
+        """The fit's own threshold, if any, and the position of the class that it selects.
+
+        A row is selected if its probability of that class exceeds the threshold.
+        """
+        return None
+
     def details(self) -> dict[str, Any]:
         """What is particular to this model, such as ``lambda_r``, under its name in ``Results``."""
-        return {}
+        return dict(self.settings)
 
     def remarks(self) -> tuple[str, ...]:
         """How to read this kind of model, for the foot of a summary."""
@@ -194,6 +206,26 @@ class Estimator(ABC):
         """The settings that give this fit at a fixed penalty, if it has sensitive coefficients."""
         return None
 
+    def unaware(self, free: Fit, rows: Rows) -> Fit:
+        """The same kind of model on X alone, with no bound, given its fit ``free`` at r = 1."""
+        return fit_predictors(free.family, rows) if free.needs_sensitive else free
+
+    def arguments(self) -> dict[str, Any]:
+        """The keywords with which the public function makes these settings again."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    def to_data(self, fit: Fit) -> dict[str, Any]:
+        """What a saved model must hold besides the fields of a ``LinearFit``."""
+        return {}
+
+    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
+        """A saved fit, from the fields that every fit has and from what ``to_data`` gave."""
+        return LinearFit(**common)
+
+    def disclosures(self, fit: Fit, n_rows: int) -> list[Note]:
+        """Warnings that a saved fit tells of single training rows."""
+        return []
+
     def rebound(self, fit: Fit, rows: Rows) -> Fit:
         """The fit at this bound, given one of the same settings to the same rows at another."""
         return self.fit(rows, fit)
@@ -220,3 +252,22 @@ class Estimator(ABC):
                 yield self.at(r).fit(rows)
             except InfeasibleError as error:
                 yield error
+
+
+def fit_predictors(family: Family, rows: Rows, ridge: float = 0.0) -> LinearFit:
+    """The family's usual model on X, with a ridge penalty on the standardised columns."""
+    layout, found = rows.layout, moments(rows, family.outcome(rows))
+    basis, _ = standardise(found, layout)
+    if ridge > 0:  # the penalty settles collinear columns, so they stay
+        at = np.arange(layout.q, len(layout.names))
+        at = at[varying(found.variance[at], found.mean[at])]
+        basis = Basis(basis.centre, at[:0], at, np.zeros((0, len(at))), np.sqrt(found.variance[at]))
+    problem = Problem(Space(rows, family, basis, found), ridge)
+    linear = basis.linear(Newton().solve(problem, 0.0, problem.start).theta)
+    return LinearFit(
+        family=family,
+        fairness=Fairness(np.nan, "none"),
+        needs_sensitive=False,
+        linear=linear,
+        params=Coefficients(np.arange(len(linear.coefs)), linear.uncentred()),
+    )

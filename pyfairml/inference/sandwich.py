@@ -102,7 +102,7 @@ def from_influence(influence: Influence, fit: Fit) -> Uncertainty:
 def null_covariance(estimator: Estimator, fit: Fit, rows: Rows) -> Array | None:
     """``Uncertainty.null_cov`` for a bootstrap, whose replicates each have their own penalty."""
     held = estimator.at_penalty_of(fit)
-    found = None if held is None else sandwich(held, fit, rows)
+    found = None if held is None else sandwich(held, held.fit(rows, fit), rows)
     if found is None or len(found.params) == 0:
         return None
     coefficients = fit.coefficients()

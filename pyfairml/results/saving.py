@@ -9,8 +9,9 @@ from typing import Any
 
 from pyfairml.core.errors import UnavailableError, announce
 from pyfairml.files import check_output
+from pyfairml.fitted.thin import thin_levels
 from pyfairml.results.base import Members
-from pyfairml.storage import refuse_unsaveable, write_model
+from pyfairml.storage.model import write_model
 
 #: What must work without the rows. Each leaves the figures that it needs in ``known``.
 _KEPT: tuple[Callable[[Any], object], ...] = (
@@ -19,6 +20,7 @@ _KEPT: tuple[Callable[[Any], object], ...] = (
     lambda results: results._residual_variance,
     lambda results: results.fairness.conf_int(),
     lambda results: results.baseline_hazard,
+    lambda results: thin_levels(results._trained),
 )
 
 
@@ -36,7 +38,7 @@ class Saving(Members):
             InputError: The path cannot be written, or the model's kernel is a function.
         """
         check_output(path)
-        refuse_unsaveable(self._trained)
+        self._trained.estimator.to_data(self._trained.fit)  # refuses before any work is done
         for compute in _KEPT:
             with suppress(UnavailableError):
                 compute(self)

@@ -55,7 +55,9 @@ def test_r_gives_the_largest_limit_that_meets_it(model, kind):
 
         def solved(rows=rows, S=S, **bound):
             found = Zafar(family=family, **bound).fit(rows)
-            return found.limit, correlations(S, rows.collect(found.link)[:, 0]).max()
+            return found.settings["max_abs_cov"], correlations(
+                S, rows.collect(found.link)[:, 0]
+            ).max()
 
         top, free = solved(r=1)
         limits, curve = np.array([solved(max_abs_cov=c) for c in top * np.linspace(1, 0.02, 25)]).T

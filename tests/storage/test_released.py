@@ -1,27 +1,26 @@
 """Files in each format that was ever released still load, and give the numbers that they gave."""
 
 import json
-import zipfile
 
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import pyfairml as pf
-from pyfairml.storage import migrations
-from pyfairml.storage.registry import RECORDS
-from tests.storage.write_saved import SAVED, fields, figures
+from tests.storage.write_saved import SAVED, figures, table
 
-CURRENT = SAVED / f"v{migrations.VERSION}"
+FILES = sorted(SAVED.glob("*/*.pfm"))
+
+
+def label(file):
+    return f"{file.parent.name}-{file.stem}"
 
 
 def expected(folder):
     return json.loads((folder / "expected.json").read_text())
 
 
-@pytest.mark.parametrize(
-    "file", sorted(SAVED.glob("*/*.pfm")), ids=lambda file: f"{file.parent.name}-{file.stem}"
-)
+@pytest.mark.parametrize("file", FILES, ids=label)
 def test_a_released_file_gives_its_numbers(file):
     known = expected(file.parent)
     found = figures(pf.load(file), pd.DataFrame(known["rows"]))
@@ -30,22 +29,14 @@ def test_a_released_file_gives_its_numbers(file):
         assert_allclose(found[name], values, rtol=1e-8, atol=1e-10, err_msg=name)
 
 
-def test_every_version_has_its_files_and_its_step():
-    versions = range(1, migrations.VERSION + 1)
-    assert set(migrations.MIGRATIONS) == set(versions[:-1])
-    for folder in (SAVED / f"v{version}" for version in versions):
-        assert {file.stem for file in folder.glob("*.pfm")} == set(expected(folder)["models"])
-
-
-def test_no_stored_field_changes_without_a_new_version():
-    assert fields() == expected(CURRENT)["fields"], migrations.__doc__
-
-
-def test_the_files_hold_every_type_that_can_be_stored():
-    documents = []
-    for file in CURRENT.glob("*.pfm"):
-        with zipfile.ZipFile(file) as archive:
-            documents.append(json.loads(archive.read("model.json")))
-    assert [
-        tag for tag in RECORDS if not any(True for _ in migrations.records(documents, tag))
-    ] == []
+@pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
+@pytest.mark.parametrize("file", FILES, ids=label)
+def test_a_released_file_does_all_that_a_loaded_model_can(file, tmp_path):
+    res, rows = pf.load(file), table(80)
+    assert res.unfairness(rows).value == pytest.approx(res.fairness.value, abs=2e-3)
+    assert not res.audit(rows, permutations=0).groups.empty
+    res.save(tmp_path / "again.pfm")
+    again = pf.load(tmp_path / "again.pfm")
+    assert str(again.summary()) == str(res.summary())
+    assert figures(again, rows[:4]).keys() == figures(res, rows[:4]).keys()
+    assert_allclose(again.get_prediction(rows).se, res.get_prediction(rows).se, rtol=1e-12)

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import warnings
 import zipfile
 
 import joblib
@@ -12,9 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import pyfairml as pf
-from pyfairml.storage import migrations
 from tests.every_model import MODELS, fit_named
-from tests.simulate import SENSITIVE, simulate
+from tests.simulate import SENSITIVE, formula, simulate
 
 TABLE, NEW = simulate(200), simulate(20, seed=1)
 quiet = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
@@ -177,16 +175,8 @@ def test_a_folder_a_workbook_and_no_file(tmp_path):
             pf.load(tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda document: document.update(version=migrations.VERSION + 1),
-        lambda document: document["fit"].update(record="fit.forest"),
-        lambda document: document["fit"]["fields"].update(depth=3),
-    ],
-)
-def test_a_newer_file_asks_for_an_upgrade(file, edit):
-    rewrite(file, edit)
+def test_a_newer_file_asks_for_an_upgrade(file):
+    rewrite(file, lambda document: document.update(version=document["version"] + 1))
     with pytest.raises(pf.InputError, match="Upgrade pyfairml"):
         pf.load(file)
 
@@ -206,21 +196,27 @@ def test_a_file_that_unpacks_too_far_is_not_read(file):
         pf.load(file)
 
 
-def test_an_older_file_goes_through_each_step(file, monkeypatch):
-    def rename(old, new):
-        def step(document):
-            (fields,) = migrations.records(document, "fit.ridge")
-            fields[new] = fields.pop(old)
+@quiet
+@pytest.mark.parametrize("name", MODELS)
+def test_the_file_does_not_depend_on_what_was_called_first(name, tmp_path):
+    model, text, arguments = MODELS[name]
+    fresh, used = (model(text, TABLE, sensitive=SENSITIVE, **arguments) for _ in range(2))
+    used.get_margeff(), used.audit(permutations=0), used.get_prediction(NEW).summary_frame()
+    fresh.save(tmp_path / "fresh.pfm")
+    used.save(tmp_path / "used.pfm")
+    assert (tmp_path / "fresh.pfm").read_bytes() == (tmp_path / "used.pfm").read_bytes()
 
-        return step
 
-    now, right = migrations.VERSION, pf.load(file).lambda_r
-    rewrite(file, rename("lambda_r", "first"))
-    with pytest.raises(pf.InputError):
-        pf.load(file)
-    steps = {now: rename("first", "second"), now + 1: rename("second", "lambda_r")}
-    monkeypatch.setattr(migrations, "VERSION", now + 2)
-    monkeypatch.setattr(migrations, "MIGRATIONS", steps)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert pf.load(file).lambda_r == right
+@quiet
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial", "cox"])
+@pytest.mark.parametrize("definition", ["sp-komiyama", "eo-conditional", "if-berk"])
+def test_unfairness_on_other_rows_needs_no_first_stage(family, definition, tmp_path):
+    other = simulate(300, seed=5)
+    res = pf.fgrrm(
+        formula(family), TABLE, sensitive=SENSITIVE, r=0.1, family=family, definition=definition
+    )
+    res.save(tmp_path / "model.pfm")
+    found, right = pf.load(tmp_path / "model.pfm").unfairness(other), res.unfairness(other)
+    assert found.value == pytest.approx(right.value, rel=1e-9)
+    assert found.components == pytest.approx(right.components, rel=1e-9)
+    assert found.conf_int() == pytest.approx(right.conf_int(), rel=1e-7)

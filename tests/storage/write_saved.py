@@ -1,18 +1,16 @@
-"""Write the saved models of the current format: python -m tests.storage.write_saved.
+"""Write the saved models of the current format: python -m tests.storage.write_saved VERSION.
 
 A folder is written once and never changed. Every later release must read it.
 """
 
 import json
+import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
 
 import pyfairml as pf
-from pyfairml.storage.migrations import VERSION
-from pyfairml.storage.records import stored_fields
-from pyfairml.storage.registry import RECORDS
 from tests.every_model import MODELS
 from tests.simulate import SENSITIVE, simulate
 
@@ -51,13 +49,9 @@ def figures(res, new):
     return {name: np.asarray(values, float).tolist() for name, values in found.items()}
 
 
-def fields():
-    return {tag: stored_fields(record) for tag, record in RECORDS.items()}
-
-
 def main():
     warnings.simplefilter("ignore", pf.FairModelWarning)
-    folder = SAVED / f"v{VERSION}"
+    folder = SAVED / f"v{sys.argv[1]}"
     folder.mkdir(parents=True)
     rows, expected = table(80), {}
     new = rows[:4].assign(x1=[0.5, -0.2, 1.0, 0.1], x2=[0.3, 0.0, 1.1, -0.4])
@@ -65,7 +59,7 @@ def main():
         res = model(formula, rows, sensitive=SENSITIVE, **arguments)
         res.save(folder / f"{name}.pfm")
         expected[name] = figures(res, new)
-    content = {"fields": fields(), "rows": new.to_dict("list"), "models": expected}
+    content = {"rows": new.to_dict("list"), "models": expected}
     (folder / "expected.json").write_text(json.dumps(content) + "\n")
 
 

@@ -3,7 +3,3 @@
 Every model here minimises (1/n)‖y − b − f‖² + λ‖f‖² + μ·dependence(f). ``primal`` and ``dual``
 solve the ridge regression at μ = 0, and ``tradeoff`` moves from there to any μ.
 """
-
-from pyfairml.models.facil.estimator import Facil
-
-__all__ = ["Facil"]

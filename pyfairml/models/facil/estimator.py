@@ -15,7 +15,7 @@ from pyfairml.fairness.value import Fairness
 from pyfairml.families.scores import least_squares_family
 from pyfairml.inference.estimator import Fit
 from pyfairml.inference.influence import Influence
-from pyfairml.models.facil.dependence import DEFINITIONS, Dependence, inverse_root
+from pyfairml.models.facil.dependence import Dependence, inverse_root
 from pyfairml.models.facil.dual import Gram
 from pyfairml.models.facil.features import Features, LengthScale, Nystrom, Scaling, draw_landmarks
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
@@ -101,7 +101,9 @@ class Facil(Penalised):
             "fairness": Fairness(1.0, self.definition),
             "notes": (*notes, *inputs.notes, *more),
             "converged": inputs.converged,
-            "tradeoff": tradeoff,
+            "needs_sensitive": self.aware,
+            "solution": tradeoff.solution(0.0, layout.nobs),
+            "shared": tradeoff,
             "mu": 0.0,
             "dependence": replace(measure, length_scale=measure.length_scale or _one(on_s)),
             "truncated": isinstance(of_s, Nystrom)
@@ -111,8 +113,7 @@ class Facil(Penalised):
             "q": layout.q,
             "nobs": layout.nobs,
             "gp": self.gp,
-            "settings": settings,
-            "reading": self._reading(rows, settings),
+            "settings": {"mu": 0.0, **settings},
         }
         if not self.is_linear:
             return KernelFit(**fields)
@@ -124,6 +125,13 @@ class Facil(Penalised):
         assert isinstance(fit, KernelFit)
         chosen = ("lambda_", "length_scale", "sensitive_length_scale", "landmarks")
         return replace(self, **{k: v for k, v in fit.settings.items() if k in chosen})
+
+    def unaware(self, free: Fit, rows: Rows) -> Fit:
+        return replace(self, aware=False).unconstrained(rows) if self.aware else free
+
+    def arguments(self) -> dict[str, Any]:
+        found = super().arguments()
+        return found | {name: found[name].argument for name in ("kernel", "sensitive_kernel")}
 
     def _landmark_count(self, rows: Rows) -> int | None:
         """How many rows a kernel is expanded on, or ``None`` for the exact n × n form."""
@@ -214,7 +222,7 @@ class Facil(Penalised):
         first = moments(rows, lambda block: block.y)
         joint = FeatureMoments.of(rows, fit.dependence.scaling(rows, first)[0], fit.scaling)
         cross = self._cross(joint, fit.dependence)
-        own, whole = (((cross.T @ fit.tradeoff.coefs(mu)) ** 2).sum() for mu in (fit.mu, 0.0))
+        own, whole = (((cross.T @ w) ** 2).sum() for w in (fit.solution.coefs, fit.solution.free))
         return float(own), float(whole)
 
     def _settings(
@@ -239,31 +247,6 @@ class Facil(Penalised):
         ):
             settings["landmarks"] = min(count, rows.layout.n_rows)
         return settings
-
-    def _reading(self, rows: Rows, settings: dict[str, Any]) -> tuple[str, ...]:
-        given = ", given the response," if self.definition == "eo" else ""
-        lines = [
-            f"Unfairness ({DEFINITIONS[self.definition]}) is the predictions' dependence on the "
-            f"sensitive attributes{given} as a share of that of the same model without a bound. "
-            f"Prediction {'uses' if self.aware else 'does not use'} the sensitive attributes.",
-            "Degrees of freedom are effective ones: the trace of the hat matrix.",
-        ]
-        if self.lambda_ is None:
-            rule = (
-                "maximises the marginal likelihood"
-                if self.gp
-                else "has the least leave-one-out error"
-            )
-            lines.append(f"lambda_ {rule} at mu = 0.")
-        if self.gp:
-            lines.append("The log-likelihood is the Gaussian process's marginal one.")
-        if "landmarks" in settings:
-            why = f", as is the default above {MOST_EXACT_ROWS:,} rows" * (self.landmarks is None)
-            lines.append(
-                f"The kernel is approximated on {settings['landmarks']:,} landmark rows (Nyström)"
-                f"{why}. The bound holds for this model."
-            )
-        return tuple(lines)
 
 
 def _one(scaling: Scaling) -> float:

@@ -1,7 +1,7 @@
 """A fitted FACIL model: one point of a trade-off."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from pyfairml.core.types import Array
 from pyfairml.inference.estimator import Coefficients, Fit, LinearFit, Statistics
 from pyfairml.models.facil.dependence import Dependence
 from pyfairml.models.facil.features import Features, Nystrom, Scaling, by_pieces
-from pyfairml.models.facil.tradeoff import Tradeoff
+from pyfairml.models.facil.tradeoff import Solution, Tradeoff
 from pyfairml.rows.block import Block
 from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear, Predictor
@@ -28,7 +28,8 @@ class KernelFit(Fit):
     """The fit at one μ.
 
     Attributes:
-        tradeoff: What it shares with the fits at every other μ.
+        solution: What it predicts with.
+        shared: What it shares with the fits at every other μ. A saved fit does not keep it.
         mu: The weight of the dependence penalty.
         dependence: The measure that is penalised, with its length scales settled.
         scaling: The columns that the model reads, as its kernel sees them.
@@ -36,11 +37,10 @@ class KernelFit(Fit):
         nobs: The number of observations.
         gp: Whether it is read as a Gaussian process.
         truncated: Whether the kernel on S has fewer features than S has distinct values.
-        settings: The hyperparameters, for ``details``.
-        reading: The sentences for ``remarks``.
     """
 
-    tradeoff: Tradeoff
+    solution: Solution
+    shared: Tradeoff | None = None
     mu: float
     dependence: Dependence
     scaling: Scaling
@@ -48,23 +48,23 @@ class KernelFit(Fit):
     nobs: float
     gp: bool = False
     truncated: bool = False
-    settings: dict[str, Any] = field(default_factory=dict)
-    reading: tuple[str, ...] = ()
 
     @property
-    def needs_sensitive(self) -> bool:
-        return bool((self.scaling.at < self.q).any())
+    def tradeoff(self) -> Tradeoff:
+        """``shared``, for work on the training rows."""
+        assert self.shared is not None
+        return self.shared
 
     def link(self, block: Block) -> Array:
-        return self.tradeoff.predictor([self.mu])(block)
+        return self.solution.predictor(self.solution.coefs)(block)
 
     def along(self, fits: Sequence["KernelFit"]) -> Predictor:
         """The links of fits from this one's path, side by side, at about the cost of one."""
-        return self.tradeoff.predictor([fit.mu for fit in fits])
+        return self.solution.predictor(*(fit.solution.coefs for fit in fits))
 
     def beside_unconstrained(self) -> Predictor:
         """The columns of ``link``, then those of the fit at μ = 0."""
-        return self.tradeoff.predictor([self.mu, 0.0])
+        return self.solution.predictor(self.solution.coefs, self.solution.free)
 
     def coefficients(self) -> Coefficients:
         raise UnavailableError(
@@ -75,33 +75,22 @@ class KernelFit(Fit):
     def raw_coefficients(self) -> Coefficients:
         return self.coefficients()
 
-    def details(self) -> dict[str, Any]:
-        return {"mu": self.mu, **self.settings}
-
-    def remarks(self) -> tuple[str, ...]:
-        return self.reading
-
-    @property
-    def noise(self) -> Array:
-        """The Gaussian process's noise variance σ², for each response."""
-        return self.tradeoff.objective(self.mu) * self.nobs / (self.nobs - 1)
-
     def posterior(self) -> tuple[Predictor, Array] | None:
         if not self.gp:
             return None
-        unit, scale = self.tradeoff.latent_variance(self.mu), self.noise / self.nobs
-        return lambda block: np.outer(unit(block), scale), self.noise
+        unit, scale = self.solution.latent_variance(), self.solution.noise / self.nobs
+        return lambda block: np.outer(unit(block), scale), self.solution.noise
 
     @cached_property
     def basis(self) -> Features:
         """The features that standard errors follow: a kernel's leading ones, if it has many."""
-        smoother = self.tradeoff.smoother
+        smoother = self.solution.smoother
         features = smoother.as_features()
         if not isinstance(features, Nystrom):
             return features
         # A landmark that leaves far less than nλ of its k(x, x) unexplained hardly moves the fit.
         felt = np.diag(features.factor) ** 2 > 1e-4 * self.nobs * smoother.lambda_
-        most = _MOST_TERMS // len(self.tradeoff.mean)
+        most = _MOST_TERMS // len(self.solution.mean)
         return features.leading(max(min(int(felt.sum()), most), _FEWEST_FEATURES))
 
     def features(self, block: Block) -> Columns:
@@ -115,9 +104,9 @@ class KernelFit(Fit):
         df_resid = n - 1 - slopes
         with np.errstate(divide="ignore"):
             if self.gp:
-                terms = (n - 1) * (np.log(2 * np.pi * self.noise) + 1)
+                terms = (n - 1) * (np.log(2 * np.pi * self.solution.noise) + 1)
                 llf = -float((terms + self.tradeoff.fair_log_det(self.mu)).sum()) / 2
-                variance = float(self.noise.mean())
+                variance = float(self.solution.noise.mean())
                 # The function is integrated out: λ, the length scales and each σ² are left.
                 scales = np.unique(self.scaling.length_scale[self.scaling.at >= self.q])
                 n_parameters = 1.0 + int((scales != 1).sum()) + len(squares)

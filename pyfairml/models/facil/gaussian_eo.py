@@ -5,6 +5,7 @@ squares on [S, X] under a linear constraint, and so the limit μ = ∞ of a line
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from pyfairml.fairness.value import Fairness
 from pyfairml.families.scores import least_squares_family
 from pyfairml.inference.estimator import Fit
 from pyfairml.models.facil.dependence import Dependence
+from pyfairml.models.facil.estimator import Facil
 from pyfairml.models.facil.features import Scaling
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
+from pyfairml.models.facil.kernels import Dot
 from pyfairml.models.facil.penalised import Penalised
 from pyfairml.models.facil.primal import FeatureMoments
 from pyfairml.rows.moments import moments
@@ -22,11 +25,6 @@ from pyfairml.rows.rows import Rows
 
 # Whitening S makes the fits between r = 0 and r = 1 the same however S is coded.
 _MEASURE = Dependence("eo", normalised=True, eps=0.0)
-_READING = (
-    "Unfairness (equalised odds) is the predictions' squared covariance with the sensitive "
-    "attributes, given the response, as a share of that of least squares. The price is the mean "
-    "squared error above that of least squares. Prediction uses the sensitive attributes.",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,15 +52,23 @@ class GaussianEO(Penalised):
             family=least_squares_family(layout),
             fairness=Fairness(1.0, "eo"),
             notes=tuple(notes),
-            tradeoff=tradeoff,
+            needs_sensitive=True,
+            solution=tradeoff.solution(0.0, layout.nobs),
+            shared=tradeoff,
             mu=0.0,
             dependence=_MEASURE,
             scaling=scaling,
             q=layout.q,
             nobs=layout.nobs,
-            reading=_READING,
+            settings={"mu": 0.0},
             **linear_parts(scaling, tradeoff.mean, tradeoff.start, range(len(layout.names))),
         )
+
+    def unaware(self, free: Fit, rows: Rows) -> Fit:
+        return Facil(kernel=Dot(), lambda_=0.0).unconstrained(rows)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"r": self.r}
 
     def components(self, base: KernelFit, mu: float) -> dict[str, float]:
         tradeoff = base.tradeoff

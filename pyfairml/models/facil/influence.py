@@ -135,7 +135,7 @@ def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
 
 def share_noise(fit: KernelFit, rows: Rows) -> Noise:
     """The influence of rows on ‖v‖², v = M^(−1/2)t / ‖M^(−1/2)t₀‖, with both fits held fixed."""
-    count = len(fit.tradeoff.mean)
+    count = len(fit.solution.mean)
     moves = Moves(rows, fit.dependence, Predictions(fit.beside_unconstrained(), 2 * count))
     whitened, joint = moves.whitening @ moves.partial, moves.joint
     length = float(np.linalg.norm(whitened[:, count:]))

@@ -33,6 +33,11 @@ class Kernel(ABC):
     def __call__(self, left: Array, right: Array) -> Array:
         """A new matrix of k between each row of ``left`` and each row of ``right``."""
 
+    @property
+    def argument(self) -> Any:
+        """The name or the function by which a user asks for this kernel."""
+        return next(name for name, kernel in KERNELS.items() if kernel == self)
+
     def diagonal(self, points: Array) -> Array:
         """k(x, x) for each row."""
         pieces = np.array_split(points, 1 + len(points) // 64)
@@ -181,6 +186,10 @@ class Custom(Kernel):
     @property
     def name(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
+
+    @property
+    def argument(self) -> Any:
+        return self.function
 
     def __call__(self, left: Array, right: Array) -> Array:
         matrix = np.array(self.function(left.copy(), right.copy()), dtype=float)

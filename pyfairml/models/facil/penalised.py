@@ -1,8 +1,9 @@
 """What ``facil`` and ``gaussian_eo`` share: from one solved trade-off to the fit at any bound."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
 from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.influence import Influence
+from pyfairml.models.facil import saved
 from pyfairml.models.facil.features import Scaling
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
 from pyfairml.models.facil.influence import fit_influence, share_noise
 from pyfairml.models.facil.tradeoff import NOISE
+from pyfairml.rows.block import Layout
 from pyfairml.rows.rows import Rows
 
 
@@ -67,7 +70,10 @@ class Penalised(Estimator):
         at_limit = self._limit_notes(base)
         notes = tuple(note for note in base.notes if note not in at_limit)
         notes += at_limit if mu == np.inf else ()
-        fit = replace(base, mu=mu, fairness=fairness, notes=notes)
+        solution, settings = tradeoff.solution(mu, base.nobs), {**base.settings, "mu": mu}
+        fit = replace(
+            base, mu=mu, solution=solution, settings=settings, fairness=fairness, notes=notes
+        )
         if not isinstance(fit, LinearKernelFit):
             return fit
         width = len(fit.linear.centre)
@@ -97,7 +103,7 @@ class Penalised(Estimator):
         """The dependence on these rows, as a share of the unconstrained fit's on the same rows."""
         assert isinstance(fit, KernelFit)
         penalty, whole = self.dependences(fit, rows)
-        if whole <= NOISE * fit.tradeoff.explained:
+        if whole <= NOISE * fit.solution.explained:
             penalty = whole = 0.0
         components = {"penalty": penalty, "unconstrained": whole}
         return replace(fit.fairness, value=float(share(penalty, whole)), components=components)
@@ -109,6 +115,17 @@ class Penalised(Estimator):
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
         assert isinstance(fit, KernelFit)
         return share_noise(fit, rows)
+
+    def to_data(self, fit: Fit) -> dict[str, Any]:
+        assert isinstance(fit, KernelFit)
+        return saved.to_data(fit)
+
+    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
+        return saved.from_data(common, own)
+
+    def disclosures(self, fit: Fit, n_rows: int) -> list[Note]:
+        assert isinstance(fit, KernelFit)
+        return saved.disclosures(fit, n_rows)
 
     def dependences(self, fit: KernelFit, rows: Rows) -> tuple[float, float]:
         """The dependence, on any rows, of a fit and of its unconstrained form."""

@@ -7,7 +7,7 @@ u = VᵀCᵀω₀, Woodbury's identity gives
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +44,44 @@ class Smoother(ABC):
     @abstractmethod
     def as_features(self) -> Features:
         """Explicit features that span the space."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """One fit, b + f, beside the one at μ = 0: all that prediction and unfairness need.
+
+    Attributes:
+        smoother: What the coefficients refer to.
+        mean: The intercept b of each response.
+        coefs: ω(μ), with a column for each response.
+        free: ω₀.
+        explained: Cov(y, f) at μ = 0, summed over the responses.
+        noise: The Gaussian process's noise variance σ², for each response.
+        removed: R, such that (A + μCCᵀ)⁻¹ = A⁻¹ − RRᵀ.
+    """
+
+    smoother: Smoother
+    mean: Array
+    coefs: Array
+    free: Array
+    explained: float
+    noise: Array
+    removed: Array
+
+    def predictor(self, *coefs: Array) -> Predictor:
+        """b + f for each set of coefficients, side by side."""
+        smoother, mean, joined = self.smoother, np.tile(self.mean, len(coefs)), np.hstack(coefs)
+        return lambda block: mean + smoother.evaluate(block, joined)
+
+    def latent_variance(self) -> Callable[[Block], Array]:
+        """A function that gives 1 + φᵀ(A + μCCᵀ)⁻¹φ: the posterior variance of b + f over σ²/n."""
+        smoother, leverage, directions = self.smoother, self.smoother.leverage(), self.removed
+
+        def of_block(block: Block) -> Array:
+            removed = (smoother.evaluate(block, directions) ** 2).sum(axis=1)
+            return 1 + np.maximum(leverage(block) - removed, 0.0)
+
+        return of_block
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +128,6 @@ class Tradeoff:
         """ω₀ − ω(μ)."""
         return self.directions @ (self.steps(mu)[:, None] * self.loading)
 
-    def predictor(self, mus: Sequence[float]) -> Predictor:
-        """b + f at each μ, side by side."""
-        smoother, mean = self.smoother, np.tile(self.mean, len(mus))
-        coefs = np.hstack([self.coefs(mu) for mu in mus])
-        return lambda block: mean + smoother.evaluate(block, coefs)
-
     def dependence(self, mu: float) -> float:
         """fᵀPf at μ."""
         return float(((self.loading / (1 + mu * self.strength)[:, None]) ** 2).sum())
@@ -139,13 +171,14 @@ class Tradeoff:
         inner[np.diag_indices_from(inner)] += 1 / (1 + mu * self.strength)
         return self.log_det - float(np.linalg.slogdet(inner)[1])
 
-    def latent_variance(self, mu: float) -> Callable[[Block], Array]:
-        """A function that gives 1 + φᵀ(A + μCCᵀ)⁻¹φ: the posterior variance of b + f over σ²/n."""
-        smoother, leverage = self.smoother, self.smoother.leverage()
-        scaled = self.directions * np.sqrt(self.steps(mu))
-
-        def of_block(block: Block) -> Array:
-            removed = (smoother.evaluate(block, scaled) ** 2).sum(axis=1)
-            return 1 + np.maximum(leverage(block) - removed, 0.0)
-
-        return of_block
+    def solution(self, mu: float, nobs: float) -> Solution:
+        """The fit at μ."""
+        return Solution(
+            smoother=self.smoother,
+            mean=self.mean,
+            coefs=self.coefs(mu),
+            free=self.start,
+            explained=self.explained,
+            noise=self.objective(mu) * nobs / max(nobs - 1, 1e-300),
+            removed=self.directions * np.sqrt(self.steps(mu)),
+        )

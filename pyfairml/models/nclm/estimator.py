@@ -1,6 +1,6 @@
 """The non-convex linear model of Komiyama et al. (2018), in closed form."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,12 +20,13 @@ from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.parity import KomiyamaVariance
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 from pyfairml.families.gaussian import Gaussian
-from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.inference.estimator import Estimator, Fit, fit_predictors
 from pyfairml.inference.influence import Influence
 from pyfairml.models.nclm.influence import nclm_influence, stretch
 from pyfairml.models.ridge.estimator import TwoStageFit, two_stage_coefficients
 from pyfairml.models.ridge.fragile import fragile_notes
 from pyfairml.models.ridge.influence import definition_noise
+from pyfairml.rows.block import Layout
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 
@@ -39,15 +40,10 @@ class NclmFit(TwoStageFit):
     """A fit of Komiyama's model.
 
     Attributes:
-        lambda_: The ridge penalty.
         free: θ without the bound.
     """
 
-    lambda_: float
     free: Array
-
-    def details(self) -> dict[str, float | str]:
-        return {"lambda_": self.lambda_}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +73,7 @@ class Nclm(Estimator):
         yield from map(_Solver(self, rows).within, grid)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
-        assert isinstance(fit, NclmFit)
+        assert isinstance(fit, TwoStageFit)
         found = _parity(fit.space(rows), held_out=True).measure(fit.theta)
         return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
 
@@ -89,8 +85,16 @@ class Nclm(Estimator):
         found = nclm_influence(space, fit.theta, fit.free, self.lambda_, self.r)
         return replace(found, notes=(*found.notes, *fragile_notes(space)))
 
+    def unaware(self, free: Fit, rows: Rows) -> Fit:
+        # nclm adds λ/n to the correlations, where a Problem adds λ/sd(y).
+        sd = np.sqrt(moments(rows, lambda block: block.y).variance[-1])
+        return fit_predictors(Gaussian(), rows, self.lambda_ / rows.layout.repeats * sd)
+
+    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
+        return TwoStageFit.restored(common, layout.q)
+
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
-        assert isinstance(fit, NclmFit)
+        assert isinstance(fit, TwoStageFit)
         return definition_noise(((KomiyamaVariance.name, 1.0),), fit.space(rows), fit.theta)
 
 
@@ -176,7 +180,7 @@ class _Solver:
             params=params,
             basis=basis,
             theta=theta,
-            lambda_=self.settings.lambda_,
+            settings={"lambda_": self.settings.lambda_},
             free=self.free,
         )
 

@@ -1,7 +1,8 @@
 """Fair ridge regression (Scutari, Panero and Proissl 2022), in any family."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from pyfairml.fairness.registry import Mixture, prepare_for_fit
 from pyfairml.fairness.search import Trial
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
-from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit
+from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit, fit_predictors
 from pyfairml.inference.influence import Influence
 from pyfairml.models.ridge.influence import definition_noise, ridge_influence
 from pyfairml.models.ridge.solver import RidgeSolver
+from pyfairml.rows.block import Layout
 from pyfairml.rows.linear import Linear
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
@@ -35,15 +37,25 @@ class TwoStageFit(LinearFit):
     basis: Basis
     theta: Array
 
-    @property
-    def needs_sensitive(self) -> bool:
-        return True
+    needs_sensitive: bool = True
 
-    def remarks(self) -> tuple[str, ...]:
-        return (
-            "Predictors enter as their residuals on the sensitive attributes, so prediction needs "
-            "both. raw_params gives the same model on the original columns.",
-        )
+    @classmethod
+    def restored(cls, common: dict[str, Any], q: int, **own: Any) -> Self:
+        """A saved fit, which holds no first stage B because B gives each group's means.
+
+        Unfairness depends on B only through Bβ, which is α less the raw coefficients of S. The
+        least B with that product stands in, with unit scales.
+        """
+        linear, params = common["linear"], common["params"]
+        values = np.full(linear.coefs.shape, np.nan)
+        values[params.at] = params.values
+        kept = np.flatnonzero(~np.isnan(values[1:, 0]))
+        sensitive, predictors = np.split(kept, [np.searchsorted(kept, q)])
+        through = values[1 + sensitive] - linear.coefs[1 + sensitive]
+        first_stage = through @ np.linalg.pinv(values[1 + predictors], rcond=1e-13)
+        basis = Basis(linear.centre, sensitive, predictors, first_stage, np.ones(len(kept)))
+        theta = np.vstack([linear.coefs[0], values[1 + kept]])
+        return cls(**common, **own, basis=basis, theta=theta)
 
     def space(self, rows: Rows) -> Space:
         """Any rows in this fit's coordinates."""
@@ -66,23 +78,19 @@ class RidgeFit(TwoStageFit):
     """A fair ridge fit.
 
     Attributes:
-        lambda_r: The penalty on the sensitive coefficients.
-        lambda_: The penalty on the others.
-        engine: The engine that produced the numbers.
         guard: The penalty that kept the fit finite under separation; see ``Problem``.
         separated: The positions in [S, X] of the columns whose coefficients would be infinite.
         reference: θ_S of the unpenalised fit, if the definition refers to it.
     """
 
-    lambda_r: float
-    lambda_: float
-    engine: str
     guard: float = 0.0
     separated: tuple[int, ...] = ()
     reference: Array | None = None
 
-    def details(self) -> dict[str, float | str]:
-        return {"lambda_r": self.lambda_r, "lambda_": self.lambda_, "engine": self.engine}
+    @property
+    def lambda_r(self) -> float:
+        """The penalty on the sensitive coefficients."""
+        return self.settings["lambda_r"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +155,29 @@ class Ridge(Estimator):
         assert isinstance(fit, RidgeFit)
         return definition_noise(self.definition, fit.space(rows), fit.theta, fit.reference)
 
+    def unaware(self, free: Fit, rows: Rows) -> Fit:
+        return fit_predictors(self.family, rows, self.lambda_)
+
+    def arguments(self) -> dict[str, Any]:
+        mixture = self.definition
+        found = super().arguments()
+        found["definition"] = mixture[0][0] if len(mixture) == 1 else dict(mixture)
+        del found["family"]
+        return found if self.name == "frrm" else {"family": self.family.to_data(), **found}
+
+    def to_data(self, fit: Fit) -> dict[str, Any]:
+        assert isinstance(fit, RidgeFit)
+        scale = fit.basis.scale[: fit.basis.q, None]
+        return {
+            "separated": fit.separated,
+            "unpenalised": None if fit.reference is None else fit.reference / scale,
+        }
+
+    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> RidgeFit:
+        return RidgeFit.restored(
+            common, layout.q, separated=own["separated"], reference=own["unpenalised"]
+        )
+
     def at_penalty_of(self, fit: Fit) -> "Ridge":
         assert isinstance(fit, RidgeFit)
         return replace(self, r=None, lambda_r=fit.lambda_r)
@@ -165,9 +196,11 @@ def _finish(solver: RidgeSolver, trial: Trial) -> RidgeFit:
         params=params,
         basis=problem.basis,
         theta=trial.theta,
-        lambda_r=trial.lambda_r,
-        lambda_=problem.ridge,
-        engine=solver.fits.engine.name,
+        settings={
+            "lambda_r": trial.lambda_r,
+            "lambda_": problem.ridge,
+            "engine": solver.fits.engine.name,
+        },
         guard=problem.guard,
         separated=tuple(separated),
         reference=solver.reference,

@@ -58,7 +58,7 @@ def ridge_influence(settings: "Ridge", fit: "RidgeFit", rows: Rows) -> Influence
     if searched and (at_zero or np.isinf(lambda_r)):
         return None  # λ_r is where the unfairness is least or level, so it has no slope there
     space = fit.space(rows)
-    problem = Problem(space, fit.lambda_)
+    problem = Problem(space, settings.lambda_)
     problem.guard = fit.guard
     point, rows = problem.at(fit.theta), problem.rows
     if fit.separated and lambda_r > 0:

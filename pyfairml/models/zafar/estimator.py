@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,6 @@ class ZafarFit(LinearFit):
         basis: The standardised predictors.
         theta: The coefficients in its coordinates.
         free: The same without the constraints.
-        limit: c, as given or as found from r. If r does not bind, the largest covariance.
         constrained: The positions in S of the columns that are constrained.
         guard: The penalty that kept the fit finite under separation; see ``Problem``.
         separated: The positions in [S, X] of the columns whose coefficients would be infinite.
@@ -47,27 +47,10 @@ class ZafarFit(LinearFit):
     basis: Basis
     theta: Array
     free: Array
-    limit: float
     constrained: Indices
     guard: float = 0.0
     separated: tuple[int, ...] = ()
-
-    @property
-    def needs_sensitive(self) -> bool:
-        return False
-
-    def details(self) -> dict[str, float | str]:
-        return {"max_abs_cov": self.limit}
-
-    def remarks(self) -> tuple[str, ...]:
-        what = "correlation" if self.fairness.definition == CORRELATION else "covariance"
-        text = (
-            f"The unfairness is the largest absolute {what} of the linear predictor with a "
-            "sensitive column; each column's is listed. Prediction does not use those columns."
-        )
-        if not self.family.quadratic:
-            text += " probability_cor, the largest correlation of the probabilities, has no bound."
-        return (text,)
+    needs_sensitive: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +85,7 @@ class Zafar(Estimator):
         yield from map(_Solver(self.family, rows).within, grid)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
-        assert isinstance(fit, ZafarFit)
+        assert isinstance(fit, LinearFit)
         layout, linear, family = rows.layout, fit.linear, self.family
         found = _score_moments(rows, linear, family)
         q = layout.q
@@ -122,15 +105,19 @@ class Zafar(Estimator):
         space = Space(rows, self.family, fit.basis, moments(rows, self.family.outcome(rows)))
         problem, constraints = Problem(space), _constraints(space, fit.constrained)
         problem.guard = fit.guard
+        limit = fit.settings["max_abs_cov"]
         found = zafar_influence(
-            problem, constraints, fit.constrained, fit.theta, fit.limit, self.r, fit.fairness.active
+            problem, constraints, fit.constrained, fit.theta, limit, self.r, fit.fairness.active
         )
         unbounded = tuple(1 + j - rows.layout.q for j in fit.separated)
         notes = (*found.notes, *fragile_notes(space, fit.separated))
         return replace(found, unbounded=unbounded, notes=notes)
 
+    def arguments(self) -> dict[str, Any]:
+        return {"r": self.r, "max_abs_cov": self.max_abs_cov}
+
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise:
-        assert isinstance(fit, ZafarFit)
+        assert isinstance(fit, LinearFit)
         found = _score_moments(rows, fit.linear, self.family)
         return zafar_noise(rows, fit.linear, found, fit.fairness.definition == CORRELATION)
 
@@ -190,7 +177,8 @@ class _Solver:
             basis=basis,
             theta=theta,
             free=free.point.theta,
-            limit=bound if definition == COVARIANCE else solution.c,
+            # If r does not bind, c is the largest covariance.
+            settings={"max_abs_cov": bound if definition == COVARIANCE else solution.c},
             constrained=self.constrained,
             guard=problem.guard,
             separated=tuple(separated),

@@ -4,7 +4,7 @@ import pytest
 
 import pyfairml as pf
 from pyfairml.inference.sandwich import sandwich
-from pyfairml.models.facil import Facil
+from pyfairml.models.facil.estimator import Facil
 from pyfairml.models.facil.kernels import Dot
 from pyfairml.rows.rows import MemoryRows
 

@@ -12,7 +12,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
 
 from pyfairml import FairModelWarning
-from pyfairml.models.facil import Facil, estimator
+from pyfairml.models.facil import estimator
+from pyfairml.models.facil.estimator import Facil
 from pyfairml.models.facil.gaussian_eo import GaussianEO
 from pyfairml.models.facil.kernels import KERNELS
 from pyfairml.rows.rows import MemoryRows
@@ -253,7 +254,7 @@ def test_landmarks_are_the_default_for_many_rows(monkeypatch):
     monkeypatch.setattr(estimator, "DEFAULT_LANDMARKS", 20)
     automatic = fit(DATA, r=0.2)
     same(automatic, fit(DATA, r=0.2, landmarks=20))
-    assert "20 landmark rows" in " ".join(str(automatic.summary()).split())
+    assert "landmarks: 20" in " ".join(str(automatic.summary()).split())
     same(fit(DATA, r=0.2, landmarks=False), fit(DATA, r=0.2, landmarks=N), atol=1e-6)
 
 

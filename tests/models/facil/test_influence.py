@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pyfairml.models.facil import Facil
+from pyfairml.models.facil.estimator import Facil
 from pyfairml.models.facil.gaussian_eo import GaussianEO
 from pyfairml.models.facil.kernels import KERNELS
 from pyfairml.rows.rows import MemoryRows

@@ -1,0 +1,90 @@
+"""Format 2: what each place in a saved model's document holds.
+
+Every file that was ever released must keep loading. To add, rename or remove a key here or in a
+model's ``to_data``, or to change what one means:
+
+1. Raise ``VERSION``, and have ``model._latest`` upgrade the last version's document.
+2. Run ``python -m tests.storage.write_saved VERSION``, and commit the folder that it adds.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pyfairml.core.records import NOTES, Record
+from pyfairml.design.design import Design
+from pyfairml.fairness.value import Fairness
+from pyfairml.families import family_from_data
+from pyfairml.families.base import Baseline
+from pyfairml.fitted.model import FittedModel, Training
+from pyfairml.inference.estimator import Coefficients, Estimator, LinearFit, Statistics
+from pyfairml.inference.saved import UNCERTAINTY, UNFAIRNESS_ERROR
+from pyfairml.rows.block import Layout
+from pyfairml.rows.linear import Linear
+
+FORMAT = "pyfairml-model"
+VERSION = 2
+
+Document = dict[str, Any]
+#: Makes a model's settings from the name of its public function and that function's keywords.
+MakeEstimator = Callable[[str, Mapping[str, Any]], Estimator]
+
+_COUNTS = Record(dict, "n_rows nobs repeats frequency has_offset has_groups")
+_TRAINING = Record(dict, "n_dropped missing_counts", notes=NOTES)
+_FIT = Record(
+    dict,
+    "converged needs_sensitive settings",
+    fairness=Record(Fairness, "value definition components bound active", notes=NOTES),
+    notes=NOTES,
+)
+_LINEAR_FIT = Record(
+    dict, linear=Record(Linear, "centre coefs"), params=Record(Coefficients, "at values")
+)
+#: The figures that take a pass over the training rows. ``None`` is one that the model lacks.
+_FIGURES = Record(
+    dict,
+    "goodness residual_squares thin_levels",
+    statistics=Record(Statistics, "deviance llf aic bic sigma df_model df_resid"),
+    uncertainty=UNCERTAINTY,
+    unfairness_error=UNFAIRNESS_ERROR,
+    baseline=Record(Baseline, "times hazard level"),
+    margins=Record(dict, "terms roles n_outputs label", uncertainty=UNCERTAINTY, notes=NOTES),
+)
+
+
+def to_document(model: FittedModel) -> Document:
+    """All but the design, as data that may hold arrays and functions."""
+    estimator, fit = model.estimator, model.fit
+    return {
+        "model": {
+            "name": estimator.name,
+            "arguments": estimator.arguments(),
+            "choice": model.choice,
+        },
+        "training": _TRAINING.write(model.training) | _COUNTS.write(model.layout),
+        "fit": {
+            "family": fit.family.to_data(),
+            **_FIT.write(fit),
+            "linear_predictor": _LINEAR_FIT.write(fit if isinstance(fit, LinearFit) else None),
+            "own": estimator.to_data(fit),
+        },
+        "figures": _FIGURES.write(model.lasting_figures()),
+    }
+
+
+def from_document(document: Document, design: Design, make: MakeEstimator) -> FittedModel:
+    """The model that ``to_document`` was given, without its rows."""
+    estimator = make(document["model"]["name"], document["model"]["arguments"])
+    layout, data = _layout(design, _COUNTS.read(document["training"])), document["fit"]
+    common = {"family": family_from_data(data["family"]), **_FIT.read(data)}
+    common |= _LINEAR_FIT.read(data["linear_predictor"]) or {}
+    fit = estimator.from_data(common, data["own"], layout)
+    training = Training(layout, **_TRAINING.read(document["training"]))
+    figures = {k: v for k, v in _FIGURES.read(document["figures"]).items() if v is not None}
+    return FittedModel(
+        estimator, design, fit, training, known=figures, choice=document["model"]["choice"]
+    )
+
+
+def _layout(design: Design, counts: Mapping[str, Any]) -> Layout:
+    names = design.sensitive_names, design.predictor_names, design.response_names
+    return Layout(*names, **counts, kind=design.kind)
