@@ -111,7 +111,7 @@ class Profile:
             "feasible": [r in fits for r in index],
             "active": [r not in fits or fits[r].fairness.active for r in index],
         }
-        details = self._table(lambda r: fits[r].details()).select_dtypes("number")
+        details = self._table(lambda r: fits[r].settings).select_dtypes("number")
         table = pd.concat(
             [pd.DataFrame(state, index), self.unfairness, self.losses, details], axis=1
         )

@@ -80,7 +80,7 @@ def estimates(trained: FittedModel, alpha: float) -> Iterator[Part]:
     )
     yield from tables
     yield from relevance(trained)
-    yield Items([*coefficient_notes(trained, alpha), *trained.fit.remarks()], small=True)
+    yield Items(coefficient_notes(trained, alpha), small=True)
     if is_two_stage(trained):
         yield Heading("How the sensitive attributes enter a prediction")
         yield Text(

@@ -123,7 +123,7 @@ def _is_training(trained: FittedModel, sample: Sample) -> bool:
     if rows.layout.n_rows != trained.layout.n_rows or not rows.layout.response:
         return False
     try:
-        if not np.isclose(fit.statistics(rows).deviance, trained.statistics.deviance, 1e-9, 0):
+        if not trained.fits_as_in_training(rows):
             return False
         # The deviance says nothing of S unless the predictions use it.
         if fit.needs_sensitive:

@@ -8,7 +8,6 @@ from pyfairml.families.base import Baseline
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.confidence import Confident
 from pyfairml.inference.estimator import Estimator, Fit
-from pyfairml.models.unaware import fit_unaware
 
 FITTED, UNCONSTRAINED, OMITTED = "fitted", "unconstrained", "omitted"
 
@@ -69,7 +68,7 @@ def _refit(trained: FittedModel) -> tuple[dict[str, Fit], list[Note]]:
         fits[UNCONSTRAINED] = free
         new = [note for note in free.notes if note.warn and note not in fit.notes]
         notes += [Note(f"In the unconstrained model: {note.text}", warn=False) for note in new]
-        fits[OMITTED] = fit_unaware(estimator, free, rows)
+        fits[OMITTED] = estimator.unaware(free, rows)
     except FairModelError as error:
         which = "model that omits S is" if UNCONSTRAINED in fits else "comparison models are"
         notes.append(Note(f"The {which} left out, because the fit failed: {error}"))
