@@ -64,9 +64,9 @@ def _numeric_columns(rows: Iterable[list[str]]) -> set[int]:
     return {at for at in numbers if numbers[at] >= words[at]}
 
 
-def _misplaced(row: list[str], numeric: set[int]) -> set[str]:
-    """The words that a row has in columns of numbers."""
-    return {cell for at, cell in enumerate(row) if at in numeric and is_word(cell)}
+def _misplaced(row: list[str], numeric: set[int]) -> int:
+    """The number of words that a row has in columns of numbers."""
+    return sum(is_word(cell) for at, cell in enumerate(row) if at in numeric)
 
 
 def find_names(
@@ -159,9 +159,11 @@ def drop_notes(cells: pd.DataFrame, names: list[str], place: str, notes: list[No
     cells = skip(_equal_to(cells, names), "that repeat the column names.")
     top, *head = _as_rows(cells[: min(_SAMPLE_ROWS, len(cells) - 1)]).values() or [[]]
     numeric = _numeric_columns([row for row in head if _filled(row) > width / 2] or [top])
-    units = _misplaced(top, numeric) - {cell for row in head for cell in row}
+    # Units are words above most columns of numbers, in a row that shares no cell with the data.
+    is_new = not any(cell and cell == row[at] for row in head for at, cell in enumerate(top))
+    is_units = is_new and _misplaced(top, numeric) > max(1, len(numeric) / 2)
     is_rule = all(re.fullmatch(r"(:?[-=]{3,}:?)?", cell) for cell in top)
-    if head and not any(map(is_number, top)) and (is_rule or len(units) > max(1, len(numeric) / 2)):
+    if head and not any(map(is_number, top)) and (is_rule or is_units):
         cells = skip(cells.index[:1], "as units or labels. If that is data, move it lower down.")
     footer: list[int] = []
     tail = _as_rows(cells[1:][-_SAMPLE_ROWS:])

@@ -76,6 +76,7 @@ SKIPPED = {
     "title over semicolons": "Loans, 2024\n" + saved(sep=";", decimal=","),
     "group names": ",Outcome,Person,\n" + CLEAN,
     "units": NAMES + ",CHF,years,\n" + BODY,
+    "dashes for units": NAMES + "-,-,-,-\n" + BODY,
     "rule": NAMES + "----,---,---,---\n" + BODY,
     "note": CLEAN + "Provisional figures\n",
     "source": CLEAN + "Source: the bank, 2024\n",
