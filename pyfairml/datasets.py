@@ -19,6 +19,7 @@ _FOLDER_VARIABLE = "PYFAIRML_DATA"
 
 # Seconds to connect, and to wait for more bytes. A firewall that drops packets gives no other sign.
 _TIMEOUT = (3.0, 15.0)
+_RETRIES = 2
 
 _SHA256 = {
     "adult": "2b111fe89665a1bb49630ba8f90ab92c07981e618135cdb80ded1b309ca85b32",
@@ -109,13 +110,10 @@ def _download(name: str) -> bytes:
 
     cache = pooch.os_cache("pyfairml")
     try:
-        path = pooch.retrieve(
-            _url(name),
-            known_hash=f"sha256:{_SHA256[name]}",
-            fname=f"{name}.rda",
-            path=cache,
-            downloader=pooch.HTTPDownloader(timeout=_TIMEOUT, chunk_size=1 << 16),
-        )
+        registry = {f"{name}.rda": f"sha256:{_SHA256[name]}"}
+        store = pooch.create(cache, f"{_BASE_URL}/", registry=registry, retry_if_failed=_RETRIES)
+        downloader = pooch.HTTPDownloader(timeout=_TIMEOUT, chunk_size=1 << 16)
+        path = store.fetch(f"{name}.rda", downloader=downloader)
         return Path(path).read_bytes()
     except HTTPError as error:
         cause = f"the server refused ({error})"

@@ -51,6 +51,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.delenv("PYFAIRML_DATA", raising=False)
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(pooch, "os_cache", lambda project: tmp_path / "cache")
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         monkeypatch.setattr(datasets, "_BASE_URL", f"http://127.0.0.1:{port.getsockname()[1]}")
@@ -69,7 +70,7 @@ def toy(monkeypatch, tmp_path):
 
 @pytest.fixture
 def server(monkeypatch, toy):
-    requested = []
+    requested, failures = [], []
 
     class Handler(SimpleHTTPRequestHandler):
         def log_message(self, *args):
@@ -77,13 +78,13 @@ def server(monkeypatch, toy):
 
         def do_GET(self):
             requested.append(self.path)
-            super().do_GET()
+            self.send_error(failures.pop()) if failures else super().do_GET()
 
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=toy.parent)) as running:
         thread = threading.Thread(target=running.serve_forever, args=(0.01,))
         thread.start()
         monkeypatch.setattr(datasets, "_BASE_URL", f"http://127.0.0.1:{running.server_port}")
-        yield SimpleNamespace(requested=requested)
+        yield SimpleNamespace(requested=requested, failures=failures)
         running.shutdown()
         thread.join()
 
@@ -152,6 +153,12 @@ def test_a_misspelt_name_gets_the_closest(typed, meant):
 def test_an_unknown_name_gets_the_list(name):
     with pytest.raises(InputError, match=r"Choose from 'adult', .*'vu.test'"):
         datasets.load(name)
+
+
+def test_a_failed_download_is_tried_again(server):
+    server.failures += [503, 502]
+    pd.testing.assert_frame_equal(datasets.load("toy.set"), TOY)
+    assert len(server.requested) == 3
 
 
 def test_downloads_once(server):

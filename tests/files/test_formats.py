@@ -28,13 +28,19 @@ WRITERS = {
     "118.dta": lambda frame, path: frame.to_stata(path, write_index=False, version=118),
     "sav": pyreadstat.write_sav,
     "xpt": pyreadstat.write_xport,
-    "rds": lambda frame, path: rdata.write_rds(path, frame),
-    "rda": lambda frame, path: rdata.write_rda(path, {"loans": frame}),
+    "rds": lambda frame, path: rdata.write_rds(path, for_r(frame)),
+    "rda": lambda frame, path: rdata.write_rda(path, {"loans": for_r(frame)}),
     "csv.zip": lambda frame, path: frame.to_csv(path, index=False),
     "csv.gz": lambda frame, path: frame.to_csv(path, index=False),
     "csv.bz2": lambda frame, path: frame.to_csv(path, index=False),
     "csv.xz": lambda frame, path: frame.to_csv(path, index=False),
 }
+
+
+def for_r(frame):
+    """rdata cannot write the strings of pandas 3."""
+    texts = dict.fromkeys(frame.select_dtypes(exclude="number"), "string[python]")
+    return frame.astype(texts).set_axis(frame.columns.astype(object), axis=1)
 
 
 def written(tmp_path, kind, frame=TABLE):
@@ -243,7 +249,9 @@ def test_spss_missing_codes(tmp_path):
 
 
 def test_choosing_an_r_object(tmp_path):
-    rdata.write_rda(path := tmp_path / "t.rda", {"a": TABLE, "b": TABLE[:2], "k": np.ones(2)})
+    rdata.write_rda(
+        path := tmp_path / "t.rda", {"a": for_r(TABLE), "b": for_r(TABLE[:2]), "k": np.ones(2)}
+    )
     with pytest.raises(InputError, match=r"'a', 'b'.*--sheet"):
         read_table(path)
     assert len(read_table(path, sheet="b")) == 2
