@@ -61,7 +61,7 @@ def frrm(
             a fit (``y, S, U, alpha, beta, intercept, eta, family``) and returns a number.
         lambda_: A ridge penalty on the standardised predictors, on glmnet's scale.
         lambda_r: A fixed penalty on α, in place of ``r``.
-        engine: What solves each penalised fit. The summary names the one that ``"auto"`` chose.
+        engine: What solves each penalised fit. ``"auto"`` is ``"newton"``, the faster.
         weights: A column name or an array.
         weight_type: With ``"frequency"``, a row of weight w counts as w observations.
         missing: Whether to drop rows with a missing value, with a warning, or to refuse them.

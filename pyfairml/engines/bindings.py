@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import InputError
+from pyfairml.core.errors import InputError, listing
 from pyfairml.core.types import Array
+from pyfairml.families.base import Family
 
 _MAX_PASSES = 10_000
 
@@ -113,18 +114,24 @@ _GLMSTAR = {
 _PYTHON_GLMNET = {"gaussian": "ElasticNet", "binomial": "LogitNet", "multinomial": "LogitNet"}
 
 
-def find_binding(family: str, has_offset: bool) -> Binding:
+def find_binding(family: Family, has_offset: bool) -> Binding:
     """The installed binding's solver for a family, or an ``InputError`` that says what to do."""
-    remedy = "Install glmstar (and uninstall python-glmnet), or pass engine='newton'."
+    name = family.to_data()
+    if not (isinstance(name, str) and name in _GLMSTAR):
+        raise InputError(
+            f"glmnet cannot fit this {family.name} model. It has {listing(_GLMSTAR)}, with their "
+            "usual links, and Breslow's ties for Cox. Pass engine='newton', the default."
+        )
+    remedy = "Install glmstar (and uninstall python-glmnet), or pass engine='newton', the default."
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             import glmnet
     except ImportError as error:
         raise InputError(f"glmnet cannot be imported ({error}). {remedy}") from error
-    if hasattr(glmnet, "GaussNet") and family in _GLMSTAR:
-        return partial(_glmstar, glmnet, _GLMSTAR[family])
-    if hasattr(glmnet, "LogitNet") and family in _PYTHON_GLMNET and not has_offset:
-        return partial(_python_glmnet, glmnet, _PYTHON_GLMNET[family])
-    lacking = "an offset" if family in _PYTHON_GLMNET else f"the {family} family"
+    if hasattr(glmnet, "GaussNet"):
+        return partial(_glmstar, glmnet, _GLMSTAR[name])
+    if hasattr(glmnet, "LogitNet") and name in _PYTHON_GLMNET and not has_offset:
+        return partial(_python_glmnet, glmnet, _PYTHON_GLMNET[name])
+    lacking = "an offset" if name in _PYTHON_GLMNET else f"the {name} family"
     raise InputError(f"The installed glmnet is not glmstar, and cannot fit {lacking}. {remedy}")

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy.linalg import LinAlgError, block_diag
 
-from pyfairml.core.errors import ConvergenceError, FairModelError
+from pyfairml.core.errors import ConvergenceError
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
 from pyfairml.engines.base import Engine
@@ -26,15 +26,14 @@ class Glmnet(Engine):
     """Coordinate descent by glmnet, with every answer checked.
 
     glmnet can fail with nothing but an error code and zero coefficients, or stop short with no
-    code at all. Where the likelihood has no maximum, or on any failure if ``fall_back`` is set,
-    Newton's method takes over for good, and ``name`` says so.
+    code at all. Where the likelihood has no maximum, Newton's method takes over for good, and
+    ``name`` says so.
     """
 
     name = "glmnet"
     precision = 1e-7
 
-    def __init__(self, fall_back: bool = False) -> None:
-        self._fall_back = fall_back
+    def __init__(self) -> None:
         self._successor: Newton | None = None
         self._prepared: tuple[Problem, _Whitened] | None = None
 
@@ -43,14 +42,11 @@ class Glmnet(Engine):
             return self._successor.solve(problem, lambda_r, start)
         try:
             return self._checked(problem, lambda_r, start)
-        except FairModelError as error:
-            if not (self._fall_back or isinstance(error, ConvergenceError)):
-                raise
+        except ConvergenceError:
             point = Newton().solve(problem, lambda_r, start)
-            if not (self._fall_back or problem.guard):
+            if not problem.guard:
                 raise
-        cause = "separation" if problem.guard else "glmnet failed"
-        self._successor, self.name = Newton(), f"{Newton.name} ({cause})"
+        self._successor, self.name = Newton(), f"{Newton.name} (separation)"
         return point
 
     def _checked(self, problem: Problem, lambda_r: float, start: Point) -> Point:
@@ -81,7 +77,7 @@ class _Whitened:
         layout, basis = problem.rows.layout, problem.basis
         self._problem, self._attempts = problem, _ATTEMPTS
         self._binding = find_binding(
-            problem.family.name, layout.has_offset and not problem.family.quadratic
+            problem.family, layout.has_offset and not problem.family.quadratic
         )
         require_memory(
             32.0 * layout.n_rows * len(basis.scale),
@@ -143,6 +139,5 @@ class _Whitened:
 
 def _failure(lambda_r: float, what: str) -> ConvergenceError:
     return ConvergenceError(
-        f"glmnet {what} at lambda_r = {lambda_r:.4g}. Pass engine='newton', or leave the choice "
-        "to engine='auto'."
+        f"glmnet {what} at lambda_r = {lambda_r:.4g}. Pass engine='newton', the default."
     )

@@ -11,6 +11,7 @@ from pyfairml.engines.problem import Point
 from pyfairml.engines.space import Space
 from pyfairml.fairness.noise import Gains
 from pyfairml.fairness.value import Fairness
+from pyfairml.families.base import Family
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
 
@@ -53,9 +54,14 @@ class Derivative:
 
 
 class Definition(ABC):
-    """A measure of unfairness: prepared once from the data, then evaluated on many fits."""
+    """A measure of unfairness: prepared once from the data, then evaluated on many fits.
+
+    A new one needs a ``name``, a ``description`` and ``measure``. The rest buys speed and errors.
+    """
 
     name: str
+    #: What is measured, as a noun phrase for a reader who knows no statistics.
+    description: str
     #: Whether the value is 0 at α = 0, so that every bound can be met.
     vanishes: bool = False
     #: Whether the value is known to be a smooth function of θ.
@@ -69,6 +75,11 @@ class Definition(ABC):
 
     def __init__(self, context: Context) -> None:
         self.context, self.space, self.basis = context, context.space, context.space.basis
+
+    @classmethod
+    def form(cls, family: Family) -> type["Definition"]:
+        """The form that this definition takes in a family."""
+        return cls
 
     @abstractmethod
     def measure(self, theta: Array) -> Fairness:

@@ -30,6 +30,11 @@ class IndividualFairness(Definition):
     """
 
     name = "if-berk"
+    description = (
+        "how far the sensitive attributes move the scores of pairs of individuals apart, with each "
+        "pair weighted by the difference in their outcomes, as a share of that in the model with "
+        "no bound (individual fairness)"
+    )
     vanishes = True
     pairwise = True
 

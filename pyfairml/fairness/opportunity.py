@@ -11,6 +11,7 @@ from pyfairml.fairness.base import Context, Definition, Derivative
 from pyfairml.fairness.noise import centred_eta, centred_sensitive, explained, root, row_products
 from pyfairml.fairness.opportunity_glm import KomiyamaDeviances, sequential
 from pyfairml.fairness.value import Fairness
+from pyfairml.families.base import Family
 from pyfairml.rows.block import Block
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
@@ -79,6 +80,11 @@ class KomiyamaSquares(_LeastSquares):
     """The share of the explained sum of squares of η that S takes when it enters before y."""
 
     name = "eo-komiyama"
+    description = KomiyamaDeviances.description
+
+    @classmethod
+    def form(cls, family: Family) -> type[Definition]:
+        return cls if family.variance_form else KomiyamaDeviances
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -102,6 +108,10 @@ class ConditionalOpportunity(_LeastSquares):
     """Var(Sφ) / Var(yψ + Sφ), from the least-squares fit η = c + yψ + Sφ + ε."""
 
     name = "eo-conditional"
+    description = (
+        "the share that the sensitive attributes take, with the true outcome held fixed, of all "
+        "that they and the outcome explain of the model's score (equality of opportunity)"
+    )
     zero_is_minimiser = True
 
     def sensitive_slopes(self) -> Array:
@@ -122,8 +132,3 @@ class ConditionalOpportunity(_LeastSquares):
         return Fairness(
             float(share(of_s, quadratic_form(self.joint, slopes))), self.name, components
         )
-
-
-def eo_komiyama(context: Context) -> Definition:
-    """Komiyama's equality of opportunity, in the form that the family takes."""
-    return (KomiyamaSquares if context.space.family.variance_form else KomiyamaDeviances)(context)

@@ -73,6 +73,10 @@ class KomiyamaDeviances(Definition):
     """
 
     name = "eo-komiyama"
+    description = (
+        "the share that the sensitive attributes take, when they are counted first, of all that "
+        "they and the true outcome explain of the predictions (equality of opportunity)"
+    )
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -19,6 +19,7 @@ from pyfairml.fairness.noise import (
     row_products,
 )
 from pyfairml.fairness.value import Fairness
+from pyfairml.families.base import Family
 from pyfairml.families.pointwise import Pointwise
 from pyfairml.rows.block import Block
 from pyfairml.rows.per_row import PerRow
@@ -33,6 +34,10 @@ class VarianceParity(Definition):
     """
 
     name = "sp-variance"
+    description = (
+        "the share of the variation in the model's score that comes from the sensitive attributes "
+        "(statistical parity)"
+    )
     vanishes = True
 
     def ratio(self, theta: Array) -> Array:
@@ -97,6 +102,10 @@ class KomiyamaVariance(VarianceParity):
 
     name = "sp-komiyama"
 
+    @classmethod
+    def form(cls, family: Family) -> type[Definition]:
+        return cls if family.variance_form else KomiyamaDeviance
+
 
 class KomiyamaDeviance(Definition):
     """(D_0b − D_ab) / (D_00 − D_ab): deviances with α, or α and β, set to 0 and nothing refitted.
@@ -105,6 +114,10 @@ class KomiyamaDeviance(Definition):
     """
 
     name = "sp-komiyama"
+    description = (
+        "the share of the model's gain in fit, measured by deviance, that would be lost if the "
+        "sensitive attributes' coefficients were set to zero (statistical parity)"
+    )
     vanishes = True
     squared = False
 
@@ -252,8 +265,3 @@ class KomiyamaDeviance(Definition):
             "birth, say). definition='sp-variance' does not."
         )
         return (Note(text, warn=False),)
-
-
-def sp_komiyama(context: Context) -> Definition:
-    """Komiyama's statistical parity, in the form that the family takes."""
-    return (KomiyamaVariance if context.space.family.variance_form else KomiyamaDeviance)(context)

@@ -9,17 +9,21 @@ from pyfairml.core.errors import InputError, Note
 from pyfairml.core.types import Array
 from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context, Definition
-from pyfairml.fairness.custom import Candidate, Combination, Custom
+from pyfairml.fairness.custom import Candidate, Combination, Custom, name_of
 from pyfairml.fairness.individual import IndividualFairness
-from pyfairml.fairness.opportunity import ConditionalOpportunity, eo_komiyama
-from pyfairml.fairness.parity import VarianceParity, sp_komiyama
+from pyfairml.fairness.opportunity import ConditionalOpportunity, KomiyamaSquares
+from pyfairml.fairness.parity import KomiyamaVariance, VarianceParity
+from pyfairml.families.base import Family
 
-DEFINITIONS: dict[str, Callable[[Context], Definition]] = {
-    "sp-komiyama": sp_komiyama,
-    "sp-variance": VarianceParity,
-    "eo-komiyama": eo_komiyama,
-    "eo-conditional": ConditionalOpportunity,
-    "if-berk": IndividualFairness,
+DEFINITIONS: dict[str, type[Definition]] = {
+    kind.name: kind
+    for kind in (
+        KomiyamaVariance,
+        VarianceParity,
+        KomiyamaSquares,
+        ConditionalOpportunity,
+        IndividualFairness,
+    )
 }
 
 Single: TypeAlias = str | Callable[[Candidate], float]
@@ -45,12 +49,22 @@ def check_definition(choice: Choice) -> Mixture:
     return tuple(part for part in parts if part[1] > 0)
 
 
+def describe(single: Single, family: Family) -> str:
+    """What a definition measures in a family, as a noun phrase."""
+    if isinstance(single, str):
+        return DEFINITIONS[single].form(family).description
+    return f"the value of the analyst's own function, {name_of(single)}"
+
+
 def prepare_definition(mixture: Mixture, context: Context) -> Definition:
     """Prepare a checked choice on some rows."""
-    parts = [
-        (DEFINITIONS[single](context) if isinstance(single, str) else Custom(context, single), w)
-        for single, w in mixture
-    ]
+
+    def prepared(single: Single) -> Definition:
+        if isinstance(single, str):
+            return DEFINITIONS[single].form(context.space.family)(context)
+        return Custom(context, single)
+
+    parts = [(prepared(single), weight) for single, weight in mixture]
     return parts[0][0] if len(parts) == 1 else Combination(context, parts)
 
 

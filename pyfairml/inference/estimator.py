@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pyfairml.core.errors import InfeasibleError, Note, UnavailableError
+from pyfairml.core.figures import FigureTable
 from pyfairml.core.linalg import varying
 from pyfairml.core.types import Array, Indices, ResponseKind
 from pyfairml.engines.basis import Basis, standardise
@@ -59,6 +60,7 @@ class Fit(ABC):
         needs_sensitive: Whether prediction reads S.
         settings: What is particular to this model, such as ``lambda_r``, under its name in
             ``Results``: numbers, text, or a number for each column.
+        tables: Figures that head the summary.
     """
 
     family: Family
@@ -67,6 +69,7 @@ class Fit(ABC):
     converged: bool = True
     needs_sensitive: bool
     settings: Mapping[str, Any] = field(default_factory=dict)
+    tables: tuple[FigureTable, ...] = ()
 
     @abstractmethod
     def link(self, block: Block) -> Array:
@@ -83,6 +86,11 @@ class Fit(ABC):
     @abstractmethod
     def statistics(self, rows: Rows) -> Statistics:
         """The fit statistics on the training rows."""
+
+    @property
+    def centre(self) -> Array:
+        """The training mean of each column of Z."""
+        raise UnavailableError("This model does not keep the means of its columns.")
 
     def features(self, block: Block) -> Columns:
         """F, (n, D − 1), such that the error of ``link`` is [1, F] times that of D coefficients.
@@ -122,6 +130,10 @@ class LinearFit(Fit):
 
     linear: Linear
     params: Coefficients
+
+    @property
+    def centre(self) -> Array:
+        return self.linear.centre
 
     def link(self, block: Block) -> Array:
         return self.linear(block)
@@ -185,6 +197,15 @@ class Estimator(ABC):
     @abstractmethod
     def response(self) -> ResponseKind:
         """What the response must be."""
+
+    @property
+    def description(self) -> str:
+        """How the model is fitted, in a sentence or two for a reader who knows no statistics."""
+        return ""
+
+    def measures(self, fit: Fit) -> list[tuple[float, str]]:
+        """The parts of a fit's unfairness: each one's weight, and what it is, as a noun phrase."""
+        return [(1.0, f"the model's own measure, {fit.fairness.definition}")]
 
     @abstractmethod
     def fit(self, rows: Rows, start: Fit | None = None) -> Fit:
@@ -252,6 +273,68 @@ class Estimator(ABC):
                 yield self.at(r).fit(rows)
             except InfeasibleError as error:
                 yield error
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wrapper(Estimator):
+    """Another model's settings, fitted in a way of its own. All else is that model's."""
+
+    inner: Estimator
+
+    @property
+    def name(self) -> str:
+        return self.inner.name
+
+    @property
+    def title(self) -> str:
+        return self.inner.title
+
+    @property
+    def response(self) -> ResponseKind:
+        return self.inner.response
+
+    @property
+    def description(self) -> str:
+        return self.inner.description
+
+    def measures(self, fit: Fit) -> list[tuple[float, str]]:
+        return self.inner.measures(fit)
+
+    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        return self.inner.unfairness(fit, rows)
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        return self.inner.influence(fit, rows)
+
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+        return self.inner.unfairness_noise(fit, rows)
+
+    def at_penalty_of(self, fit: Fit) -> Estimator | None:
+        return self.inner.at_penalty_of(fit)
+
+    def unaware(self, free: Fit, rows: Rows) -> Fit:
+        return self.inner.unaware(free, rows)
+
+    def arguments(self) -> dict[str, Any]:
+        return self.inner.arguments()
+
+    def to_data(self, fit: Fit) -> dict[str, Any]:
+        return self.inner.to_data(fit)
+
+    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
+        return self.inner.from_data(common, own, layout)
+
+    def disclosures(self, fit: Fit, n_rows: int) -> list[Note]:
+        return self.inner.disclosures(fit, n_rows)
+
+    def settled(self, fit: Fit) -> Self:
+        return replace(self, inner=self.inner.settled(fit))
+
+    def check_table_arguments(self, given: Sequence[str]) -> None:
+        self.inner.check_table_arguments(given)
+
+    def at(self, r: float) -> Self:
+        return replace(self, r=r, inner=self.inner.at(r))
 
 
 def fit_predictors(family: Family, rows: Rows, ridge: float = 0.0) -> LinearFit:

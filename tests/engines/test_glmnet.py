@@ -71,27 +71,10 @@ def test_a_failure_is_never_returned(table, monkeypatch, spoil, message):
     break_binding(monkeypatch, spoil)
     with pytest.raises(pf.ConvergenceError, match=f"{message}.*engine='newton'"):
         fit("binomial", table, r=0.05, engine="glmnet")
-    rescued = fit("binomial", table, lambda_r=1)
-    assert rescued.engine == "newton (glmnet failed)"
-    assert eta_gap(rescued, fit("binomial", table, lambda_r=1, engine="newton")) < 1e-10
 
 
-@pytest.mark.parametrize(
-    ("family", "n", "options", "chosen"),
-    [
-        ("binomial", 300, {"lambda_r": 1}, "glmnet"),
-        ("binomial", 300, {"r": 0.05}, "newton"),
-        ("binomial", 10_000, {"lambda_r": 1}, "newton"),
-        ("gaussian", 300, {"lambda_r": 1}, "newton"),
-        ("cox", 300, {"lambda_r": 1}, "glmnet" if GLMSTAR else "newton (glmnet failed)"),
-    ],
-)
-def test_the_automatic_choice(family, n, options, chosen):
-    assert fit(family, simulate(n), **options).engine == chosen
-
-
-def test_a_missing_glmnet_is_named(table, monkeypatch):
+def test_the_automatic_choice_is_newton_and_needs_no_glmnet(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "glmnet", None)
-    with pytest.raises(pf.InputError, match="cannot be imported"):
+    assert fit("binomial", table, lambda_r=1).engine == "newton"
+    with pytest.raises(pf.InputError, match=r"cannot be imported.*Install glmstar"):
         fit("binomial", table, r=0.05, engine="glmnet")
-    assert fit("binomial", table, lambda_r=1).engine == "newton (glmnet failed)"

@@ -23,7 +23,7 @@ from pyfairml.families.gaussian import Gaussian
 from pyfairml.inference.estimator import Estimator, Fit, fit_predictors
 from pyfairml.inference.influence import Influence
 from pyfairml.models.nclm.influence import nclm_influence, stretch
-from pyfairml.models.ridge.estimator import TwoStageFit, two_stage_coefficients
+from pyfairml.models.ridge.estimator import TWO_STAGES, TwoStageFit, two_stage_coefficients
 from pyfairml.models.ridge.fragile import fragile_notes
 from pyfairml.models.ridge.influence import definition_noise
 from pyfairml.rows.block import Layout
@@ -64,6 +64,13 @@ class Nclm(Estimator):
     @property
     def response(self) -> ResponseKind:
         return Gaussian.response
+
+    @property
+    def description(self) -> str:
+        return f"{TWO_STAGES} The other coefficients are stretched to make up some of the loss."
+
+    def measures(self, fit: Fit) -> list[tuple[float, str]]:
+        return [(1.0, KomiyamaVariance.description)]
 
     def fit(self, rows: Rows, start: Fit | None = None) -> NclmFit:
         assert self.r is not None

@@ -11,7 +11,7 @@ from pyfairml.core.types import Array, ResponseKind
 from pyfairml.engines.basis import Basis
 from pyfairml.engines.space import Space
 from pyfairml.fairness.noise import Noise
-from pyfairml.fairness.registry import Mixture, prepare_for_fit
+from pyfairml.fairness.registry import Mixture, describe, prepare_for_fit
 from pyfairml.fairness.search import Trial
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
@@ -23,6 +23,13 @@ from pyfairml.rows.block import Layout
 from pyfairml.rows.linear import Linear
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
+
+TWO_STAGES = (
+    "Each predictor is first replaced by the part of it that a straight-line function of the "
+    "sensitive attributes cannot account for, so scores depend on those attributes even at r = 0. "
+    "They then enter with coefficients of their own, which are shrunk towards zero as far as the "
+    "bound requires."
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,6 +124,13 @@ class Ridge(Estimator):
     def response(self) -> ResponseKind:
         return self.family.response
 
+    @property
+    def description(self) -> str:
+        return TWO_STAGES
+
+    def measures(self, fit: Fit) -> list[tuple[float, str]]:
+        return [(weight, describe(single, self.family)) for single, weight in self.definition]
+
     def check_table_arguments(self, given: Sequence[str]) -> None:
         for name in {"offset", "exposure"}.intersection(given).difference(self.family.accepts):
             remedy = "Pass its log as offset." if self.family.accepts else "Leave it out."
@@ -138,8 +152,7 @@ class Ridge(Estimator):
                 yield error
 
     def _solver(self, rows: Rows, start: Linear | None = None) -> RidgeSolver:
-        settings = self.family, self.definition, self.lambda_, self.engine
-        return RidgeSolver(rows, *settings, start, searches=self.lambda_r is None)
+        return RidgeSolver(rows, self.family, self.definition, self.lambda_, self.engine, start)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, RidgeFit)

@@ -48,7 +48,6 @@ class RidgeSolver:
         lambda_: float,
         engine: str,
         start: Linear | None = None,
-        searches: bool = True,
     ) -> None:
         layout = rows.layout
         n_outputs = len(layout.response) if family.response == "classes" else 1
@@ -67,7 +66,7 @@ class RidgeSolver:
         self._definition = definition
         self.reference: Array | None = None
         self.problem = Problem(Space(rows, family, basis, found), lambda_)
-        chosen = ENGINES[engine](self.problem, searches)
+        chosen = ENGINES[engine]()
         least = _THINNING * max(_LEAST_PILOT_ROWS, _PILOT_ROWS_PER_COEFFICIENT * size)
         worthwhile = isinstance(chosen, Newton) and not family.quadratic and layout.n_rows >= least
         self._pilot = self._make_pilot() if worthwhile else None

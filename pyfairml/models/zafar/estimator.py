@@ -74,6 +74,17 @@ class Zafar(Estimator):
     def response(self) -> ResponseKind:
         return self.family.response
 
+    @property
+    def description(self) -> str:
+        return (
+            "The score is a weighted sum of the predictors. Its weights fit the data as well as "
+            "they can while the score stays within the bound."
+        )
+
+    def measures(self, fit: Fit) -> list[tuple[float, str]]:
+        what = "correlation" if fit.fairness.definition == CORRELATION else "covariance"
+        return [(1.0, f"the largest absolute {what} of the model's score with a sensitive column")]
+
     def fit(self, rows: Rows, start: Fit | None = None) -> ZafarFit:
         solver = _Solver(self.family, rows, start)
         if self.r is not None:
