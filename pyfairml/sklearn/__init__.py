@@ -4,9 +4,16 @@ The sensitive attributes are columns of X that ``sensitive=`` names, or they are
 as ``sensitive_features=``, as in fairlearn. A fitted estimator's ``results_`` is its ``Results``.
 """
 
-from pyfairml.sklearn.constrained import NclmRegressor, ZafarClassifier, ZafarRegressor
-from pyfairml.sklearn.kernel import FacilClassifier, FacilRegressor, GaussianEORegressor
-from pyfairml.sklearn.ridge import FairRidgeClassifier, FairRidgeRegressor
+from pyfairml.sklearn.estimators import (
+    FacilClassifier,
+    FacilRegressor,
+    FairRidgeClassifier,
+    FairRidgeRegressor,
+    GaussianEORegressor,
+    NclmRegressor,
+    ZafarClassifier,
+    ZafarRegressor,
+)
 
 __all__ = [
     "FacilClassifier",

@@ -1,5 +1,6 @@
 """What the estimators share: ``fit``, ``predict`` and ``score`` over a ``Results``."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,12 +15,13 @@ from pyfairml.api.common import fit_model
 from pyfairml.api.scope import in_empty_scope
 from pyfairml.core.errors import InputError, announce, listing
 from pyfairml.core.types import Array
-from pyfairml.design.formula import quote
+from pyfairml.design.formula import column_names, quote
 from pyfairml.fitted import predictions
 from pyfairml.sklearn.inputs import (
     Columns,
     coded_groups,
     feature_columns,
+    require_one_order,
     sensitive_columns,
     sensitive_terms,
 )
@@ -27,6 +29,7 @@ from pyfairml.sklearn.inputs import (
 _REQUESTED = {"sensitive_features": True}
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class FairEstimator(BaseEstimator):
     """An estimator whose parameters, but for ``sensitive``, are those of a fitting function."""
 
@@ -40,8 +43,9 @@ class FairEstimator(BaseEstimator):
     #: The parameter that overrides ``r`` when it is set.
     _instead_of_r: ClassVar[str] = ""
 
-    r: float | None
-    sensitive: Any
+    sensitive: Any = None
+    r: float | None = 0.05
+    weight_type: str = "sampling"
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
@@ -58,6 +62,9 @@ class FairEstimator(BaseEstimator):
         if y is None:
             name = type(self).__name__
             raise InputError(f"{name} requires y to be passed, but the target y is None.")
+        require_one_order(
+            X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features
+        )
         table = feature_columns(self, X, reset=True)
         terms = sensitive_terms(self.sensitive, list(table), hasattr(self, "feature_names_in_"))
         n_rows = _length(table)
@@ -78,7 +85,7 @@ class FairEstimator(BaseEstimator):
             self._model,
             formula,
             table | responses,
-            sensitive=[*terms, *beside],
+            sensitive=[*terms, *(name for name in beside if name not in column_names(terms))],
             weights=weights,
             missing="raise",
             **self._arguments(),
@@ -113,8 +120,9 @@ class FairEstimator(BaseEstimator):
 
     def _predict(self, X: Any, sensitive_features: Any, scale: str) -> Array:
         check_is_fitted(self)
-        trained, table = self.results_._trained, feature_columns(self, X, reset=False)
-        if self._beside_names and trained.fit.needs_sensitive:
+        require_one_order(X=X, sensitive_features=sensitive_features)
+        model, table = self.results_._trained, feature_columns(self, X, reset=False)
+        if self._beside_names and model.fit.needs_sensitive:
             if sensitive_features is None:
                 raise InputError(
                     f"{type(self).__name__} was fitted with sensitive_features, and needs them to "
@@ -122,13 +130,13 @@ class FairEstimator(BaseEstimator):
                     "those, put the attributes in X and name them in sensitive=."
                 )
             table |= sensitive_columns(sensitive_features, _length(table), self._beside_names)
-        sample = predictions.rows_to_predict(trained, table)
+        sample = predictions.rows_to_predict(model, table)
         if sample.missing_counts:
             raise InputError(
                 f"The input has missing values (NaN) in {listing(sample.missing_counts)}. Impute "
                 "them first, or use results_.predict, which gives NaN for those rows."
             )
-        return predictions.predict(trained, sample, scale).to_numpy(copy=True)
+        return predictions.predict(model, sample, scale).to_numpy(copy=True)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "results_")  # the name lambda_ looks like a fitted attribute's
@@ -156,6 +164,9 @@ class FairRegressor(RegressorMixin, FairEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
         """R². It measures accuracy alone, and so favours a looser bound."""
+        require_one_order(
+            X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features
+        )
         predicted = self.predict(X, sensitive_features=sensitive_features)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
@@ -174,6 +185,7 @@ class FairClassifier(ClassifierMixin, FairEstimator):
 
     #: The linear predictor at which two classes are equally probable.
     _boundary: ClassVar[float] = 0.0
+    _is_binary: ClassVar[bool] = False
 
     def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
         labels = check_array(
@@ -184,7 +196,7 @@ class FairClassifier(ClassifierMixin, FairEstimator):
         self.classes_ = np.unique(labels if weights is None else labels[weights > 0])
         if len(self.classes_) < 2:
             raise InputError(f"y has one class, {listing(self.classes_)}. It needs two or more.")
-        if len(self.classes_) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
+        if len(self.classes_) > 2 and self._is_binary:
             raise InputError(
                 f"Only binary classification is supported. y has {len(self.classes_)} classes: "
                 "use FairRidgeClassifier or FacilClassifier."
@@ -215,11 +227,15 @@ class FairClassifier(ClassifierMixin, FairEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
         """The share of rows classified rightly. It favours a looser bound."""
+        require_one_order(
+            X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features
+        )
         predicted = self.predict(X, sensitive_features=sensitive_features)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = not self._is_binary
         tags.classifier_tags.poor_score = self.r != 1  # a bound may cost any amount of accuracy
         return tags
 

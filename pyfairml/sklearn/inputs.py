@@ -1,5 +1,6 @@
 """scikit-learn's X and fairlearn's ``sensitive_features`` as named columns, matched by position."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -34,6 +35,28 @@ def _typed(cells: np.ndarray) -> np.ndarray:
         return cells.astype(np.float64)
     except ValueError:
         return cells.astype(object)
+
+
+def require_one_order(**arguments: Any) -> None:
+    """Refuse pandas arguments that have the same row labels in different orders.
+
+    scikit-learn matches rows by position, so each would be paired with another person's values.
+    """
+    seen: dict[str, pd.Index] = {}
+    for name, value in arguments.items():
+        for part in value.values() if isinstance(value, Mapping) else [value]:
+            if not isinstance(part, pd.Series | pd.DataFrame):
+                continue
+            for other, index in seen.items():
+                differs = len(index) == len(part) and not index.equals(part.index)
+                if differs and Counter(index) == Counter(part.index):
+                    raise InputError(
+                        f"The index of {name} has the labels of {other} in another order, but rows "
+                        f"are matched by position. If the labels identify the rows, pass "
+                        f"{name}.loc[{other}.index]; if the order is right, pass "
+                        f"{name}.to_numpy()."
+                    )
+            seen.setdefault(name, part.index)
 
 
 def feature_columns(estimator: Any, X: Any, reset: bool) -> Columns:

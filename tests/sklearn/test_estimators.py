@@ -98,7 +98,7 @@ def test_no_bound_equals_scikit_learns_own_models():
         pytest.param(lambda frame: frame.to_numpy(), id="objects"),
         pytest.param(lambda frame: frame.to_numpy().tolist(), id="lists"),
         pytest.param(pl.from_pandas, id="polars"),
-        pytest.param(lambda frame: frame.set_axis(frame.index[::-1]), id="other index"),
+        pytest.param(lambda frame: frame.set_axis(frame.index[::-1] + 7), id="other index"),
     ],
 )
 def test_other_containers_are_matched_by_position(convert):
@@ -130,6 +130,29 @@ def test_terms_odd_names_and_a_response_named_like_a_column():
         "y ~ x1 + x2", DATA.assign(code=X.code), sensitive=["C(code)", "age"], r=0.05
     )
     assert_allclose(estimator.results_.params, expected.params)
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "sensitive_features"])
+@pytest.mark.parametrize("index", [DATA.index, DATA.index // 2])
+def test_the_same_labels_in_another_order_are_refused(name, index):
+    rows = DATA.set_axis(index)
+    given = {"y": rows.y, "sample_weight": rows.time, "sensitive_features": rows[SENSITIVE]}
+    fitted = fair.FairRidgeRegressor().fit(rows[NUMERIC], **given)
+    shuffled = given | {name: given[name].sample(frac=1, random_state=0)}
+    for X in (rows[NUMERIC], rows[NUMERIC].to_numpy()):
+        for call in (clone(fitted).fit, fitted.score):
+            with pytest.raises(pf.InputError, match="in another order"):
+                call(X, **shuffled)
+    with pytest.raises(pf.InputError, match="labels of X in another order"):
+        fitted.predict(rows[NUMERIC], sensitive_features={"sex": rows.sex[::-1], "age": rows.age})
+
+
+def test_a_term_may_say_how_to_read_an_attribute_beside_x():
+    codes = pd.Series(DATA.region.factorize()[0], name="code")
+    estimator = fair.FairRidgeRegressor(sensitive="C(code)")
+    estimator.fit(DATA[NUMERIC], DATA.y, sensitive_features=codes)
+    expected = pf.frrm("y ~ x1 + x2", DATA, sensitive="region", r=0.05).predict()
+    assert_allclose(estimator.predict(DATA[NUMERIC], sensitive_features=codes), expected)
 
 
 def test_a_penalty_overrides_r():
