@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse as sp
 
+from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array
 from pyfairml.rows.block import Block
@@ -14,10 +15,33 @@ from pyfairml.rows.columns import Columns
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
 
+_Named: TypeAlias = Literal["HC3", "jackknife", "HC0", "HC1", "cluster"]
+#: How errors are found. ``None`` is ``"HC3"`` for rows, and ``"jackknife"`` for clusters.
+CovType: TypeAlias = _Named | None
+COV_TYPES: tuple[str, ...] = get_args(_Named)
+
 #: With fewer clusters than this, clustered errors tend to be too small.
 FEW_CLUSTERS = 30
 # The most cluster totals held at once. More clusters than that take several passes.
 _CELLS = 2**24
+
+
+def check_cov_type(cov_type: object) -> str | None:
+    """The ``cov_type`` argument of a fitting function."""
+    if cov_type == "bootstrap":
+        raise InputError("For bootstrap errors, fit without cov_type and call .bootstrap().")
+    return None if cov_type is None else check_choice("cov_type", cov_type, COV_TYPES)
+
+
+def check_clusters(cov_type: str | None, has_groups: bool) -> None:
+    """Errors are clustered exactly when the rows have groups, so ``cov_type`` must agree."""
+    if cov_type in ("jackknife", "cluster") and not has_groups:
+        raise InputError(f"cov_type={cov_type!r} needs each row's cluster, as in groups='school'.")
+    if cov_type in ("HC3", "HC1") and has_groups:
+        raise InputError(
+            f"cov_type={cov_type!r} treats rows as independent and would ignore groups. Leave "
+            "cov_type out, use cov_type='cluster', or leave groups out."
+        )
 
 
 @dataclass(frozen=True, eq=False)
