@@ -1,53 +1,23 @@
 """Fair regression: models whose dependence on sensitive attributes is bounded."""
 
 from importlib import import_module
-from types import ModuleType
-
-from pyfairml import datasets
-from pyfairml.api.compare import compare
-from pyfairml.api.constrained import nclm, zlm, zlrm
-from pyfairml.api.kernel import facil, gaussian_eo
-from pyfairml.api.load import load
-from pyfairml.api.ridge import fgrrm, frrm
-from pyfairml.core.errors import (
-    ConvergenceError,
-    FairModelError,
-    FairModelWarning,
-    InfeasibleError,
-    InputError,
-)
-from pyfairml.files import read_table
-from pyfairml.results import Results
-from pyfairml.selection.paths import path
-from pyfairml.selection.validation import cross_validate
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "ConvergenceError",
-    "FairModelError",
-    "FairModelWarning",
-    "InfeasibleError",
-    "InputError",
-    "Results",
-    "compare",
-    "cross_validate",
-    "datasets",
-    "facil",
-    "fgrrm",
-    "frrm",
-    "gaussian_eo",
-    "load",
-    "nclm",
-    "path",
-    "read_table",
-    "zlm",
-    "zlrm",
-]
+if TYPE_CHECKING:
+    from pyfairml.api.public import *  # noqa: F403
+else:
+    # pandas and SciPy are slow to import, so they wait until a public name is first used.
 
+    def __getattr__(name: str) -> Any:
+        if name in ("datasets", "sklearn"):
+            return import_module(f"pyfairml.{name}")
+        if name == "__all__" or not name.startswith("_"):
+            public = import_module("pyfairml.api.public")
+            if name in ("__all__", *public.__all__):
+                return getattr(public, name)
+        raise AttributeError(f"module 'pyfairml' has no attribute {name!r}")
 
-def __getattr__(name: str) -> ModuleType:
-    # scikit-learn is slow to import, so this submodule waits until it is asked for.
-    if name == "sklearn":
-        return import_module("pyfairml.sklearn")
-    raise AttributeError(f"module 'pyfairml' has no attribute {name!r}")
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__", "sklearn"]

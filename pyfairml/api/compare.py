@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from pyfairml.core.arguments import check_choice, check_count, check_level
+from pyfairml.core.arguments import check_choice, check_count, check_flag, check_level
 from pyfairml.core.errors import InputError
 from pyfairml.display.compare import ESTIMATES, Comparison, Style, comparison
 from pyfairml.results import Results
@@ -16,6 +16,7 @@ def compare(
     names: Sequence[str] | None = None,
     *,
     estimates: Literal["params", "raw_params", "ratios", "margeff"] = "params",
+    raw: bool = False,
     errors: Literal["se", "ci"] | None = "se",
     stars: bool | Sequence[float] = True,
     terms: Sequence[str] | Mapping[str, str] | None = None,
@@ -33,6 +34,8 @@ def compare(
         names: The heading of each column. By default the dict's keys, or (1), (2) and so on.
         estimates: The coefficients; those on the original columns; odds, rate or hazard ratios;
             or average marginal effects, which a kernel fit shows in place of ``"params"`` too.
+        raw: Whether coefficients or ratios are those on the original columns, where a sensitive
+            one is the effect at equal predictors.
         errors: What stands under an estimate: its standard error, its interval, or nothing.
         stars: The p-values below which an estimate gets one star, two and so on. ``True`` means
             0.1, 0.05 and 0.01, as in statsmodels.
@@ -42,8 +45,11 @@ def compare(
         alpha: The intervals have level 1 − alpha.
         title: The heading, which is the caption in LaTeX.
     """
+    shown = check_choice("estimates", estimates, ESTIMATES)
+    if check_flag("raw", raw) and shown in ("params", "ratios"):
+        shown = f"raw_{shown}"
     style = Style(
-        check_choice("estimates", estimates, ESTIMATES),
+        shown,
         None if errors is None else check_choice("errors", errors, ("se", "ci")),
         _levels(stars),
         check_count("decimals", decimals, 0),
@@ -51,7 +57,7 @@ def compare(
         terms,
         str(title),
     )
-    return comparison({name: res._trained for name, res in _named(models, names).items()}, style)
+    return comparison({name: res._model for name, res in _named(models, names).items()}, style)
 
 
 def _levels(stars: bool | Sequence[float]) -> tuple[float, ...]:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
+import numpy as np
+
 from pyfairml.core.errors import InputError, listing, suggestion
 
 
@@ -61,3 +63,10 @@ def check_bound(r: object) -> float:
     elif isinstance(r, Collection) and not isinstance(r, str):
         hint = " To fit several values, use pyfairml.path."
     raise InputError(f"r must be a number from 0 (no unfairness) to 1 (no bound), not {r!r}.{hint}")
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Return ``value`` if it is true or false."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise InputError(f"{name} must be True or False, not {value!r}.")

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable
@@ -80,7 +81,27 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
-    """Return " Did you mean 'x'?" for the closest known name, or nothing if none is close."""
-    folded = {str(option).casefold().strip(): str(option) for option in known}
-    close = difflib.get_close_matches(str(name).casefold().strip(), folded, n=1, cutoff=0.5)
-    return f" Did you mean {folded[close[0]]!r}?" if close else ""
+    """Return " Did you mean 'x'?" if a name looks like a slip for one known name, or nothing.
+
+    A slip keeps the first letter. It is another case or punctuation, a shortened name, letters in
+    another order, or a name that is at least 80% the same.
+    """
+    typed = _letters(name)
+
+    def closeness(option: str) -> float:
+        meant = _letters(option)
+        if typed == meant:
+            return 2.0
+        if len(typed) < 3 or typed[0] != meant[:1]:
+            return 0.0
+        is_slip = sorted(typed) == sorted(meant) or meant.startswith(typed.removesuffix("s"))
+        return max(difflib.SequenceMatcher(None, typed, meant).ratio(), 0.8 * is_slip)
+
+    scores = {option: closeness(option) for option in map(str, known) if option != name}
+    highest = max([0.8, *scores.values()])
+    best = [option for option, score in scores.items() if score == highest]
+    return f" Did you mean {best[0]!r}?" if len(best) == 1 else ""
+
+
+def _letters(name: object) -> str:
+    return re.sub(r"[\s_.-]", "", str(name).casefold()) or str(name)

@@ -7,10 +7,17 @@ import pandas as pd
 
 from pyfairml.design.design import Design
 from pyfairml.display.tables import Table, number, pvalue, statistic
+from pyfairml.fitted.estimates import wald_statistics
+from pyfairml.fitted.hypotheses import JointTest
 from pyfairml.inference.derived import resolution_notes
 from pyfairml.inference.uncertainty import Uncertainty
 
-SUBHEADINGS = {"sensitive": "Sensitive attributes", "predictor": "Predictors"}
+SUBHEADINGS = {
+    "sensitive": "Sensitive attributes",
+    "overall": "Sensitive attributes: overall effect",
+    "at equal predictors": "Sensitive attributes: effect at equal predictors",
+    "predictor": "Predictors",
+}
 
 
 def estimate_tables(
@@ -26,7 +33,8 @@ def estimate_tables(
         for role, terms in part.groupby("role", sort=False):
             rows += [[SUBHEADINGS[role]]] if role in SUBHEADINGS else []
             rows += [
-                [term, *cells] for term, cells in zip(terms["term"], figures(terms), strict=True)
+                [term, *cells]
+                for term, cells in zip(terms["term"], figures(terms, df), strict=True)
             ]
         heading = f"{design.response_label} = {name}" if key == "class" else str(name)
         tables.append(Table(rows, "l" + "r" * len(header), [heading, *header]))
@@ -39,7 +47,7 @@ def inference_header(df: float, alpha: float) -> list[str]:
     return ["std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
 
-def figures(table: pd.DataFrame) -> list[list[str]]:
+def figures(table: pd.DataFrame, df: float) -> list[list[str]]:
     """The cells of each row of a tidy frame: its estimate, and whatever inference it has."""
     if "p_value" not in table:
         return [[number(value)] for value in table["estimate"]]
@@ -47,13 +55,20 @@ def figures(table: pd.DataFrame) -> list[list[str]]:
         [
             number(row.estimate),
             number(row.std_error),
-            statistic(row.statistic),
+            statistic(ratio),
             pvalue(row.p_value),
             number(row.conf_low),
             number(row.conf_high),
         ]
-        for row in table.itertuples()
+        for row, ratio in zip(table.itertuples(), wald_statistics(table, df), strict=True)
     ]
+
+
+def joint_result(test: JointTest) -> str:
+    """A joint test in one line."""
+    df = f"{test.df_num}, {test.df_denom:.0f}" if test.distribution == "F" else test.df_num
+    p = f"p = {pvalue(test.pvalue)}".replace("= <", "< ")
+    return f"{test.distribution}({df}) = {statistic(test.statistic)}, {p}"
 
 
 def baselines(designs: Iterable[Design], sensitive: bool) -> list[str]:
@@ -75,7 +90,7 @@ def method_note(found: Uncertainty, alpha: float) -> str:
     text = (
         f"Standard errors: {found.description}. The {100 * (1 - alpha):g}% {kind} and the p-values "
         "concern the population's fair model: what this method and bound would give on unlimited "
-        "data, not the unconstrained relationship."
+        "data."
     )
     if found.draws is not None and not np.isnan(found.raw_cov).all():
         text += f" No p-value can be below {2 / (len(found.draws) + 1):.2g}."

@@ -11,10 +11,10 @@ from pyfairml.core.errors import InputError, listing, suggestion
 from pyfairml.display.coefficients import SUBHEADINGS, baselines
 from pyfairml.display.document import Summary
 from pyfairml.display.escape import latex_text
-from pyfairml.display.summary import NOT_DIRECT, is_two_stage, tidy
+from pyfairml.display.summary import tidy
 from pyfairml.display.tables import DASH, RULE, Table, count, number
-from pyfairml.fitted.estimates import has_coefficients, ratio_frame, ratio_name
-from pyfairml.fitted.margins import marginal_effects
+from pyfairml.fitted.estimates import has_coefficients, is_two_stage, ratio_frame, ratio_name
+from pyfairml.fitted.margins import marginal_effects, margins_frame
 from pyfairml.fitted.model import FittedModel
 from pyfairml.fitted.thin import thin_levels, thin_note
 from pyfairml.inference.derived import resolution_notes
@@ -22,19 +22,28 @@ from pyfairml.inference.derived import resolution_notes
 #: What a table or a plot can show, and how to get it as a tidy frame at a given alpha.
 ESTIMATES: dict[str, Callable[[FittedModel, float], pd.DataFrame]] = {
     "params": tidy,
-    "raw_params": lambda trained, alpha: tidy(trained, alpha, raw=True),
+    "raw_params": lambda model, alpha: tidy(model, alpha, raw=True),
     "ratios": ratio_frame,
-    "margeff": lambda trained, alpha: marginal_effects(trained).tidy(alpha),
+    "raw_ratios": lambda model, alpha: ratio_frame(model, alpha, raw=True),
+    "margeff": lambda model, alpha: margins_frame(model, marginal_effects(model), alpha),
 }
 Terms = Sequence[str] | Mapping[str, str] | None
+_OVERALL = (
+    "A sensitive term's entry is its overall effect, which includes what passes through the "
+    "predictors. It is not the difference between two people with equal predictors."
+)
+_AT_EQUAL = (
+    "A sensitive term's entry is its effect at equal predictors, which need not be 0 in a fair "
+    "model."
+)
 _ROLES = ("intercept", "sensitive", "predictor")
 
 
-def entry_name(trained: FittedModel, estimates: str) -> str:
+def entry_name(model: FittedModel, estimates: str) -> str:
     """What a model's entries are."""
-    if estimates == "ratios":
-        return f"{ratio_name(trained)} ratio"
-    if estimates == "margeff" or not has_coefficients(trained):
+    if estimates.endswith("ratios"):
+        return f"{ratio_name(model)} ratio"
+    if estimates == "margeff" or not has_coefficients(model):
         return "average marginal effect"
     return "raw coefficient" if estimates == "raw_params" else "coefficient"
 
@@ -44,8 +53,8 @@ def stack(
 ) -> pd.DataFrame:
     """The models' tidy frames in one, with ``model`` and ``output``, in the order of display."""
     parts = []
-    for name, trained in models.items():
-        part, design = ESTIMATES[estimates](trained, alpha), trained.design
+    for name, model in models.items():
+        part, design = ESTIMATES[estimates](model, alpha), model.design
         prefix = f"{design.response_label} = " if design.classes else ""
         several = part.columns[0] != "term"
         output = [f"{prefix}{label}" for label in part.pop(part.columns[0])] if several else ""
@@ -148,7 +157,7 @@ class Style:
 def comparison(models: Mapping[str, FittedModel], style: Style) -> Comparison:
     """The table of the estimates, the fairness and the fit of some named models."""
     table, names = stack(models, style.estimates, style.alpha, style.terms), list(models)
-    entries = {name: entry_name(trained, style.estimates) for name, trained in models.items()}
+    entries = {name: entry_name(model, style.estimates) for name, model in models.items()}
     rows: list[Sequence[str]] = []
     for (output, role), part in table.groupby(["output", "role"], sort=False):
         if heading := ": ".join(filter(None, [output, SUBHEADINGS.get(role)])):
@@ -160,7 +169,7 @@ def comparison(models: Mapping[str, FittedModel], style: Style) -> Comparison:
             tops, bottoms = zip(*(cells.get(name, ("", "")) for name in names), strict=True)
             rows += [[term, *tops], ["", *bottoms]][: 1 if style.errors is None else 2]
     for describe in (_fairness, _fit):
-        facts = [describe(trained, style) for trained in models.values()]
+        facts = [describe(model, style) for model in models.values()]
         labels = dict.fromkeys(label for found in facts for label in found)
         rows += [RULE, *([label, *(found.get(label, "") for found in facts)] for label in labels)]
     notes = _notes(models, entries, table, style)
@@ -170,12 +179,12 @@ def comparison(models: Mapping[str, FittedModel], style: Style) -> Comparison:
     )
 
 
-def _fairness(trained: FittedModel, style: Style) -> dict[str, str]:
-    fairness = trained.fit.fairness
-    unbounded = fairness.bound is None or trained.estimator.r == 1
+def _fairness(model: FittedModel, style: Style) -> dict[str, str]:
+    fairness = model.fit.fairness
+    unbounded = fairness.bound is None or model.estimator.r == 1
     return {
-        "Model": trained.estimator.name,
-        "Family": trained.fit.family.name,
+        "Model": model.estimator.name,
+        "Family": model.fit.family.name,
         "Definition": fairness.definition,
         "Bound": "none" if unbounded else f"{fairness.bound:g}",
         "Unfairness": f"{fairness.value:.{max(style.decimals, 3)}f}",
@@ -183,13 +192,13 @@ def _fairness(trained: FittedModel, style: Style) -> dict[str, str]:
     }
 
 
-def _fit(trained: FittedModel, style: Style) -> dict[str, str]:
-    design, statistics = trained.design, trained.statistics
+def _fit(model: FittedModel, style: Style) -> dict[str, str]:
+    design, statistics = model.design, model.statistics
     event = f" = {design.classes[1]}" if design.kind == "binary" else ""
-    facts = {"Response": design.response_label + event, "Observations": count(trained.layout.nobs)}
+    facts = {"Response": design.response_label + event, "Observations": count(model.layout.nobs)}
     if design.weights is not None:
         facts["Weights"] = f"{design.weights} ({design.weight_type})"
-    for name, value in trained.goodness.items():
+    for name, value in model.goodness.items():
         facts[name] = count(value) if name.startswith("No.") else style.figure(value)
     return facts | {"Log-likelihood": f"{statistics.llf:.1f}", "AIC": f"{statistics.aic:.1f}"}
 
@@ -213,7 +222,7 @@ def _notes(
         "ci": f", with {100 * (1 - style.alpha):g}% intervals in brackets",
         None: "",
     }[style.errors]
-    methods = {name: trained.uncertainty.description for name, trained in models.items()}
+    methods = {name: model.uncertainty.description for name, model in models.items()}
     notes = [
         f"Entries are {_by_model({name: f'{entry}s' for name, entry in entries.items()})}{under}.",
         f"Covariance: {_by_model(methods)}. Inference concerns each model's population "
@@ -224,25 +233,24 @@ def _notes(
         notes.append(f"{', '.join(keys)}.")
     if table["std_error"].isna().any():
         notes.append("A dash marks a term that is dropped, fixed by the bound, or has no error.")
-    shows_alpha = style.estimates in ("params", "ratios") and (table["role"] == "sensitive").any()
-    if shows_alpha and any(map(is_two_stage, models.values())):
-        notes.append(NOT_DIRECT)
-    if len({trained.fit.fairness.definition for trained in models.values()}) > 1:
+    if (table["role"] == "sensitive").any() and any(map(is_two_stage, models.values())):
+        notes.append(_OVERALL if style.estimates in ("params", "ratios") else _AT_EQUAL)
+    if len({model.fit.fairness.definition for model in models.values()}) > 1:
         notes.append("Unfairness under different definitions is not on one scale.")
     if len({(m.design.response_label, m.layout.nobs) for m in models.values()}) > 1:
         notes.append("Fit statistics for different rows or responses cannot be compared.")
-    if style.estimates == "ratios":
+    if style.estimates.endswith("ratios"):
         firsts = (m.design.classes[0] for m in models.values() if m.design.kind == "classes")
         notes += [f"Each class is set against {first}." for first in dict.fromkeys(firsts)]
-    designs = [trained.design for trained in models.values()]
+    designs = [model.design for model in models.values()]
     notes += baselines(designs, bool((table["role"] == "sensitive").any()))
     # A doubt about a fit or its errors must follow the numbers into the paper.
     doubts: dict[str, list[str]] = {}
-    for name, trained in models.items():
-        source, tested = trained.uncertainty, table["p_value"].notna() & (table["model"] == name)
-        thin = thin_levels(trained) if (table["role"][tested] == "sensitive").any() else ()
+    for name, model in models.items():
+        source, tested = model.uncertainty, table["p_value"].notna() & (table["model"] == name)
+        thin = thin_levels(model) if (table["role"][tested] == "sensitive").any() else ()
         own = [*resolution_notes(source, style.alpha), *([thin_note(thin)] if thin else [])]
-        for note in (*trained.fit.notes, *source.notes, *own):
+        for note in (*model.fit.notes, *source.notes, *own):
             if note.warn:
                 doubts.setdefault(note.text, []).append(name)
     return notes + [f"{', '.join(names)}: {text}" for text, names in doubts.items()]

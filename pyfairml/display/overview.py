@@ -19,10 +19,11 @@ def side_by_side(left: Pairs, right: Pairs) -> Table:
     return Table(rows, "lrlr")
 
 
-def specification(trained: FittedModel) -> list[str]:
+def specification(model: FittedModel) -> list[str]:
     """The formula and the other columns that the model reads."""
-    design = trained.design
+    design = model.design
     lines = [f"Formula: {design.formula}", f"Sensitive: {', '.join(design.sensitive_terms)}"]
+    lines[1] += f" ({'' if model.fit.needs_sensitive else 'not '}read in prediction)"
     if design.kind == "binary":
         lines.append(f"Event: {design.response_label} = {design.classes[1]}")
     if design.weights is not None:
@@ -33,17 +34,17 @@ def specification(trained: FittedModel) -> list[str]:
     return lines
 
 
-def model_facts(trained: FittedModel) -> list[tuple[str, str]]:
+def model_facts(model: FittedModel) -> list[tuple[str, str]]:
     """What was fitted, to how much data."""
-    fit, statistics = trained.fit, trained.statistics
+    fit, statistics = model.fit, model.statistics
     facts = [
-        ("Model", trained.estimator.name),
+        ("Model", model.estimator.name),
         ("Family", fit.family.name),
         ("Link", fit.family.link),
-        ("No. observations", count(trained.layout.nobs)),
+        ("No. observations", count(model.layout.nobs)),
     ]
-    if trained.training.n_dropped:
-        facts.append(("Rows dropped", count(trained.training.n_dropped)))
+    if model.training.n_dropped:
+        facts.append(("Rows dropped", count(model.training.n_dropped)))
     facts += [
         ("Df model", count(statistics.df_model)),
         ("Df residuals", count(statistics.df_resid)),
@@ -51,14 +52,14 @@ def model_facts(trained: FittedModel) -> list[tuple[str, str]]:
     return [*facts, ("Converged", "yes" if fit.converged else "NO")]
 
 
-def fit_facts(trained: FittedModel) -> list[tuple[str, str]]:
+def fit_facts(model: FittedModel) -> list[tuple[str, str]]:
     """How well it fits."""
-    statistics = trained.statistics
+    statistics = model.statistics
     facts = [
         (name, count(value) if name.startswith("No.") else number(value))
-        for name, value in trained.goodness.items()
+        for name, value in model.goodness.items()
     ]
-    if trained.fit.family.quadratic:
+    if model.fit.family.quadratic:
         facts.append(("Residual sd", number(statistics.sigma)))
     figures = {
         "Log-likelihood": statistics.llf,
@@ -69,14 +70,14 @@ def fit_facts(trained: FittedModel) -> list[tuple[str, str]]:
     return facts + [(name, number(value, 2)) for name, value in figures.items()]
 
 
-def fairness_facts(trained: FittedModel) -> list[tuple[str, str]]:
+def fairness_facts(model: FittedModel) -> list[tuple[str, str]]:
     """The bound, the value reached, and whether the bound binds."""
-    fairness = trained.fit.fairness
+    fairness = model.fit.fairness
     facts = [("Definition", fairness.definition)]
     if fairness.bound is None:
         return [*facts, ("Bound", "none (fixed penalty)"), ("Unfairness", number(fairness.value))]
-    label = "Bound" if trained.estimator.r is None else "Bound (r)"
-    unbounded = trained.estimator.r == 1
+    label = "Bound" if model.estimator.r is None else "Bound (r)"
+    unbounded = model.estimator.r == 1
     return [
         *facts,
         (label, "1 (no bound)" if unbounded else f"{fairness.bound:g}"),
@@ -85,11 +86,11 @@ def fairness_facts(trained: FittedModel) -> list[tuple[str, str]]:
     ]
 
 
-def setting_facts(trained: FittedModel) -> list[tuple[str, str]]:
+def setting_facts(model: FittedModel) -> list[tuple[str, str]]:
     """The penalties, the engine and whatever else is particular to the model."""
     return [
         (name.replace("engine", "Engine"), _setting(value))
-        for name, value in trained.fit.details().items()
+        for name, value in model.fit.settings.items()
     ]
 
 
@@ -99,9 +100,9 @@ def _setting(value: Any) -> str:
     return "by column" if isinstance(value, Mapping) else f"{value:.6g}"
 
 
-def relevance(trained: FittedModel) -> list[Table]:
+def relevance(model: FittedModel) -> list[Table]:
     """The columns ranked by 1 / length scale, if each has a length scale of its own."""
-    scales: Any = trained.fit.details().get("length_scale")
+    scales: Any = model.fit.settings.get("length_scale")
     if not isinstance(scales, Mapping):
         return []
     ranked = sorted(scales.items(), key=lambda item: item[1])
@@ -109,11 +110,11 @@ def relevance(trained: FittedModel) -> list[Table]:
     return [Table(rows, "lrr", ["Relevance", "length scale", "1 / length scale"])]
 
 
-def overview(trained: FittedModel) -> list[Table]:
+def overview(model: FittedModel) -> list[Table]:
     """The tables at the head of a summary."""
-    components = [(f"  {k}", number(v)) for k, v in trained.fit.fairness.components.items()]
+    components = [(f"  {k}", number(v)) for k, v in model.fit.fairness.components.items()]
     return [
-        side_by_side(model_facts(trained), fit_facts(trained)),
-        side_by_side(fairness_facts(trained) + components, setting_facts(trained)),
-        *relevance(trained),
+        side_by_side(model_facts(model), fit_facts(model)),
+        side_by_side(fairness_facts(model) + components, setting_facts(model)),
+        *relevance(model),
     ]

@@ -41,7 +41,7 @@ def slopes(function: Callable[[Array], Array], eta: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Margins:
+class Averager:
     """The rows to average over, and what to average.
 
     Attributes:

@@ -1,6 +1,7 @@
-"""The result of ``get_margeff``."""
+"""A model's marginal effects, with their errors and labels."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -10,9 +11,7 @@ import pandas as pd
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, Note, announce, listing, suggestion
 from pyfairml.core.types import Array
-from pyfairml.display.coefficients import baselines, estimate_tables, method_note
-from pyfairml.display.document import Shown, Summary
-from pyfairml.fitted.effects import Effect, Margins
+from pyfairml.fitted.effects import Averager, Effect
 from pyfairml.fitted.estimates import frame, has_coefficients, level
 from pyfairml.fitted.measured import rows_to_average
 from pyfairml.fitted.model import FittedModel
@@ -24,96 +23,68 @@ _LABELS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx"
 _KERNEL_ROWS = 2000
 
 
-class MarginalEffects(Shown):
-    """Marginal effects, with one column for each class or response where there are several.
+@dataclass(frozen=True, eq=False)
+class Margins:
+    """Marginal effects with their errors.
 
     Attributes:
-        margeff: The effects.
-        margeff_se: Their standard errors.
-        tvalues: Their ratios.
-        pvalues: Two-sided p-values.
-        margeff_cov: Their covariance, one class after another.
+        terms: The label of each effect.
+        roles: Whether each is ``"sensitive"`` or a ``"predictor"``.
+        n_outputs: The number of classes or responses, or 1.
+        uncertainty: The effects, flattened row by row, with their covariance.
+        notes: How to read them.
+        label: What an effect is, such as ``"dy/dx"``.
     """
 
-    def __init__(self, trained: FittedModel, found: Mapping[str, Any]) -> None:
-        self._trained, self._found = trained, found
-        self._uncertainty: Uncertainty = found["uncertainty"]
-        self._outputs = trained.outputs(found["n_outputs"])
-        self._shape = (len(found["terms"]), *(() if self._outputs is None else self._outputs.shape))
-        values = {k: v.reshape(self._shape) for k, v in columns(self._uncertainty, 0.05).items()}
-        self.margeff, self.margeff_se = values["estimate"], values["std_error"]
-        self.tvalues, self.pvalues = values["statistic"], values["p_value"]
-        order = np.arange(self.margeff.size).reshape(self._shape).T.ravel()
-        self.margeff_cov = self._uncertainty.cov[np.ix_(order, order)]
+    terms: tuple[str, ...]
+    roles: tuple[str, ...]
+    n_outputs: int
+    uncertainty: Uncertainty
+    notes: tuple[Note, ...]
+    label: str
 
-    @property
-    def notes(self) -> list[str]:
-        """How to read the effects."""
-        return [note.text for note in self._found["notes"]]
 
-    def conf_int(self, alpha: float = 0.05) -> Array:
-        """The lower and upper limits, along the second axis."""
-        limits = self._uncertainty.conf_int(level(self._trained, alpha))
-        return np.moveaxis(limits.reshape(*self._shape, 2), -1, 1)
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The effects in the columns of ``Results.tidy``."""
-        found, values = self._found, columns(self._uncertainty, level(self._trained, alpha))
-        return frame(self._trained, found["terms"], found["roles"], values, self._outputs)
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The effects under statsmodels' headings."""
-        table = self.tidy(alpha).drop(columns="role")
-        table = table.set_index(list(table.columns[:-6]))
-        labels = ["Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."]
-        table.index.names = [None] if self._outputs is None else ["endog", "exog"]
-        return table.set_axis([self._found["label"], *labels], axis=1)
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """The effects as a table, with notes."""
-        design, source = self._trained.design, self._trained.uncertainty
-        tables = estimate_tables(self.tidy(alpha), design, self._found["label"], source.df, alpha)
-        notes = [*self.notes, *baselines([design], self._trained.fit.needs_sensitive)]
-        notes += [method_note(source, alpha), *(note.text for note in source.notes)]
-        return Summary("Marginal Effects", tables, notes, [f"Formula: {design.formula}"])
+def margins_frame(model: FittedModel, found: Margins, alpha: float) -> pd.DataFrame:
+    """The effects in the columns of ``Results.tidy``."""
+    values = columns(found.uncertainty, level(model, alpha))
+    return frame(model, found.terms, found.roles, values, model.outputs(found.n_outputs))
 
 
 def marginal_effects(
-    trained: FittedModel,
+    model: FittedModel,
     data: Any = None,
     at: str = "overall",
     method: str = "dydx",
     atexog: Mapping[str, Any] | None = None,
     dummy: bool = False,
-) -> MarginalEffects:
+) -> Margins:
     """The effects over ``data`` or the training rows. The default ones are computed once."""
     check_choice("at", at, ("overall", "mean"))
     check_choice("method", method, _LABELS)
     atexog = atexog.to_dict() if isinstance(atexog, pd.Series) else atexog
     is_plain = (at, method, dummy) == ("overall", "dydx", False)
     is_default = is_plain and data is None and atexog is None
-    if is_default and "margins" in trained.known:
-        return MarginalEffects(trained, trained.known["margins"])
-    table, weights, notes = _rows(trained, data)
+    if is_default and "margins" in model.known:
+        return model.known["margins"]
+    table, weights, notes = _rows(model, data)
     logs = {"log_y": method.startswith("ey"), "log_x": method.endswith("ex")}
     shares = weights / weights.sum()
-    margins = Margins(trained.design, trained.fit, table, shares, at == "mean", dummy=dummy, **logs)
-    found = _measure(trained, margins, {} if atexog is None else atexog, notes)
-    found["label"] = _LABELS[method]
-    announce(found["notes"])
+    averager = Averager(model.design, model.fit, table, shares, at == "mean", dummy=dummy, **logs)
+    found = _measure(model, averager, {} if atexog is None else atexog, notes, _LABELS[method])
+    announce(found.notes)
     if is_default:
-        trained.known["margins"] = found
-    return MarginalEffects(trained, found)
+        model.known["margins"] = found
+    return found
 
 
-def _rows(trained: FittedModel, data: Any) -> tuple[pd.DataFrame, Array, list[Note]]:
+def _rows(model: FittedModel, data: Any) -> tuple[pd.DataFrame, Array, list[Note]]:
     """The table to average over, its weights, and the start of a note that says which it is."""
     if data is None:
-        sample = trained.require_sample("get_margeff", "Pass the rows to average over as data=.")
+        sample = model.require_sample("get_margeff", "Pass the rows to average over as data=.")
     else:
-        sample = rows_to_average(trained.design, data, trained.fit.needs_sensitive)
+        sample = rows_to_average(model.design, data, model.fit.needs_sensitive)
     table, weights = sample.table(), sample.rows.collect(lambda block: block.weights)
-    if has_coefficients(trained) or len(table) <= _KERNEL_ROWS:
+    if has_coefficients(model) or len(table) <= _KERNEL_ROWS:
         return table, weights, []
     chosen = np.sort(np.random.default_rng(0).permutation(len(table))[:_KERNEL_ROWS])
     text = (
@@ -123,55 +94,51 @@ def _rows(trained: FittedModel, data: Any) -> tuple[pd.DataFrame, Array, list[No
 
 
 def _measure(
-    trained: FittedModel, margins: Margins, atexog: Mapping[str, Any], notes: list[Note]
-) -> dict[str, Any]:
+    model: FittedModel, averager: Averager, atexog: Mapping[str, Any], notes: list[Note], label: str
+) -> Margins:
     from tqdm import tqdm
 
-    design, source = trained.design, trained.uncertainty
-    roles = dict.fromkeys(design.sensitive_variables * trained.fit.needs_sensitive, "sensitive")
+    design, source = model.design, model.uncertainty
+    roles = dict.fromkeys(design.sensitive_variables * model.fit.needs_sensitive, "sensitive")
     roles |= dict.fromkeys(design.predictor_variables, "predictor")
-    given = _settings(margins, list(roles), atexog)
+    given = _settings(averager, list(roles), atexog)
     names = tqdm(roles, desc="Marginal effects", leave=False, disable=None, delay=1.0)
-    found = [(roles[name], *pair) for name in names for pair in margins.effects(name, given)]
-    shape = margins.average({}, margins.shares).gradient.shape
+    found = [(roles[name], *pair) for name in names for pair in averager.effects(name, given)]
+    shape = averager.average({}, averager.shares).gradient.shape
     nothing = Effect(np.full(shape[0], np.nan), np.zeros(shape))
-    labels, effects = [label for _, label, _ in found], [e or nothing for *_, e in found]
+    labels, effects = [name for _, name, _ in found], [e or nothing for *_, e in found]
     values = np.reshape([effect.values for effect in effects], (-1, shape[0]))
     gradient = np.reshape([effect.gradient for effect in effects], (*values.shape, shape[1]))
-    if has_coefficients(trained):
-        _blank(trained, labels, values, gradient)
-    notes = [Note(_reading(trained, margins, atexog), warn=False), *notes]
-    if steps := [label for _, label, effect in found if effect is None]:
+    if has_coefficients(model):
+        _blank(model, labels, values, gradient)
+    notes = [Note(_reading(model, averager, atexog), warn=False), *notes]
+    if steps := [name for _, name, effect in found if effect is None]:
         notes.append(
             Note(
                 f"{listing(steps)} has no marginal effect: the prediction is not a smooth function "
                 "of a number there. Make the steps a categorical column of the table."
             )
         )
-    return {
-        "terms": tuple(labels),
-        "roles": tuple(role for role, *_ in found),
-        "n_outputs": shape[0],
-        "uncertainty": of_raw(source, values.ravel(), gradient.reshape(-1, shape[1])),
-        "notes": tuple(notes),
-    }
+    uncertainty = of_raw(source, values.ravel(), gradient.reshape(-1, shape[1]))
+    kinds = tuple(role for role, *_ in found)
+    return Margins(tuple(labels), kinds, shape[0], uncertainty, tuple(notes), label)
 
 
-def _blank(trained: FittedModel, labels: list[str], values: Array, gradient: Array) -> None:
+def _blank(model: FittedModel, labels: list[str], values: Array, gradient: Array) -> None:
     """A dropped column has no effect of its own to show, and a separated one has no error."""
-    coefficients = trained.fit.coefficients()
-    terms, own = trained.terms(coefficients), coefficients.values[:, 0]
-    unknown = np.isnan(trained.uncertainty.errors[:: values.shape[1]]) & (own != 0)
+    coefficients = model.fit.coefficients()
+    terms, own = model.terms(coefficients), coefficients.values[:, 0]
+    unknown = np.isnan(model.uncertainty.errors[:: values.shape[1]]) & (own != 0)
     values[np.isin(labels, terms[np.isnan(own)])] = np.nan
     gradient[np.isin(labels, terms[unknown])] = 0.0
 
 
-def _settings(margins: Margins, names: list[str], atexog: Mapping[str, Any]) -> dict[str, Any]:
+def _settings(averager: Averager, names: list[str], atexog: Mapping[str, Any]) -> dict[str, Any]:
     """The value at which each variable is held, if it is not left as it is in the rows."""
     if not isinstance(atexog, Mapping):
         raise InputError("atexog must map variables to values, as in atexog={'age': 40}.")
-    numeric = [name for name in names if margins.design.types[name].kind == "number"]
-    numeric = [name for name in numeric if margins.levels(name) is None]
+    numeric = [name for name in names if averager.design.types[name].kind == "number"]
+    numeric = [name for name in numeric if averager.levels(name) is None]
     for name, value in atexog.items():
         if name not in names:
             advice = suggestion(name, names) or f" They are {listing(names, 12)}."
@@ -180,23 +147,23 @@ def _settings(margins: Margins, names: list[str], atexog: Mapping[str, Any]) -> 
         if not is_number and (name in numeric or np.ndim(value) or pd.isna(value)):
             kind = "finite number" if name in numeric else "level"
             raise InputError(f"atexog must give {name!r} one {kind}, not {value!r}.")
-    means = {name: margins.shares @ margins.table[name] for name in numeric if margins.at_mean}
+    means = {name: averager.shares @ averager.table[name] for name in numeric if averager.at_mean}
     return {**means, **atexog}
 
 
-def _reading(trained: FittedModel, margins: Margins, atexog: Mapping[str, Any]) -> str:
-    design = trained.design
+def _reading(model: FittedModel, averager: Averager, atexog: Mapping[str, Any]) -> str:
+    design = model.design
     outcome = {"survival": "hazard ratio exp(η)", "binary": "probability", "classes": "probability"}
     what = outcome.get(design.kind, "prediction")
-    if design.classes and trained.fit.family.quadratic:
+    if design.classes and model.fit.family.quadratic:
         what = "score (the probability before it is clipped to 0 to 1)"
-    where = "at the means" if margins.at_mean else "averaged over the rows"
+    where = "at the means" if averager.at_mean else "averaged over the rows"
     where += "".join(f", with {name} = {value}" for name, value in atexog.items())
     text = (
         f"Marginal effects on the {what}, {where}: the slope in a numeric variable, or the change "
         "from a factor's baseline level, with all other variables held fixed."
     )
-    if trained.fit.needs_sensitive:
+    if model.fit.needs_sensitive:
         text += (
             " A sensitive attribute's effect is that of changing it alone. It includes the model's "
             "correction for the predictors, so it need not be 0 in a fair model."

@@ -13,7 +13,7 @@ from pyfairml.core.types import Array
 from pyfairml.design.design import Design
 from pyfairml.design.sample import Sample
 from pyfairml.families.base import Baseline
-from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit, Statistics
+from pyfairml.inference.estimator import Coefficients, Estimator, Fit, Statistics
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.inference.unfairness import UnfairnessError, unfairness_error
@@ -132,10 +132,10 @@ class FittedModel:
         found = self.fit.family.deviance(rows, self.fit.link)
         return bool(np.isclose(found, self.statistics.deviance, rtol=1e-6, atol=0))
 
-    def lasting_figures(self) -> dict[str, Any]:
-        """The figures that a saved model keeps. Which they are depends on the model alone."""
-        passing = ("margins",) if isinstance(self.fit, LinearFit) else ()
-        return {name: value for name, value in self.known.items() if name not in passing}
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """A label for each linear predictor."""
+        return self.layout.response[: 1 if self.design.kind == "survival" else None]
 
     def outputs(self, count: int) -> pd.Index | None:
         """The labels of ``count`` linear predictors: classes or responses. One needs no label."""
@@ -169,6 +169,14 @@ class FittedModel:
         if values.ndim == 1 or values.shape[1] == 1:
             return sample.label(values.ravel(), fill=fill)
         return sample.label(values, columns=self.outputs(values.shape[1]), fill=fill)
+
+    def frame_by_row(
+        self, sample: Sample, function: Callable[[Block], Array], columns: pd.Index
+    ) -> pd.DataFrame:
+        """A function's columns for a sample's rows. New rows that are incomplete are NaN."""
+        rows = sample.rows
+        values = rows.collect(function) if rows.layout.n_rows else np.zeros((0, len(columns)))
+        return sample.label(values, columns=columns, fill=sample is not self.sample)
 
     def eta(self, block: Block) -> Array:
         """A block's linear predictor, offset included."""

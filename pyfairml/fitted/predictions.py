@@ -7,28 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, UnavailableError, announce
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
 from pyfairml.design.sample import Sample, encode, map_samples
 from pyfairml.design.source import is_partitioned
 from pyfairml.fitted.model import FittedModel
+from pyfairml.rows.block import Block
 
 
 def rows_to_predict(
-    trained: FittedModel, data: Any, offset: Any = None, exposure: Any = None
+    model: FittedModel, data: Any, offset: Any = None, exposure: Any = None
 ) -> Sample:
     """Encode the rows to predict for, which are the training rows if there is no ``data``."""
     if data is None:
         if offset is not None or exposure is not None:
             raise InputError("offset and exposure belong to new rows: pass data with them.")
-        return trained.require_sample("Prediction without data", "Pass the rows as data=.")
+        return model.require_sample("Prediction without data", "Pass the rows as data=.")
     sample = encode(
-        trained.design,
+        model.design,
         data,
         response=False,
-        sensitive=trained.fit.needs_sensitive,
+        sensitive=model.fit.needs_sensitive,
         offset=offset,
         exposure=exposure,
     )
@@ -36,15 +36,15 @@ def rows_to_predict(
     return sample
 
 
-def is_lazy(trained: FittedModel, data: Any) -> bool:
+def is_lazy(model: FittedModel, data: Any) -> bool:
     """Whether the rows to predict for are partitioned, so that the result must be too."""
     if data is None:
-        return trained.sample is not None and not trained.sample.rows.in_memory
+        return model.sample is not None and not model.sample.rows.in_memory
     return is_partitioned(data)
 
 
 def for_rows(
-    trained: FittedModel,
+    model: FittedModel,
     function: Callable[[FittedModel, Sample], Any],
     data: Any = None,
     offset: Any = None,
@@ -54,65 +54,69 @@ def for_rows(
 
     The function then runs on the workers, where the model has only the figures already ``known``.
     """
-    if not is_lazy(trained, data):
-        return function(trained, rows_to_predict(trained, data, offset, exposure))
-    model = replace(trained, sample=None, known=dict(trained.known))
+    if not is_lazy(model, data):
+        return function(model, rows_to_predict(model, data, offset, exposure))
+    bare = replace(model, sample=None, known=dict(model.known))
     if data is None:
-        data = rows_to_predict(trained, data, offset, exposure)
+        data = rows_to_predict(model, data, offset, exposure)
 
     def of_partition(sample: Sample) -> Any:
         announce(sample.notes)
-        return function(model, sample)
+        return function(bare, sample)
 
-    sensitive = trained.fit.needs_sensitive
-    return map_samples(of_partition, trained.design, data, sensitive, offset, exposure)
+    sensitive = model.fit.needs_sensitive
+    return map_samples(of_partition, model.design, data, sensitive, offset, exposure)
 
 
-def predictions(trained: FittedModel, type: str, *rows: Any) -> Any:
+def predictions(model: FittedModel, type: str, *rows: Any) -> Any:
     """``predict`` for the rows that ``for_rows`` takes."""
-    if type == "class" and is_lazy(trained, rows[0] if rows else None):
+    if type == "class" and is_lazy(model, rows[0] if rows else None):
         # Partitions must agree on a type, whichever labels and gaps each one has.
-        labels = pd.CategoricalDtype(pd.Index(trained.design.classes, tupleize_cols=False))
-        return for_rows(trained, lambda t, s: predict(t, s, type).astype(labels), *rows)
-    return for_rows(trained, lambda t, s: predict(t, s, type), *rows)
+        labels = pd.CategoricalDtype(pd.Index(model.design.classes, tupleize_cols=False))
+        return for_rows(model, lambda t, s: predict(t, s, type).astype(labels), *rows)
+    return for_rows(model, lambda t, s: predict(t, s, type), *rows)
 
 
-def residuals(trained: FittedModel) -> Any:
+def residuals(model: FittedModel) -> Any:
     """The deviance residuals of the training rows."""
-    sample, fit = trained.require_sample("resid", "Use predict(data)."), trained.fit
+    sample, fit = model.require_sample("resid", "Use predict(data)."), model.fit
     function = fit.family.residuals(sample.rows, fit.link)
-    return for_rows(trained, lambda model, part: model.by_row(part, function))
+    return for_rows(model, lambda bare, part: bare.by_row(part, function))
 
 
-def predict(trained: FittedModel, sample: Sample, type: str) -> Any:
+def predict(model: FittedModel, sample: Sample, type: str) -> Any:
     """Predictions of one type. New rows that are incomplete get NaN."""
-    family, fill = trained.fit.family, sample is not trained.sample
-    fit = trained.fit  # passes must not refer to the training rows
-    check_choice("type", type, ("response", "link", "class"))
+    family, fill = model.fit.family, sample is not model.sample
+    fit = model.fit  # passes must not refer to the training rows
     if type == "link":
-        return trained.by_row(sample, lambda block: block.with_offset(fit.link(block)), fill)
+        return model.by_row(sample, lambda block: block.with_offset(fit.link(block)), fill)
     if type == "response":
-        return trained.by_row(
+        return model.by_row(
             sample, lambda block: family.inverse_link(block.with_offset(fit.link(block))), fill
         )
-    if not trained.design.classes:
+    if not model.design.classes:
         raise UnavailableError(
-            f"The response {trained.design.response_label!r} has no classes. "
+            f"The response {model.design.response_label!r} has no classes. "
             "Use type='response' or type='link'."
         )
-    codes = trained.by_row(
-        sample,
-        lambda block: family.classify(block.with_offset(fit.link(block))).astype(float),
-        fill,
-    )
-    return codes.map(dict(enumerate(trained.design.classes)))
+
+    def classify(block: Block) -> Array:
+        eta = block.with_offset(fit.link(block))
+        if (rule := fit.decision_rule()) is None:
+            return family.classify(eta).astype(float)
+        threshold, positive = rule
+        event = family.inverse_link(eta)[:, 0]
+        return np.where((event if positive else 1 - event) > threshold, positive, 1.0 - positive)
+
+    codes = model.by_row(sample, classify, fill)
+    return codes.map(dict(enumerate(model.design.classes)))
 
 
-def predict_survival(trained: FittedModel, sample: Sample, times: Any) -> pd.DataFrame:
+def predict_survival(model: FittedModel, sample: Sample, times: Any) -> pd.DataFrame:
     """exp(−H₀(t) exp(η)), with one row for each row of the sample and one column for each time."""
-    baseline = trained.baseline
+    baseline = model.baseline
     at = baseline.times if times is None else _check_times(times)
-    eta = predict(trained, sample, "link")
+    eta = predict(model, sample, "link")
     require_memory(
         24.0 * len(eta) * len(at),
         f"Survival curves for {len(eta):,} rows at {len(at):,} times",
@@ -122,9 +126,9 @@ def predict_survival(trained: FittedModel, sample: Sample, times: Any) -> pd.Dat
     return pd.DataFrame(survival, eta.index, pd.Index(at, name="time"))
 
 
-def baseline_hazard(trained: FittedModel) -> pd.DataFrame:
+def baseline_hazard(model: FittedModel) -> pd.DataFrame:
     """Breslow's estimate at each event time, for a row whose linear predictor is 0."""
-    baseline = trained.baseline
+    baseline = model.baseline
     cumulative = baseline.cumulative(baseline.times, np.zeros(1))
     columns = {
         "hazard": np.diff(cumulative, prepend=0.0),

@@ -1,6 +1,5 @@
 """Linear hypotheses about coefficients, read from text or from matrices."""
 
-import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,8 +44,8 @@ def read_hypothesis(given: Any, names: Sequence[str], aliases: Mapping[str, int]
     texts = [given] if isinstance(given, str) else given
     if isinstance(texts, list | tuple) and texts and all(isinstance(t, str) for t in texts):
         places = {**aliases, **{name: j for j, name in enumerate(names)}}
-        rows = np.array([row for text in texts for row in _Parser(text, places, names).rows()])
-        found = Hypothesis(rows[:, :-1], -rows[:, -1])
+        rows = np.array([row for text in texts for row in _equations(text, places, names)])
+        found = Hypothesis(rows[:, :-1], rows[:, -1])
     else:
         found = _from_arrays(given, names)
     if not (np.isfinite(found.matrix).all() and np.isfinite(found.values).all()):
@@ -93,69 +92,46 @@ def _unknown(name: str, names: Sequence[str]) -> InputError:
     )
 
 
-class _Parser:
-    """Reads equations whose names, like ``race[T.a, b]``, may hold any character.
+def _equations(text: str, places: Mapping[str, int], names: Sequence[str]) -> list[Array]:
+    """For each equation of a text, its weight on each coefficient and then its value.
 
-    Names are matched first, longest first; what is left is arithmetic. A linear form is held as
-    its weight on each coefficient, then its constant.
+    formulaic does the algebra, one side at a time: given ``a = b = 2`` whole, it would test
+    a − b = −2, and it cannot read ``a = -1``.
     """
+    from formulaic.errors import FormulaicError
+    from formulaic.utils.constraints import LinearConstraints
 
-    def __init__(self, text: str, places: Mapping[str, int], names: Sequence[str]) -> None:
-        self.text, self.places, self.names = text, places, names
+    symbols, rows = [f"b{j}" for j in range(len(names))], []
 
-    def rows(self) -> list[Array]:
-        """The forms that the text says are zero."""
-        try:
-            return self._equations(ast.parse(self._as_python(), mode="eval").body)
-        except (SyntaxError, RecursionError):
-            raise self._not_linear() from None
+    def form(side: str) -> Array:
+        found = LinearConstraints.from_spec(side, symbols)
+        return np.append(found.constraint_matrix[0], found.constraint_values[0])
 
-    def _as_python(self) -> str:
-        present = sorted((n for n in self.places if n in self.text), key=len, reverse=True)
-        known = "|".join(map(re.escape, present)) or "(?!)"
-        token = re.compile(
-            rf"\s*(?:(?P<quote>`?)(?P<name>{known})(?P=quote)(?![\w\[:.])"
-            rf"|(?P<number>{_NUMBER})(?!\w)|(?P<equals>==?)|(?P<sign>[-+*/(),])"
-            r"|(?P<other>(?:\[[^\]]*\]|[^\s=+*/,)-])+))"
-        )
-        code = []
-        for match in token.finditer(self.text):
-            if other := match["other"]:
-                is_name = re.search(r"\w", other)
-                raise _unknown(other.strip("`"), self.names) if is_name else self._not_linear()
-            if match["name"]:
-                code.append(f"b{self.places[match['name']]}")
-            else:
-                code.append("==" if match["equals"] else match["number"] or match["sign"])
-        return " ".join(code)
+    try:
+        for equation in _in_symbols(text, places, names).split(","):
+            sides = re.split("==?", equation)
+            if sides[0].count("(") > sides[0].count(")"):  # as in "(a = 1), (b = 2)"
+                sides = re.split("==?", equation.strip()[1:-1])
+            rows += [a - b for a, b in pairwise(map(form, sides))] or [form(sides[0])]
+    except (FormulaicError, ArithmeticError, LookupError, RuntimeError, SyntaxError, TypeError):
+        raise InputError(f"Cannot read the hypothesis {text!r}. {_EXAMPLE}") from None
+    return rows
 
-    def _equations(self, node: ast.expr) -> list[Array]:
-        if isinstance(node, ast.Tuple) and node.elts:
-            return [row for part in node.elts for row in self._equations(part)]
-        if isinstance(node, ast.Compare):
-            return [a - b for a, b in pairwise(map(self._form, [node.left, *node.comparators]))]
-        return [self._form(node)]
 
-    def _form(self, node: ast.expr) -> Array:
-        form = np.zeros(len(self.names) + 1)
-        match node:
-            case ast.Name(id=name):
-                form[int(name[1:])] = 1.0
-                return form
-            case ast.Constant(value=int() | float() as value) if abs(value) < 1e300:
-                form[-1] = value
-                return form
-            case ast.UnaryOp(op=op, operand=operand):
-                return -self._form(operand) if isinstance(op, ast.USub) else self._form(operand)
-            case ast.BinOp(op=op):
-                left, right = self._form(node.left), self._form(node.right)
-                if isinstance(op, ast.Add | ast.Sub):
-                    return left + right if isinstance(op, ast.Add) else left - right
-                if isinstance(op, ast.Mult) and not left[:-1].any():
-                    return left[-1] * right
-                if not right[:-1].any() and (isinstance(op, ast.Mult) or right[-1] != 0):
-                    return left * right[-1] if isinstance(op, ast.Mult) else left / right[-1]
-        raise self._not_linear()
+def _in_symbols(text: str, places: Mapping[str, int], names: Sequence[str]) -> str:
+    """The text with a symbol for each name, since one like ``x:g[T.a, b]`` may hold any sign."""
+    present = sorted((name for name in places if name in text), key=len, reverse=True)
+    known = "|".join(map(re.escape, present)) or "(?!)"
 
-    def _not_linear(self) -> InputError:
-        return InputError(f"Cannot read the hypothesis {self.text!r}. {_EXAMPLE}")
+    def symbol(match: re.Match[str]) -> str:
+        if match["other"]:
+            raise _unknown(match["other"].strip("`"), names)
+        if match["name"]:
+            return f"b{places[match['name']]}"
+        return np.format_float_positional(float(match["number"]), trim="0")
+
+    token = (
+        rf"(?P<quote>`?)(?P<name>{known})(?P=quote)(?![\w\[:.])|(?P<number>{_NUMBER})(?!\w)"
+        r"|(?P<other>[\w`](?:\[[^\]]*\]|[^\s=+*/,)<>-])*)"
+    )
+    return re.sub(r"([-+*/])\s*-\s*([\w.]+)", r"\1(-\2)", re.sub(token, symbol, text))

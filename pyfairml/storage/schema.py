@@ -15,6 +15,8 @@ from pyfairml.design.design import Design
 from pyfairml.fairness.value import Fairness
 from pyfairml.families import family_from_data
 from pyfairml.families.base import Baseline
+from pyfairml.fitted.lasting import lasting_figures
+from pyfairml.fitted.margins import Margins
 from pyfairml.fitted.model import FittedModel, Training
 from pyfairml.inference.estimator import Coefficients, Estimator, LinearFit, Statistics
 from pyfairml.inference.saved import UNCERTAINTY, UNFAIRNESS_ERROR
@@ -47,7 +49,7 @@ _FIGURES = Record(
     uncertainty=UNCERTAINTY,
     unfairness_error=UNFAIRNESS_ERROR,
     baseline=Record(Baseline, "times hazard level"),
-    margins=Record(dict, "terms roles n_outputs label", uncertainty=UNCERTAINTY, notes=NOTES),
+    margins=Record(Margins, "terms roles n_outputs label", uncertainty=UNCERTAINTY, notes=NOTES),
 )
 
 
@@ -67,7 +69,7 @@ def to_document(model: FittedModel) -> Document:
             "linear_predictor": _LINEAR_FIT.write(fit if isinstance(fit, LinearFit) else None),
             "own": estimator.to_data(fit),
         },
-        "figures": _FIGURES.write(model.lasting_figures()),
+        "figures": _FIGURES.write(lasting_figures(model)),
     }
 
 

@@ -2,10 +2,11 @@ import re
 
 import numpy as np
 import pytest
-from scipy.stats import chi2
+from scipy.stats import chi2, norm
 
 import pyfairml as pf
 from pyfairml.models.ridge.estimator import Ridge
+from tests.every_model import MODELS
 from tests.oracle import fit
 from tests.simulate import SENSITIVE, simulate
 
@@ -31,12 +32,11 @@ def test_says_what_was_fitted_and_what_the_intervals_cover(engine):
         "Unfairness: 0.0500",
         "Bound binds: yes",
         f"Engine: {engine}",
-        "Covariance type: sandwich (HC1)",
+        "Covariance type: sandwich (",
         f"(90% interval): {low:.4f} to {high:.4f}",
         "coef std err z P>|z| [0.05 0.95]",
         "90% intervals and the p-values concern the population's fair model",
-        "not a direct effect",
-        "odds ratios",
+        "Sensitive: age, sex (read in prediction)",
         "Baseline levels: sex = f; region = east.",
         res.wald_test("age = 0, sex[T.m] = 0").summary(),
     ):
@@ -56,9 +56,47 @@ def test_shows_the_numbers_of_tidy(raw):
     res = fit("poisson", TABLE, r=0.1)
     table, summary = res.tidy(raw=raw).set_index("term"), res.summary(raw=raw)
     for term in ("sex[T.m]", "region[T.north]"):
-        cells = [float(cell.lstrip("<")) for cell in row(summary, term)[1:]]
+        cells = [np.nan if c == "-" else float(c.lstrip("<")) for c in row(summary, term)[1:]]
         gaps = np.abs(cells - table.loc[term].iloc[1:].to_numpy(float))
+        gaps[2] = np.nan_to_num(gaps[2])  # z is left out where the p-value does not follow from it
         assert (gaps <= [5e-5, 5e-5, 5e-3, 1e-3, 5e-5, 5e-5]).all()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
+@pytest.mark.parametrize("r", [0, 0.05])
+def test_shows_the_difference_between_two_people_who_differ_only_in_sex(family, r):
+    res = fit(family, TABLE, r=r)
+    man, woman = (res.predict(TABLE[:1].assign(sex=sex), "link").item() for sex in "mf")
+    overall, direct = text(res.summary()).split("Sensitive attributes: effect at equal predictors")
+    assert "Sensitive attributes: overall effect" in overall
+    assert f"sex[T.m] {man - woman:.4f}" in direct
+    assert f"{man - woman:.3f}" in str(pf.compare([res], raw=True))
+
+
+def test_no_z_stands_beside_a_p_value_that_does_not_follow_from_it():
+    res = fit("binomial", simulate(300, effect=0.4), r=0.01)
+    hidden = 0
+    for summary in (res.summary(), res.bootstrap(50).summary(), res.t_test("age = 0").summary()):
+        for *_, z, p, _, _ in (cells for cells in summary.tables[-1].data[1:] if cells[-1]):
+            hidden += z == "-"
+            if z != "-":
+                assert 2 * norm.sf(abs(float(z))) == pytest.approx(float(p.lstrip("<")), abs=0.006)
+    assert hidden
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_clean_fit_has_at_most_three_notes(name):
+    model, formula, arguments = MODELS[name]
+    res = model(formula, simulate(1500), sensitive=SENSITIVE, **arguments)
+    assert len(res.summary().notes) <= 3
+
+
+def test_a_warning_is_the_first_note():
+    with pytest.warns(pf.FairModelWarning):
+        res = pf.fgrrm(
+            "event ~ x1 + I(2 * x1)", TABLE.assign(age=TABLE.age + 40), sensitive="age", r=0.05
+        )
+    assert res.summary().notes[0].startswith("Dropped 'I(2 * x1)'")
 
 
 def test_a_coefficient_fixed_at_zero_has_a_dash_and_a_note():
@@ -66,7 +104,7 @@ def test_a_coefficient_fixed_at_zero_has_a_dash_and_a_note():
     assert res.bse.isna().tolist() == res.pvalues.isna().tolist()
     assert list(res.bse.index[res.bse.isna()]) == ["age", "sex[T.m]"]
     assert row(res.summary(), "age") == ["age", "0", *"-----"]
-    assert "The bound fixes 'age', 'sex[T.m]' at zero" in text(res.summary())
+    assert "the bound fixes at zero has no error" in text(res.summary())
     assert (res.raw_bse > 0).all()
     with pytest.warns(pf.FairModelWarning, match="no standard error"):
         assert np.isnan(res.t_test("age = x1").pvalue)

@@ -21,22 +21,30 @@ from pyfairml.rows.block import Block
 _CELLS = 2**21
 
 
-def residual_variance(trained: FittedModel) -> Array:
+def residual_squares(model: FittedModel) -> Array:
+    """The residual sum of squares of each response, if there are several."""
+    fit = model.fit
+    if model.design.classes or len(model.responses) == 1:
+        raise UnavailableError("The model has one response.")
+    return model.once(
+        "residual_squares", lambda rows: rows.sum(lambda b: b.weights @ (b.y - fit.link(b)) ** 2)
+    )
+
+
+def residual_variance(model: FittedModel) -> Array:
     """The variance of a new observation about its prediction, for each response."""
-    fit = trained.fit
-    if not fit.family.quadratic or trained.design.classes:
+    fit = model.fit
+    if not fit.family.quadratic or model.design.classes:
         raise UnavailableError(
             "Only least squares on a numeric response has an interval for a new observation. "
             "Use the interval for the mean."
         )
     if posterior := fit.posterior():
         return posterior[1]
-    if len(trained.layout.response) == 1:
-        return np.array([trained.statistics.sigma**2])
-    squares = trained.once(
-        "residual_squares", lambda rows: rows.sum(lambda b: b.weights @ (b.y - fit.link(b)) ** 2)
-    )
-    df = trained.statistics.df_resid
+    if len(model.layout.response) == 1:
+        return np.array([model.statistics.sigma**2])
+    squares = residual_squares(model)
+    df = model.statistics.df_resid
     return squares / (df if df > 0 else np.nan)
 
 
@@ -52,17 +60,17 @@ class Prediction:
         row_labels: The index of the data.
     """
 
-    def __init__(self, trained: FittedModel, sample: Sample, link: bool) -> None:
-        self._trained, self._sample = trained, sample
-        self._kept = sample.complete if sample is not trained.sample else slice(None)
-        self.row_labels = sample.index if sample is trained.sample else sample.input_index
-        family = trained.fit.family
+    def __init__(self, model: FittedModel, sample: Sample, link: bool) -> None:
+        self._model, self._sample = model, sample
+        self._kept = sample.complete if sample is not model.sample else slice(None)
+        self.row_labels = sample.index if sample is model.sample else sample.input_index
+        family = model.fit.family
         self._inverse: Callable[[Array], Array] = np.asarray if link else family.inverse_link
         self._is_linear = link or family.quadratic
-        resampled = getattr(trained.known.get("uncertainty"), "draws", None) is not None
-        self._posterior = None if resampled else trained.fit.posterior()
-        self._source = None if self._posterior else trained.uncertainty
-        self._k = 1 if trained.design.kind == "survival" else len(trained.layout.response)
+        resampled = getattr(model.known.get("uncertainty"), "draws", None) is not None
+        self._posterior = None if resampled else model.fit.posterior()
+        self._source = None if self._posterior else model.uncertainty
+        self._k = 1 if model.design.kind == "survival" else len(model.layout.response)
         self._eta, self._eta_error, self._mean, self._error = self._pass(self._moments, 4)
         self.predicted = self.predicted_mean = self._full(self._mean)
         self.se = self.se_mean = self._full(self._error)
@@ -75,14 +83,14 @@ class Prediction:
     @cached_property
     def se_obs(self) -> Array:
         """The standard error of a new observation, for least squares."""
-        return self._full(np.sqrt(self._error**2 + residual_variance(self._trained)))
+        return self._full(np.sqrt(self._error**2 + residual_variance(self._model)))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Lower and upper limits, along the second axis: of the mean, or of a new observation."""
         if not isinstance(obs, bool | np.bool_):  # statsmodels' other models take alpha first
             obs, alpha = False, obs
         source = self._source
-        z = critical_value(level(self._trained, alpha), source.df if source else np.inf)
+        z = critical_value(level(self._model, alpha), source.df if source else np.inf)
         if obs:
             return np.stack([self.predicted + sign * z * self.se_obs for sign in (-1, 1)], axis=1)
         if source and source.raw_draws is not None:
@@ -92,7 +100,7 @@ class Prediction:
             share = np.clip(self._mean, 1e-300, 1 - 1e-16)
             reach = z * self._error / (share * (1 - share))
             limits = [expit(logit(share) + sign * reach) for sign in (-1, 1)]
-        elif self._k > 1 and self._trained.design.classes and self._inverse is not np.asarray:
+        elif self._k > 1 and self._model.design.classes and self._inverse is not np.asarray:
             limits = [np.clip(self._mean + sign * z * self._error, 0, 1) for sign in (-1, 1)]
         else:
             with np.errstate(over="ignore"):
@@ -101,13 +109,13 @@ class Prediction:
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The predictions, errors and limits. Several classes each head their own columns."""
-        trained, limits = self._trained, self.conf_int(alpha=alpha)
+        model, limits = self._model, self.conf_int(alpha=alpha)
         values = {"mean": self.predicted, "mean_se": self.se}
         values |= {"mean_ci_lower": limits[:, 0], "mean_ci_upper": limits[:, 1]}
-        if trained.fit.family.quadratic and not trained.design.classes:
+        if model.fit.family.quadratic and not model.design.classes:
             limits = self.conf_int(True, alpha)
             values |= {"obs_ci_lower": limits[:, 0], "obs_ci_upper": limits[:, 1]}
-        outputs = trained.outputs(self._k)
+        outputs = model.outputs(self._k)
         if outputs is None:
             return pd.DataFrame(values, self.row_labels)
         labels = pd.MultiIndex.from_product([outputs, list(values)])
@@ -138,11 +146,11 @@ class Prediction:
         return np.hsplit(rows.collect(of_block), count)
 
     def _features(self, block: Block) -> Array:
-        return np.column_stack([np.ones(len(block)), self._trained.fit.features(block).array()])
+        return np.column_stack([np.ones(len(block)), self._model.fit.features(block).array()])
 
     def _moments(self, block: Block) -> tuple[Array, ...]:
         """η and the prediction, each with its standard error by the delta method."""
-        eta, k = self._trained.eta(block), self._k
+        eta, k = self._model.eta(block), self._k
         if self._posterior:
             cov = self._posterior[0](block)[:, :, None] * np.eye(k)
         else:
@@ -158,7 +166,7 @@ class Prediction:
     def _percentiles(self, block: Block, alpha: float) -> tuple[Array, ...]:
         assert self._source is not None and self._source.raw_draws is not None
         errors, k = self._source.raw_draws, self._k
-        eta = self._trained.eta(block) + self._features(block) @ errors.reshape(len(errors), -1, k)
+        eta = self._model.eta(block) + self._features(block) @ errors.reshape(len(errors), -1, k)
         with np.errstate(over="ignore"):
             draws = self._inverse(eta.reshape(-1, k)).reshape(len(errors), -1)
         size = draws.shape[1]

@@ -1,0 +1,61 @@
+"""Every name that ``pyfairml`` exports."""
+
+from pyfairml import datasets
+from pyfairml.api.compare import compare
+from pyfairml.api.constrained import nclm, zlm, zlrm
+from pyfairml.api.kernel import facil, gaussian_eo
+from pyfairml.api.load import load
+from pyfairml.api.ridge import fgrrm, frrm
+from pyfairml.core.errors import (
+    ConvergenceError,
+    FairModelError,
+    FairModelWarning,
+    InfeasibleError,
+    InputError,
+)
+from pyfairml.display.compare import Comparison
+from pyfairml.display.document import Summary
+from pyfairml.evaluation.audit.result import Audit
+from pyfairml.files import read_table
+from pyfairml.fitted.prediction_intervals import Prediction
+from pyfairml.results import Results
+from pyfairml.results.fairness import MeasuredFairness
+from pyfairml.results.hypotheses import TermTests, TTest, WaldTest
+from pyfairml.results.margins import MarginalEffects
+from pyfairml.selection.paths import Path, path
+from pyfairml.selection.validated import Best, CrossValidation
+from pyfairml.selection.validation import cross_validate
+
+__all__ = [
+    "Audit",
+    "Best",
+    "Comparison",
+    "ConvergenceError",
+    "CrossValidation",
+    "FairModelError",
+    "FairModelWarning",
+    "InfeasibleError",
+    "InputError",
+    "MarginalEffects",
+    "MeasuredFairness",
+    "Path",
+    "Prediction",
+    "Results",
+    "Summary",
+    "TTest",
+    "TermTests",
+    "WaldTest",
+    "compare",
+    "cross_validate",
+    "datasets",
+    "facil",
+    "fgrrm",
+    "frrm",
+    "gaussian_eo",
+    "load",
+    "nclm",
+    "path",
+    "read_table",
+    "zlm",
+    "zlrm",
+]
