@@ -19,10 +19,13 @@ FAMILIES: dict[str, Family] = {
 
 def family_from_data(data: Any) -> Family:
     """The family of a saved fit, which may be one that no ``family`` argument names."""
-    scores = (family for family in (Outputs(), BinaryScore(), ClassScores()))
-    return next((family for family in scores if family.to_data() == data), None) or find_family(
-        data
-    )
+    name, margin = (data["scores"], data["margin"]) if isinstance(data, dict) else (data, 0.0)
+    scores = {
+        "least squares on numeric": Outputs(),
+        "least squares on binary": BinaryScore(margin),
+        "least squares on classes": ClassScores(margin),
+    }
+    return scores.get(name) or find_family(name)
 
 
 def find_family(family: object) -> Family:

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from pyfairml.core.errors import UnavailableError
-from pyfairml.core.types import Array, Indices, ResponseKind
+from pyfairml.core.errors import Note, UnavailableError
+from pyfairml.core.types import Array, Indices
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Linear, Predictor
 from pyfairml.rows.per_row import PerRow
@@ -30,10 +30,17 @@ class Expansion:
 
 @dataclass(frozen=True, eq=False)
 class Null:
-    """The model with no slopes: its intercept (K,), and a row's typical curvature there."""
+    """The model with no slopes.
+
+    Attributes:
+        intercept: Its K linear predictors.
+        curvature: A row's typical curvature there.
+        unit: The size of η that tolerances refer to. It is 1 unless η has units of its own.
+    """
 
     intercept: Array
     curvature: float
+    unit: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,23 +59,53 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Family(ABC):
-    """A likelihood with its canonical link. Linear predictors always have shape (n, K)."""
+class Likelihood:
+    """How well a predictor fits its training rows.
 
-    name: ClassVar[str]
-    link: ClassVar[str]
-    response: ClassVar[ResponseKind]
-    has_intercept: ClassVar[bool] = True
+    Attributes:
+        scale: The dispersion φ of Var(y) = φ V(μ). It is 1 unless the family estimates it.
+        notes: What the rows say against the family, such as that counts are overdispersed.
+    """
+
+    deviance: float
+    llf: float
+    scale: float = 1.0
+    notes: tuple[Note, ...] = ()
+
+
+class Family(ABC):
+    """A likelihood with its link. Linear predictors η always have shape (n, K)."""
+
+    name: str
+    link: str
+    #: What the response must be.
+    response: Any
+    #: What η is, to complete "A coefficient is the change in …".
+    eta_meaning: str = "the linear predictor"
+    #: What exp(coef) is a ratio of, such as "odds", if anything.
+    ratio: str | None = None
+    #: Whether effects and errors are those of η itself, which is then the prediction or its score.
+    is_linear: bool = False
+    #: Whether a new observation has an interval, which ``quantile`` then gives.
+    has_quantiles: bool = False
+    has_intercept: bool = True
     #: Whether the deviance is a residual sum of squares, so that moments determine a fit.
-    quadratic: ClassVar[bool] = False
+    quadratic: bool = False
     #: Whether Komiyama's definitions compare variances; if not, they compare deviances.
-    variance_form: ClassVar[bool] = False
-    #: The arguments, of ``offset`` and ``exposure``, that mean something in this family.
-    accepts: ClassVar[tuple[str, ...]] = ("offset",)
+    variance_form: bool = False
     #: Parameters of the likelihood besides the coefficients, for AIC and BIC.
-    n_nuisance: ClassVar[int] = 0
+    n_nuisance: int = 0
     #: Whether ``arrange`` sorts the rows, which it does by falling ``distance`` position.
-    ordered: ClassVar[bool] = False
+    ordered: bool = False
+
+    @property
+    def accepts(self) -> tuple[str, ...]:
+        """The arguments, of ``offset`` and ``exposure``, that mean something in this family."""
+        return ("offset", "exposure") if self.link == "log" else ("offset",)
+
+    def effect_on(self, quantity: str) -> str:
+        """What a marginal effect is a change in, given the response's word for a prediction."""
+        return quantity
 
     @abstractmethod
     def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
@@ -105,6 +142,36 @@ class Family(ABC):
     def to_data(self) -> Any:
         """The family in a saved model: a value of which ``find_family`` makes it again."""
         return self.name
+
+    def tuned(self, rows: Rows, fit: Callable[["Family"], Predictor]) -> "Family":
+        """The family to fit with: any parameter of its deviance is estimated without the bound.
+
+        ``fit`` gives a family's ordinary regression on these rows. Most families never call it.
+        """
+        return self
+
+    def likelihood(self, rows: Rows, predict: Predictor, df_resid: float) -> Likelihood:
+        """The deviance, the dispersion and the log-likelihood of a fit to these rows."""
+        deviance = self.deviance(rows, predict)
+        return Likelihood(deviance, self.loglik(rows, deviance))
+
+    def dispersion_facts(self, scale: float) -> dict[str, float]:
+        """The dispersion as a summary shows it, by name."""
+        return {}
+
+    def quantile(self, share: float, mean: Array, error: Array, scale: Array, df: float) -> Array:
+        """The value that a share of new observations lie below.
+
+        Args:
+            share: The probability.
+            mean: The predictions, (n, K).
+            error: Their standard errors, which widen the distribution.
+            scale: The dispersion, for each of K.
+            df: The degrees of freedom of the errors.
+        """
+        raise UnavailableError(
+            f"A {self.name} model has no interval for a new observation. Use that for the mean."
+        )
 
     def loglik(self, rows: Rows, deviance: float) -> float:
         """The log-likelihood of a fit with this deviance."""

@@ -20,6 +20,8 @@ class Binomial(Pointwise):
     name = "binomial"
     link = "logit"
     response = "binary"
+    eta_meaning = "the log odds of the event"
+    ratio = "odds"
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         # In terms of the log odds of the wrong class, no digits are lost near 0 or 1.
@@ -30,6 +32,10 @@ class Binomial(Pointwise):
         smaller = tail * larger
         deviance = 2 * (np.maximum(wrong, 0.0) + np.log1p(tail))
         return deviance[:, 0], sign * np.where(wrong > 0, larger, smaller), larger * smaller
+
+    def row_deviance(self, y: Array, eta: Array) -> Array:
+        wrong = (1 - 2 * y[:, 0]) * eta[:, 0]
+        return 2 * (np.maximum(wrong, 0.0) + np.log1p(np.exp(-np.abs(wrong))))
 
     def inverse_link(self, eta: Array) -> Array:
         return expit(eta)

@@ -25,9 +25,14 @@ class Cox(Family):
     name = "cox"
     link = "log hazard ratio"
     response = "survival"
+    eta_meaning = "the log of the hazard"
+    ratio = "hazard"
     has_intercept = False
     variance_form = True
     ordered = True
+
+    def effect_on(self, quantity: str) -> str:
+        return f"{quantity} exp(η)"
 
     def arrange(self, rows: Rows) -> Rows:
         return rows.sorted_by(lambda block: -block.y[:, 0], split_ties=True, name=self.name)

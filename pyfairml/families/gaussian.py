@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from pyfairml.core.types import Array
-from pyfairml.families.base import Null
+from pyfairml.families.base import Likelihood, Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Predictor
@@ -17,13 +19,24 @@ def _net_of_offset(block: Block) -> Array:
     return block.y if block.offset is None else block.y - block.offset[:, None]
 
 
+def log_precisions(rows: Rows) -> float:
+    """Σ log w, twice what weights add to a normal likelihood in which a row's variance is σ² / w.
+
+    It is 0 under frequency weights, where a row stands for w rows of variance σ².
+    """
+    return 0.0 if rows.layout.frequency else float(rows.sum(lambda b: np.log(b.weights).sum()))
+
+
 @dataclass(frozen=True)
 class Gaussian(Pointwise):
     """Deviance (y − η)². An offset is the same as subtracting it from the response."""
 
     name = "gaussian"
     link = "identity"
-    response = "numeric"
+    response = cast(Any, "numeric")
+    eta_meaning = "the prediction"
+    is_linear = True
+    has_quantiles = True
     quadratic = True
     variance_form = True
     n_nuisance = 1
@@ -41,7 +54,19 @@ class Gaussian(Pointwise):
     def loglik(self, rows: Rows, deviance: float) -> float:
         n = rows.layout.nobs
         with np.errstate(divide="ignore"):
-            return float(-n / 2 * (np.log(2 * np.pi * deviance / n) + 1))
+            return float(log_precisions(rows) - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2
+
+    def likelihood(self, rows: Rows, predict: Predictor, df_resid: float) -> Likelihood:
+        deviance = self.deviance(rows, predict)
+        scale = deviance / df_resid if df_resid > 0 else np.nan
+        return Likelihood(deviance, self.loglik(rows, deviance), scale)
+
+    def dispersion_facts(self, scale: float) -> dict[str, float]:
+        return {"Residual sd": scale**0.5}
+
+    def quantile(self, share: float, mean: Array, error: Array, scale: Array, df: float) -> Array:
+        multiple = stdtrit(df, share) if np.isfinite(df) else ndtri(share)
+        return mean + multiple * np.sqrt(scale + error**2)
 
     def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
         return {"R-squared": self.explained(rows, predict)}

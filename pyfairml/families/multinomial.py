@@ -24,6 +24,8 @@ class Multinomial(Pointwise):
     name = "multinomial"
     link = "softmax"
     response = "classes"
+    eta_meaning = "the log odds of the class, against the average class"
+    ratio = "odds"
     accepts = ()
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,13 +14,16 @@ from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
 
 
-@dataclass(frozen=True)
 class Pointwise(Family):
     """A generalised linear model. A subclass gives each row's terms, and the passes follow."""
 
     @abstractmethod
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         """Each row's deviance (n,), and half its first and second derivatives in η, (n, K)."""
+
+    def row_deviance(self, y: Array, eta: Array) -> Array:
+        """The first of ``terms``, which a family may find more quickly alone."""
+        return self.terms(y, eta)[0]
 
     def block_hessian(self, block: Block, curvature: Array, centre: Array) -> Array:
         """A block's share of the Hessian, from the last of ``terms``."""
@@ -52,7 +54,7 @@ class Pointwise(Family):
     def deviance(self, rows: Rows, predict: Predictor) -> float:
         def of_block(block: Block) -> Array:
             with np.errstate(over="ignore"):
-                return block.weights @ self.terms(block.y, block.with_offset(predict(block)))[0]
+                return block.weights @ self.row_deviance(block.y, block.with_offset(predict(block)))
 
         return float(rows.sum(of_block))
 

@@ -20,7 +20,8 @@ class Poisson(Pointwise):
     name = "poisson"
     link = "log"
     response = "count"
-    accepts = ("offset", "exposure")
+    eta_meaning = "the log of the expected count"
+    ratio = "rate"
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         mean = np.exp(eta)

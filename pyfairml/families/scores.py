@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from pyfairml.rows.rows import Rows
 class Outputs(Gaussian):
     """Several numeric responses, whose squared errors add."""
 
-    def to_data(self) -> str:
-        return f"least squares on {self.response}"
+    def to_data(self) -> Any:
+        return "least squares on numeric"
 
     def residuals(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
         return lambda block: block.y - predict(block)
@@ -28,13 +28,29 @@ class Outputs(Gaussian):
 
 @dataclass(frozen=True)
 class BinaryScore(Outputs):
-    """One score for a 0/1 response. Clipped to [0, 1], it is the event's probability."""
+    """One score for a 0/1 response, which is the event's probability unless it is near 0 or 1.
+
+    Attributes:
+        margin: Below this m, the probability is m² / (2m − η), and likewise near 1. It is then
+            never 0 or 1, and keeps the order of the scores. With a margin of 0 they are clipped.
+    """
 
     name = "binary (least squares)"
-    response: ClassVar[Any] = "binary"
+    response = "binary"
+    has_quantiles = False
+
+    margin: float = 0.01
+
+    def to_data(self) -> Any:
+        return {"scores": f"least squares on {self.response}", "margin": self.margin}
+
+    def effect_on(self, quantity: str) -> str:
+        return "score (the probability before it is brought within 0 to 1)"
 
     def inverse_link(self, eta: Array) -> Array:
-        return np.clip(eta, 0.0, 1.0)
+        margin, nearer = self.margin, np.minimum(eta, 1 - eta)
+        tail = margin**2 / (2 * margin - np.minimum(nearer, margin)) if margin else 0.0
+        return np.where(nearer < margin, np.where(eta < 0.5, tail, 1 - tail), eta)
 
     def classify(self, eta: Array) -> Indices:
         return (eta[:, 0] > 0.5).astype(np.intp)
@@ -46,14 +62,14 @@ class BinaryScore(Outputs):
 
 @dataclass(frozen=True)
 class ClassScores(BinaryScore):
-    """One score for each class. They sum to 1; clipped and rescaled, they are probabilities."""
+    """One score for each class. Brought within 0 to 1 and rescaled, they are probabilities."""
 
     name = "classes (least squares)"
     response = "classes"
 
     def inverse_link(self, eta: Array) -> Array:
-        clipped = np.clip(eta, 0.0, 1.0)
-        return clipped / clipped.sum(axis=1, keepdims=True)
+        shares = super().inverse_link(eta)
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def classify(self, eta: Array) -> Indices:
         return eta.argmax(axis=1)
