@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
-from pyfairml.cli.console import Console
-from pyfairml.cli.parser import build_parser
+from pyfairml.cli.parser import parse
 from pyfairml.core.errors import FairModelError
 
 __all__ = ["main"]
@@ -19,15 +18,18 @@ __all__ = ["main"]
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status: 0, or 2 after a one-line error."""
     try:
-        options = build_parser().parse_args(argv)
+        options = parse(sys.argv[1:] if argv is None else argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    # What imports pandas waits until here, so that --help and --version are quick.
+    from pyfairml.cli.console import Console
+
     console = Console(options.quiet, options.progress)
     try:
         with warnings.catch_warnings(), _orderly_termination():
             console.show_warnings()
-            # Each command is imported on demand, so that --help does not wait for it.
-            import_module(f"{__name__}.{options.command}").run(options, console)
+            module = import_module(f"{__name__}.{options.module}")
+            getattr(module, options.command)(options, console)
             sys.stdout.flush()
     except FairModelError as error:
         return console.fail(str(error), 2)

@@ -1,34 +1,28 @@
 """What a command says: results on stdout; warnings, errors and progress on stderr."""
 
 import io
-import re
+import json
+import math
 import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from typing import Any
 
-from pyfairml.cli.options import in_flags
+import numpy as np
+import pandas as pd
+
+from pyfairml.cli.options import in_flags, one_line, printable
 from pyfairml.core.errors import FairModelWarning
-
-# Names and levels come from files, and must not be able to steer the terminal.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def _printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def _has_bar() -> bool:
     """Whether the library is showing a progress bar of its own."""
     bars = getattr(getattr(sys.modules.get("tqdm"), "tqdm", None), "_instances", ())
     return len(bars) > 0
-
-
-def one_line(text: str) -> str:
-    """A message with its line breaks taken out."""
-    return _printable(re.sub(r"\s*[\r\n]\s*", " ", text.strip()))
 
 
 class Console:
@@ -46,7 +40,7 @@ class Console:
 
     def show(self, result: object) -> None:
         """Print a result."""
-        print(_printable(str(result)))
+        print(printable(str(result)))
 
     def tell(self, text: str) -> None:
         """Say what was done, unless the user asked for quiet."""
@@ -104,3 +98,28 @@ class Console:
             if text or self._width:
                 print(f"\r{text:{self._width}}\r", end="", file=sys.stderr, flush=True)
                 self._width = len(text)
+
+
+def to_json(value: Any) -> str:
+    """JSON has no NaN or infinity: the first becomes null, and the second ``"Infinity"``."""
+    return json.dumps(json_values(value), indent=2, allow_nan=False)
+
+
+def json_values(value: Any) -> Any:
+    """Frames, arrays and records as lists and dicts."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, pd.DataFrame):
+        named = any(name is not None for name in value.index.names)
+        value = (value.reset_index() if named else value).to_dict("records")
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value) if field.repr}
+    if isinstance(value, Mapping | pd.Series):
+        return {str(key): json_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_values(item) for item in value]
+    if pd.isna(value):
+        return None
+    if isinstance(value, float) and math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
+    return value if isinstance(value, str | int | float) else str(value)

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pyfairml.api.ridge import fgrrm
-from pyfairml.cli.console import Console
-from pyfairml.cli.plain import describe, to_json
+from pyfairml.cli.console import Console, to_json
+from pyfairml.cli.fit import describe
 from pyfairml.core.errors import InputError
 from pyfairml.files import read_table
 
@@ -37,7 +37,7 @@ The bound brings it to {fair.fairness.value:.3f}, and the concordance goes from 
 To fit your own file, see pyfairml fit --help."""
 
 
-def run(options: Namespace, console: Console) -> None:
+def demo(options: Namespace, console: Console) -> None:
     """Fit the Rossi recidivism data with and without a bound."""
     with console.step("Fitting"):
         table = read_table(_rossi())

@@ -1,5 +1,6 @@
-"""The command line's spelling of each argument of the library."""
+"""The command line's spelling of each argument of the library, in options and in messages."""
 
+import ast
 import re
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable
@@ -79,6 +80,13 @@ def _definition(text: str) -> Any:
     return {name.strip(): number(weight) for name, _, weight in parts}
 
 
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
 def _value(metavar: str, help: str, type: Any = str) -> dict[str, Any]:
     return {"metavar": metavar, "help": help, "type": type}
 
@@ -105,19 +113,18 @@ FILE_OPTIONS = {
 }
 
 #: The keywords of the fitting functions, under their headings in the help.
-MODEL_OPTIONS = {
+_MODEL_OPTIONS = {
     "the model": {
-        "family": _value("NAME", "gaussian, binomial, poisson, multinomial or cox"),
+        "family": _value("NAME", "{families}"),
         "definition": _value(
             "NAME",
-            "sp-komiyama (the default), sp-variance, eo-komiyama, eo-conditional, if-berk, or a "
-            "mix such as sp-komiyama=0.7,if-berk=0.3; for facil, eo (the default) or dp",
+            "{definitions}, or a mix such as sp-komiyama=0.7,if-berk=0.3; for facil, eo or dp",
             _definition,
         ),
         "lambda_": _value("X", "a ridge penalty on the predictors", number),
-        "lambda_r": _value("X", "in place of --r, a fixed penalty (frrm, fgrrm)", number),
-        "max_abs_cov": _value("X", "in place of --r, a bound on covariance (zlm, zlrm)", number),
-        "engine": _value("NAME", "auto (the default), glmnet or newton"),
+        "lambda_r": _value("X", "in place of --r, a fixed penalty", number),
+        "max_abs_cov": _value("X", "in place of --r, a bound on covariance", number),
+        "engine": _value("NAME", "{engines}"),
     },
     "the rows": {
         "weights": _value("COLUMN", "the weight of each row"),
@@ -150,7 +157,34 @@ MODEL_OPTIONS = {
         "aware": _switch("let predictions use the sensitive attributes"),
     },
 }
-MODEL_KEYWORDS = [name for group in MODEL_OPTIONS.values() for name in group]
+_MODEL_KEYWORDS = [name for group in _MODEL_OPTIONS.values() for name in group]
+#: The keywords that have options of another form, or take a Python function.
+_NOT_OPTIONS = ("formula", "data", "sensitive", "r", "random_state", "covfun")
+
+
+def model_options() -> dict[str, dict[str, Any]]:
+    """An option for each keyword of each registered model, with the choices registered now."""
+    from pyfairml.api.common import MODELS
+    from pyfairml.engines import ENGINES
+    from pyfairml.fairness.registry import DEFINITIONS
+    from pyfairml.families import FAMILIES
+
+    choices: dict[str, Any] = {"families": FAMILIES, "definitions": DEFINITIONS, "engines": ENGINES}
+    listed = {key: ", ".join(names) for key, names in choices.items()}
+    options = {title: dict(group) for title, group in _MODEL_OPTIONS.items()}
+    for model, entry in MODELS.items():
+        for name, parameter in entry.signature.parameters.items():
+            if name not in _NOT_OPTIONS and not any(name in group for group in options.values()):
+                help = f"see help(pyfairml.{model})"
+                made = _switch(help) if parameter.default is False else _value("X", help, _literal)
+                options.setdefault(model, {})[name] = made
+    for group in options.values():
+        for name, option in group.items():
+            models = [model for model in MODELS if name in MODELS[model].signature.parameters]
+            only = f" [{', '.join(models)}]" if len(models) < len(MODELS) / 2 else ""
+            group[name] = option | {"help": option["help"].format_map(listed) + only}
+    return options
+
 
 VALIDATION_OPTIONS = {
     "cv": _value("FOLDS", "cross-validate; 10 folds if --r has several values", int),
@@ -185,7 +219,9 @@ def given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := vars(options)[name]) is not None}
 
 
-_KEYWORDS = "|".join([*MODEL_KEYWORDS, *VALIDATION_OPTIONS, *AUDIT_OPTIONS, "r", "trusted", "full"])
+_KEYWORDS = "|".join(
+    [*_MODEL_KEYWORDS, *VALIDATION_OPTIONS, *AUDIT_OPTIONS, "r", "trusted", "full"]
+)
 _TURNED_OFF = {"landmarks": "--landmarks none", "intersections": "--no-intersections"}
 _PYTHON = re.compile(
     rf"""(?<![\w=])'[^']*'|(?<![\w=])"[^"]*"  # the user's own text is left alone
@@ -208,3 +244,17 @@ def in_flags(message: str) -> str:
         return flag(found["bare"]) if found["bare"] else found["both"] or found[0]
 
     return _PYTHON.sub(respell, message)
+
+
+# Names and levels come from files, and must not be able to steer the terminal.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelt out."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def one_line(text: str) -> str:
+    """A message with its line breaks taken out."""
+    return printable(re.sub(r"\s*[\r\n]\s*", " ", text.strip()))

@@ -1,44 +1,27 @@
 """The commands, their options and their help."""
 
 import argparse
-import sys
-from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import pyfairml
-from pyfairml.cli.console import one_line
 from pyfairml.cli.options import (
     AUDIT_OPTIONS,
     FILE_OPTIONS,
-    MODEL_OPTIONS,
     NEW_ROLES,
     VALIDATION_OPTIONS,
     bounds,
     flag,
+    model_options,
     number,
     numbers,
+    one_line,
 )
 from pyfairml.core.errors import suggestion
 
-MODELS = ("frrm", "fgrrm", "nclm", "zlm", "zlrm", "facil", "gaussian_eo")
 _TABLE = "a CSV, TSV, Excel, Parquet, Stata, SPSS, SAS or R file"
 _TITLE = {"metavar": "TEXT", "help": "the report's title"}
-_FIT = 'fit loans.csv --formula "default ~ ." --sensitive sex --sensitive age'
-_EXAMPLES = {
-    "demo": "  pyfairml demo",
-    "fit": f"""  pyfairml {_FIT} \\
-      --family binomial --r 0.05 --save model.pfm --report report.html""",
-    "predict": "  pyfairml predict model.pfm new.csv --output scores.csv",
-    "audit": "  pyfairml audit model.pfm test.csv",
-    "report": "  pyfairml report model.pfm test.csv --output report.html",
-}
-_MORE_EXAMPLES = {
-    "fit": f"""  pyfairml {_FIT} \\
-      --family binomial --r 0:0.2:0.02 --cv 5 --max-unfairness 0.1
-  pyfairml fit pay.xlsx --formula "salary ~ . - id" --sensitive sex --model facil --r 0.1""",
-    "predict": "  pyfairml predict cox.pfm patients.xlsx --times 365,730 --keep id",
-    "audit": "  pyfairml audit model.pfm test.csv --by region --threshold 0.3 --json",
-}
+_FIT = 'fit loans.csv --formula "default ~ ." --sensitive sex --sensitive age \\\n     '
 
 
 class _Parser(argparse.ArgumentParser):
@@ -51,7 +34,6 @@ class _Parser(argparse.ArgumentParser):
         )
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        args = list(sys.argv[1:] if args is None else args)
         known = [name for name in self._option_string_actions if name.startswith("--")]
         own: Sequence[str] = args[:1] if self._subparsers else args
         for name in (word.partition("=")[0] for word in own):
@@ -74,27 +56,30 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"pyfairml: error: {message}{stop} See {self.prog} --help.\n")
 
 
-def build_parser() -> argparse.ArgumentParser:
-    """The parser of the whole command line."""
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """The options of a command line. Only the command that it names is set up."""
+    examples = "\n".join(f"  pyfairml {command.examples[0]}" for command in COMMANDS.values())
     parser = _Parser(
         prog="pyfairml",
         description="Fit regressions whose dependence on sensitive attributes is bounded.",
-        epilog="\n".join(["examples:", *_EXAMPLES.values()])
-        + "\n\nEach command has its own --help. The exit status is 2 after an error.",
+        epilog=f"examples:\n{examples}\n\n"
+        "Each command has its own --help. The exit status is 2 after an error.",
     )
     parser.add_argument("--version", action="version", version=f"pyfairml {pyfairml.__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, (purpose, usage, add_options) in _COMMANDS.items():
-        command = commands.add_parser(
+    parsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, command in COMMANDS.items():
+        own = parsers.add_parser(
             name,
-            help=purpose,
-            description=f"{purpose[0].upper()}{purpose[1:]}.",
-            usage=f"%(prog)s {usage}[options]",
-            epilog="\n".join(["examples:", _EXAMPLES[name], _MORE_EXAMPLES.get(name, "")]),
+            help=command.purpose,
+            description=f"{command.purpose[0].upper()}{command.purpose[1:]}.",
+            usage=f"%(prog)s {command.usage}[options]",
+            epilog="\n  pyfairml ".join(["examples:", *command.examples]),
         )
-        add_options(command)
-        _add_general(command)
-    return parser
+        if name in words[:1]:
+            own.set_defaults(module=command.module)
+            command.add_options(own)
+            _add_general(own)
+    return parser.parse_args(words)
 
 
 def _add(parser: Any, title: str, options: Mapping[str, Mapping[str, Any]]) -> None:
@@ -115,6 +100,8 @@ def _add_general(parser: Any) -> None:
 
 
 def _add_fit(parser: Any) -> None:
+    from pyfairml.api.common import MODELS
+
     add = parser.add_argument
     add("data", metavar="DATA", help=_TABLE)
     add(
@@ -138,7 +125,7 @@ def _add_fit(parser: Any) -> None:
     )
     add(
         "--model",
-        choices=MODELS,
+        choices=list(MODELS),
         metavar="NAME",
         help=f"{', '.join(MODELS)}; by default frrm, or with --family, fgrrm",
     )
@@ -147,7 +134,7 @@ def _add_fit(parser: Any) -> None:
     add("--bootstrap", type=int, metavar="N", help="take the standard errors from N refits")
     _add_seed(parser)
     _add(parser, "choosing r", VALIDATION_OPTIONS)
-    for title, options in MODEL_OPTIONS.items():
+    for title, options in model_options().items():
         _add(parser, title, options)
     _add(parser, "the report", {"title": _TITLE, **AUDIT_OPTIONS})
     _add(parser, "reading DATA (seldom needed)", FILE_OPTIONS)
@@ -200,14 +187,51 @@ def _add_report(parser: Any) -> None:
     _add_seed(parser)
 
 
-_COMMANDS = {
-    "demo": ("fit real data that is already installed", "", lambda parser: None),
-    "fit": (
+class _Command(NamedTuple):
+    purpose: str
+    usage: str
+    add_options: Callable[[Any], None]
+    module: str
+    examples: list[str]
+
+
+COMMANDS = {
+    "demo": _Command(
+        "fit real data that is already installed", "", lambda _: None, "demo", ["demo"]
+    ),
+    "fit": _Command(
         "fit a model to a file, and print its summary",
         "DATA --formula FORMULA --sensitive COLUMN --r R ",
         _add_fit,
+        "fit",
+        [
+            f"{_FIT} --family binomial --r 0.05 --save model.pfm --report report.html",
+            f"{_FIT} --family binomial --r 0:0.2:0.02 --cv 5 --max-unfairness 0.1",
+            'fit pay.xlsx --formula "salary ~ . - id" --sensitive sex --model facil --r 0.1',
+        ],
     ),
-    "predict": ("score a file with a saved model", "MODEL DATA ", _add_predict),
-    "audit": ("measure a saved model in each group of a file's rows", "MODEL DATA ", _add_audit),
-    "report": ("write a report on a saved model", "MODEL [DATA] --output FILE ", _add_report),
+    "predict": _Command(
+        "score a file with a saved model",
+        "MODEL DATA ",
+        _add_predict,
+        "predict",
+        [
+            "predict model.pfm new.csv --output scores.csv",
+            "predict cox.pfm patients.xlsx --times 365,730 --keep id",
+        ],
+    ),
+    "audit": _Command(
+        "measure a saved model in each group of a file's rows",
+        "MODEL DATA ",
+        _add_audit,
+        "audit",
+        ["audit model.pfm test.csv", "audit model.pfm test.csv --by region --threshold 0.3 --json"],
+    ),
+    "report": _Command(
+        "write a report on a saved model",
+        "MODEL [DATA] --output FILE ",
+        _add_report,
+        "audit",
+        ["report model.pfm test.csv --output report.html"],
+    ),
 }

@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pyfairml.api.load import load
-from pyfairml.cli.console import Console
-from pyfairml.cli.plain import to_json
+from pyfairml.cli.console import Console, to_json
 from pyfairml.cli.reading import read_for_model, require_columns
 from pyfairml.core.arguments import check_level
 from pyfairml.core.errors import InputError, Note, announce
@@ -19,23 +18,23 @@ from pyfairml.fitted import predictions
 from pyfairml.fitted.model import FittedModel
 
 
-def run(options: Namespace, console: Console) -> None:
+def predict(options: Namespace, console: Console) -> None:
     """Write each row of the data with its scores."""
     if options.output is not None:
         check_output(options.output, [options.model, options.data])
         check_table_path(options.output)
-    trained = load(options.model, trusted=options.trusted)._trained
-    design = trained.design
+    model = load(options.model, trusted=options.trusted)._model
+    design = model.design
     _check_options(options, design)
     used = [
         *design.predictor_variables,
-        *(design.sensitive_variables if trained.fit.needs_sensitive else ()),
+        *(design.sensitive_variables if model.fit.needs_sensitive else ()),
         *filter(None, [options.offset or design.offset, options.exposure or design.exposure]),
     ]
     table = read_for_model(options, console, design, used, verbatim=True)
     copied = _input_columns(table, options.keep)
     with console.step("Predicting"):
-        scores = _scores(trained, table.reset_index(drop=True), options).add_prefix(options.prefix)
+        scores = _scores(model, table.reset_index(drop=True), options).add_prefix(options.prefix)
     if taken := [name for name in scores.columns if name in copied.columns]:
         raise InputError(
             f"The data already has a column {taken[0]!r}. Give the new columns other names, as "
@@ -83,17 +82,17 @@ def _input_columns(table: pd.DataFrame, keep: list[str] | None) -> pd.DataFrame:
     return copied
 
 
-def _scores(trained: FittedModel, table: pd.DataFrame, options: Namespace) -> pd.DataFrame:
-    sample = predictions.rows_to_predict(trained, table, options.offset, options.exposure)
+def _scores(model: FittedModel, table: pd.DataFrame, options: Namespace) -> pd.DataFrame:
+    sample = predictions.rows_to_predict(model, table, options.offset, options.exposure)
     if n_lost := len(table) - len(sample.index):
         counts = ", ".join(f"{name!r}: {n:,}" for name, n in sample.missing_counts.items())
         text = f"{n_lost:,} of {len(table):,} rows get no score, for missing values ({counts})."
         announce([Note(text)])
-    classes, response = trained.design.classes, predictions.predict(trained, sample, "response")
+    classes, response = model.design.classes, predictions.predict(model, sample, "response")
     if classes:
         columns = _named("probability", response, classes[1])
         if options.threshold is None:
-            chosen = predictions.predict(trained, sample, "class")
+            chosen = predictions.predict(model, sample, "class")
         else:
             event = response if response.ndim == 1 else response.iloc[:, 1]
             chosen = (
@@ -101,12 +100,12 @@ def _scores(trained: FittedModel, table: pd.DataFrame, options: Namespace) -> pd
             )
         columns["predicted_class"] = chosen.convert_dtypes()
     else:
-        is_cox = trained.design.kind == "survival"
+        is_cox = model.design.kind == "survival"
         columns = _named("hazard_ratio" if is_cox else "prediction", response)
     if options.link:
-        columns |= _named("linear_predictor", predictions.predict(trained, sample, "link"))
+        columns |= _named("linear_predictor", predictions.predict(model, sample, "link"))
     if options.times is not None:
-        survival = predictions.predict_survival(trained, sample, options.times)
+        survival = predictions.predict_survival(model, sample, options.times)
         columns |= _named("survival", survival.rename(columns="{:.15g}".format))
     return pd.DataFrame(columns)
 

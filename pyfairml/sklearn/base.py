@@ -121,7 +121,7 @@ class FairEstimator(BaseEstimator):
     def _predict(self, X: Any, sensitive_features: Any, scale: str) -> Array:
         check_is_fitted(self)
         require_one_order(X=X, sensitive_features=sensitive_features)
-        model, table = self.results_._trained, feature_columns(self, X, reset=False)
+        model, table = self.results_._model, feature_columns(self, X, reset=False)
         if self._beside_names and model.fit.needs_sensitive:
             if sensitive_features is None:
                 raise InputError(
@@ -157,7 +157,7 @@ class FairRegressor(RegressorMixin, FairEstimator):
         """The mean response. ``sensitive_features`` is ignored by a model that does not use it."""
         check_is_fitted(self)
         # The link is not clipped when a response happens to hold only 0 and 1.
-        scale = "link" if self.results_._trained.fit.family.link == "identity" else "response"
+        scale = "link" if self.results_._model.fit.family.link == "identity" else "response"
         return self._predict(X, sensitive_features, scale).reshape(-1, *self._row_shape)
 
     def score(

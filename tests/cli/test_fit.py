@@ -1,5 +1,6 @@
 """``pyfairml fit`` and ``pyfairml demo``."""
 
+import inspect
 import os
 from pathlib import Path
 
@@ -8,9 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pyfairml as pf
-from pyfairml.api.common import MODELS
-from pyfairml.cli import options, parser
-from pyfairml.selection.validation import cross_validate
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 
@@ -74,11 +72,12 @@ def test_each_model_equals_the_python_call(run, table, response, flags, model, a
     assert_allclose(pf.load("model.pfm").predict(table), expected.predict(table))
 
 
-def test_every_model_and_every_argument_has_an_option():
-    assert set(parser.MODELS) == set(MODELS)
-    keywords = {name for model in MODELS.values() for name in model.signature.parameters}
-    otherwise = {"formula", "data", "sensitive", "r", "random_state", "covfun"}
-    assert keywords - otherwise == set(options.MODEL_KEYWORDS)
+def test_every_model_and_every_argument_has_an_option(run):
+    found = run("fit --help").out
+    for name in ("frrm", "fgrrm", "nclm", "zlm", "zlrm", "facil", "gaussian_eo"):
+        keywords = set(inspect.signature(getattr(pf, name)).parameters)
+        for keyword in keywords - {"data", "random_state", "covfun"}:
+            assert f"  --{keyword.strip('_').replace('_', '-')} " in found
 
 
 def test_json_has_null_for_a_dropped_column_and_warnings_go_to_stderr(run, table):
@@ -94,7 +93,7 @@ def test_json_has_null_for_a_dropped_column_and_warnings_go_to_stderr(run, table
 
 def test_cross_validation_chooses_as_python_does(run, table):
     grid = [0, 0.1, 0.2, 0.3, 0.4]
-    validation = cross_validate(
+    validation = pf.cross_validate(
         "frrm", "y ~ x1 + x2", table, sensitive=SENSITIVE, r=grid, cv=3, random_state=5
     )
     best = validation.best(0.25)

@@ -19,14 +19,14 @@ FIT = "fit data.csv --formula y~x1 --sensitive sex --r 0.1"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
 
 
-@pytest.mark.parametrize("command", ["", *parser._COMMANDS])
+@pytest.mark.parametrize("command", ["", *parser.COMMANDS])
 def test_help_has_examples_that_parse(run, command):
     outcome = run(f"{command} --help")
     assert outcome.status == 0
     examples = outcome.out.partition("examples:\n")[2].partition("\n\n")[0].replace("\\\n", "")
     assert examples
     for line in examples.splitlines():
-        parser.build_parser().parse_args(shlex.split(line)[1:])
+        parser.parse(shlex.split(line)[1:])
 
 
 def test_version(run):
