@@ -40,7 +40,8 @@ class _Parser(argparse.ArgumentParser):
             if name == "--":
                 break
             if name.startswith("--") and name not in known:
-                advice = suggestion("--r" if name == "--unfairness" else name, known)
+                is_rs = name == "--unfairness" and "--r" in known  # the argument's name in R
+                advice = " Did you mean '--r'?" if is_rs else suggestion(name, known)
                 self.error(f"There is no option {name}.{advice}")
         options, extra = super().parse_known_args(args, namespace)
         if extra:

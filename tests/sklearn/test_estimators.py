@@ -180,6 +180,10 @@ def test_a_search_over_a_pipeline_finds_columns_by_name():
     assert search.best_estimator_[-1].results_.fairness.value <= 0.5 + 1e-9
 
 
+@pytest.mark.skipif(
+    sklearn.__version__.startswith(("1.6.", "1.7.")),
+    reason="these versions cannot route weights to a pipeline's score, whatever its estimator",
+)
 def test_routing_gives_each_fold_its_own_attributes_and_weights(routing):
     weights = np.random.default_rng(0).uniform(0.5, 2, len(DATA))
     expected = []
