@@ -109,7 +109,7 @@ def _terms(
     mean, unit = space.outcome_mean, problem.unit
 
     def combine(block: Block, score: tuple[Array, Array | None], *more: Array) -> Columns:
-        (slope, rest), s = score, sensitive(block)
+        (slope, rest), s = score[:2], sensitive(block)
         head, added = np.column_stack([np.ones(len(block)), s]), s @ towards
         columns = block.columns
         if rest is not None:
