@@ -5,8 +5,9 @@ from typing import Literal
 
 from pyfairml.core.arguments import check_choice, check_count, check_flag, check_level
 from pyfairml.core.errors import InputError
-from pyfairml.display.compare import ESTIMATES, Comparison, Style, comparison
+from pyfairml.display.compare import ESTIMATES, Style
 from pyfairml.results import Results
+from pyfairml.results.comparison import Comparison
 
 _STARS = (0.1, 0.05, 0.01)
 
@@ -57,7 +58,7 @@ def compare(
         terms,
         str(title),
     )
-    return comparison({name: res._model for name, res in _named(models, names).items()}, style)
+    return Comparison.of({name: res._model for name, res in _named(models, names).items()}, style)
 
 
 def _levels(stars: bool | Sequence[float]) -> tuple[float, ...]:

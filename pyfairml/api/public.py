@@ -13,12 +13,12 @@ from pyfairml.core.errors import (
     InfeasibleError,
     InputError,
 )
-from pyfairml.display.compare import Comparison
 from pyfairml.display.document import Summary
 from pyfairml.evaluation.audit.result import Audit
 from pyfairml.files import read_table
 from pyfairml.fitted.prediction_intervals import Prediction
 from pyfairml.results import Results
+from pyfairml.results.comparison import Comparison
 from pyfairml.results.fairness import MeasuredFairness
 from pyfairml.results.hypotheses import TermTests, TTest, WaldTest
 from pyfairml.results.margins import MarginalEffects

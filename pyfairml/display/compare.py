@@ -1,7 +1,7 @@
 """Several models side by side, as a regression table."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -87,44 +87,6 @@ def _chosen(known: list[str], terms: Any) -> dict[str, str]:
     return chosen
 
 
-@dataclass(frozen=True, repr=False)
-class Comparison(Summary):
-    """A regression table. Print it for text; a notebook shows it as HTML."""
-
-    _estimates: pd.DataFrame = field(kw_only=True, compare=False)
-    _entries: Mapping[str, str] = field(kw_only=True)
-    _alpha: float = field(kw_only=True)
-
-    def tidy(self) -> pd.DataFrame:
-        """The numbers behind the table: ``model``, ``output``, and the columns of ``tidy``."""
-        return self._estimates.copy()
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the estimates with their intervals, and return the figure."""
-        from pyfairml.display.plots.coefficients import draw
-
-        return draw(self._estimates, self._entries, self._alpha, ax)
-
-    def as_latex(self, label: str | None = None) -> str:
-        """A ``table`` with the title as its caption, and an optional ``label`` to refer to it by.
-
-        It needs the booktabs package. One too long for a page is a ``longtable``, and needs that.
-        """
-        if label is not None and not set(label).isdisjoint("\\{}%#~\n"):
-            raise InputError(f"The label {label!r} must be plain text, such as 'tab:models'.")
-        caption = rf"\caption{{{latex_text(self.title)}}}" + (
-            rf"\label{{{label}}}" if label else ""
-        )
-        begin, *body = self.tables[0].as_latex().splitlines()
-        notes = rf"{{\footnotesize\noindent {latex_text(' '.join(self.notes))}\par}}"
-        if "longtable" in begin:
-            head = body[: body.index(r"\endhead")]
-            first = [begin, caption + r" \\", *head, r"\endfirsthead"]
-            return "\n".join([r"{\small", *first, *body, "}", notes])
-        start = [r"\begin{table}[htbp]", caption, r"\begin{center}\small"]
-        return "\n".join([*start, begin, *body, r"\end{center}", notes, r"\end{table}"])
-
-
 @dataclass(frozen=True)
 class Style:
     """The checked arguments of ``compare``."""
@@ -154,10 +116,11 @@ class Style:
         return top, f"({self.figure(row.std_error)})"
 
 
-def comparison(models: Mapping[str, FittedModel], style: Style) -> Comparison:
-    """The table of the estimates, the fairness and the fit of some named models."""
-    table, names = stack(models, style.estimates, style.alpha, style.terms), list(models)
-    entries = {name: entry_name(model, style.estimates) for name, model in models.items()}
+def regression_table(
+    models: Mapping[str, FittedModel], table: pd.DataFrame, entries: Mapping[str, str], style: Style
+) -> tuple[Table, list[str]]:
+    """The models' ``stack``, with their fairness and fit under it, and the notes on it."""
+    names = list(models)
     rows: list[Sequence[str]] = []
     for (output, role), part in table.groupby(["output", "role"], sort=False):
         if heading := ": ".join(filter(None, [output, SUBHEADINGS.get(role)])):
@@ -172,11 +135,7 @@ def comparison(models: Mapping[str, FittedModel], style: Style) -> Comparison:
         facts = [describe(model, style) for model in models.values()]
         labels = dict.fromkeys(label for found in facts for label in found)
         rows += [RULE, *([label, *(found.get(label, "") for found in facts)] for label in labels)]
-    notes = _notes(models, entries, table, style)
-    shown = Table(rows, "l" + "c" * len(names), ["", *names])
-    return Comparison(
-        style.title, [shown], notes, _estimates=table, _entries=entries, _alpha=style.alpha
-    )
+    return Table(rows, "l" + "c" * len(names), ["", *names]), _notes(models, entries, table, style)
 
 
 def _fairness(model: FittedModel, style: Style) -> dict[str, str]:
@@ -254,3 +213,18 @@ def _notes(
             if note.warn:
                 doubts.setdefault(note.text, []).append(name)
     return notes + [f"{', '.join(names)}: {text}" for text, names in doubts.items()]
+
+
+def latex_table(summary: Summary, label: str | None) -> str:
+    """A regression table as a LaTeX float, or as a ``longtable`` if it needs several pages."""
+    if label is not None and not set(label).isdisjoint("\\{}%#~\n"):
+        raise InputError(f"The label {label!r} must be plain text, such as 'tab:models'.")
+    caption = rf"\caption{{{latex_text(summary.title)}}}" + (rf"\label{{{label}}}" if label else "")
+    begin, *body = summary.tables[0].as_latex().splitlines()
+    notes = rf"{{\footnotesize\noindent {latex_text(' '.join(summary.notes))}\par}}"
+    if "longtable" in begin:
+        head = body[: body.index(r"\endhead")]
+        first = [begin, caption + r" \\", *head, r"\endfirsthead"]
+        return "\n".join([r"{\small", *first, *body, "}", notes])
+    start = [r"\begin{table}[htbp]", caption, r"\begin{center}\small"]
+    return "\n".join([*start, begin, *body, r"\end{center}", notes, r"\end{table}"])

@@ -156,7 +156,7 @@ class Averager:
         n, k = eta.shape
         # Least squares on classes clips its scores to [0, 1]; effects are on the scores.
         mean, jacobian = eta, np.broadcast_to(np.eye(k), (n, k, k))
-        if not family.quadratic:
+        if not family.is_linear:
             mean, jacobian = family.inverse_link(eta), slopes(family.inverse_link, eta)
         if self.log_y:
             if not (mean > 0).all():

@@ -15,8 +15,6 @@ from pyfairml.inference.estimator import Coefficients, LinearFit
 from pyfairml.inference.intervals import two_sided
 from pyfairml.inference.uncertainty import Uncertainty
 
-_RATIOS = {"binary": "odds", "classes": "odds", "count": "rate", "survival": "hazard"}
-
 
 def has_coefficients(model: FittedModel) -> bool:
     """Whether the model has ``params``."""
@@ -133,12 +131,13 @@ def contrasts(model: FittedModel, hypothesis: Hypothesis) -> Contrasts:
 
 def ratio_name(model: FittedModel) -> str:
     """What the exponential of a coefficient is a ratio of."""
-    if model.fit.family.quadratic:
+    family = model.fit.family
+    if family.ratio is None:
         raise UnavailableError(
-            "A least-squares model has no odds, rate or hazard ratios: its coefficients are "
-            "differences. Use tidy() or conf_int()."
+            f"This {family.name} model has no odds, rate or hazard ratios: its coefficients are "
+            f"differences in {family.eta_meaning}. Use tidy(), conf_int() or get_margeff()."
         )
-    return _RATIOS[model.design.kind]
+    return family.ratio
 
 
 def ratio_frame(model: FittedModel, alpha: float, raw: bool = False) -> pd.DataFrame:
