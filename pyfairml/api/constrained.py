@@ -10,6 +10,7 @@ from pyfairml.api.common import bound_or_other, fit_model, fitting_function
 from pyfairml.core.arguments import check_bound, check_number
 from pyfairml.core.errors import InputError
 from pyfairml.families import find_family
+from pyfairml.inference.meat import CovType
 from pyfairml.models.nclm.estimator import Nclm
 from pyfairml.models.zafar.estimator import Zafar
 from pyfairml.results import Results
@@ -48,7 +49,7 @@ def nclm(
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
     missing: Literal["drop", "raise"] = "drop",
-    cov_type: Literal["HC1", "cluster"] | None = None,
+    cov_type: CovType = None,
     groups: Any = None,
     confidence: float | None = None,
 ) -> Results:
@@ -79,7 +80,7 @@ def zlm(
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
     missing: Literal["drop", "raise"] = "drop",
-    cov_type: Literal["HC1", "cluster"] | None = None,
+    cov_type: CovType = None,
     groups: Any = None,
     confidence: float | None = None,
 ) -> Results:
@@ -107,7 +108,7 @@ def zlrm(
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
     missing: Literal["drop", "raise"] = "drop",
-    cov_type: Literal["HC1", "cluster"] | None = None,
+    cov_type: CovType = None,
     groups: Any = None,
     confidence: float | None = None,
 ) -> Results:

@@ -8,6 +8,7 @@ from pyfairml.core.arguments import check_choice, check_number
 from pyfairml.engines import ENGINES
 from pyfairml.fairness.registry import Choice, check_definition
 from pyfairml.families import find_family
+from pyfairml.inference.meat import CovType
 from pyfairml.models.ridge.estimator import Ridge
 from pyfairml.results import Results
 
@@ -39,7 +40,7 @@ def frrm(
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
     missing: Literal["drop", "raise"] = "drop",
-    cov_type: Literal["HC1", "cluster"] | None = None,
+    cov_type: CovType = None,
     groups: Any = None,
     confidence: float | None = None,
 ) -> Results:
@@ -94,7 +95,7 @@ def fgrrm(
     offset: Any = None,
     exposure: Any = None,
     missing: Literal["drop", "raise"] = "drop",
-    cov_type: Literal["HC1", "cluster"] | None = None,
+    cov_type: CovType = None,
     groups: Any = None,
     confidence: float | None = None,
 ) -> Results:

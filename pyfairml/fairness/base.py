@@ -3,9 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
+import numpy as np
+
 from pyfairml.core.errors import Note
+from pyfairml.core.linalg import independent, share
 from pyfairml.core.types import Array
 from pyfairml.engines.problem import Point
 from pyfairml.engines.space import Space
@@ -32,6 +36,24 @@ class Context:
     space: Space
     reference: Callable[[], tuple[Array, tuple[Note, ...]]]
     held_out: bool = False
+
+    @cached_property
+    def n_effective(self) -> float:
+        """The number of equally weighted rows that would give a mean as precise as these do."""
+        rows, nobs = self.space.rows, self.space.rows.layout.nobs
+        if rows.layout.frequency:
+            return nobs
+        return nobs**2 / float(rows.sum(lambda block: block.weights @ block.weights))
+
+    def chance(self, residual: float, n_regressors: int) -> float:
+        """The variance that one useless regressor explains, given what is left by all of them."""
+        return float(share(residual, self.n_effective - 1 - n_regressors))
+
+
+def rank(cov: Array) -> int:
+    """The number of columns that vary, and are not combinations of the others."""
+    varied = np.flatnonzero(np.diag(cov) > 0)
+    return int(independent(cov[np.ix_(varied, varied)]).sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -134,6 +134,11 @@ class Combination(Definition):
             self.name,
             components,
             notes=tuple(note for part, _ in found for note in part.notes),
+            ratios=[
+                {key: (weight * above, below) for key, (above, below) in ratios.items()}
+                for part, weight in found
+                for ratios in part.ratios or [{"": (part.value, 1.0)}]
+            ],
         )
 
     def near(self, point: Point) -> Surrogate | None:

@@ -99,8 +99,7 @@ class IndividualFairness(Definition):
         return PerRow.join(combine, PerRow(values), pair_sums(rows, self.space.family, values))
 
     def measure(self, theta: Array) -> Fairness:
-        components = {
-            "penalty": float(quadratic_form(self.matrix, theta[self.basis.alpha])),
-            "unconstrained_penalty": self.unconstrained,
-        }
-        return Fairness(float(self.ratio(theta)), self.name, components, notes=self.notes)
+        penalty = float(quadratic_form(self.matrix, theta[self.basis.alpha]))
+        components = {"penalty": penalty, "unconstrained_penalty": self.unconstrained}
+        value, ratios = float(self.ratio(theta)), ({"": (penalty, self.unconstrained)},)
+        return Fairness(value, self.name, components, notes=self.notes, ratios=ratios)

@@ -1,13 +1,14 @@
 """Equality of opportunity: how much S explains of the prediction, beside the true response."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
 from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
 from pyfairml.engines.problem import Point
-from pyfairml.fairness.base import Context, Definition, Derivative
+from pyfairml.fairness.base import Context, Definition, Derivative, rank
 from pyfairml.fairness.noise import centred_eta, centred_sensitive, explained, root, row_products
 from pyfairml.fairness.opportunity_glm import KomiyamaDeviances, sequential
 from pyfairml.fairness.value import Fairness
@@ -50,6 +51,17 @@ class _LeastSquares(Definition):
         gradient -= self.ratio(theta) * self.cross.T @ (self.slopes @ theta)
         whole = quadratic_form(self.joint, self.slopes @ theta)
         return Derivative(gradient * share(2.0, whole), self.ratio)
+
+    def _pooled(self, found: Fairness, theta: Array, n_regressors: int) -> Fairness:
+        """Add the ``ratios``, when φ comes from regressing η on that many columns of [S̃, y*]."""
+        if not self.context.held_out:
+            return found
+        q, joint = self.basis.q, self.joint[:n_regressors, :n_regressors]
+        inverse, cross = regression(joint, np.eye(n_regressors)), self.cross[:n_regressors] @ theta
+        residual = float(quadratic_form(self.space.cov, theta) - quadratic_form(inverse, cross))
+        chance = self.context.chance(residual, rank(joint)) * np.sum((joint * inverse)[:q, :q])
+        whole = float(quadratic_form(self.joint, self.slopes @ theta))
+        return replace(found, ratios=({"": (found.value * whole - float(chance), whole)},))
 
     def _noise(self, theta: Array, rows: Rows, n_regressors: int) -> PerRow:
         """The noise when φ comes from regressing η on that many columns of [S̃, y*]."""
@@ -101,7 +113,8 @@ class KomiyamaSquares(_LeastSquares):
         cross = self.cross @ theta
         by_s = np.sum(cross[: self.basis.q] * (self.slopes_alone @ theta))
         by_both = np.sum(cross * (self.slopes @ theta))
-        return sequential(self.name, by_s, by_both, float(quadratic_form(self.space.cov, theta)))
+        found = sequential(self.name, by_s, by_both, float(quadratic_form(self.space.cov, theta)))
+        return self._pooled(found, theta, self.basis.q)
 
 
 class ConditionalOpportunity(_LeastSquares):
@@ -129,6 +142,5 @@ class ConditionalOpportunity(_LeastSquares):
             "r_squared_S": float(share(of_s, total)),
             "r_squared_y": float(share(of_y, total)),
         }
-        return Fairness(
-            float(share(of_s, quadratic_form(self.joint, slopes))), self.name, components
-        )
+        found = Fairness(float(self.ratio(theta)), self.name, components)
+        return self._pooled(found, theta, len(self.joint))

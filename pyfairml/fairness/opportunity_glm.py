@@ -80,7 +80,7 @@ class KomiyamaDeviances(Definition):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.smooth = self.space.family.response == "count"
+        self.smooth = self.space.family.response not in ("binary", "classes")
         self._known: dict[bytes, _Models] = {}
         self._latest: dict[tuple[int, ...], Array] = {}
 
@@ -129,6 +129,12 @@ class KomiyamaDeviances(Definition):
         null = problems[0].start
         by_s, by_both = (null.loss - _infimum(point) for point in points)
         fairness = sequential(self.name, max(by_s, 0.0), by_both, null.loss)
+        if self.context.held_out:
+            # A useless coefficient gains a χ² of deviance, times the dispersion: 1 for classes.
+            q, left = len(bases[0].scale), null.loss - by_s
+            free = self.space.family.n_free(null.theta.shape[1]) / (2 * self.context.n_effective)
+            chance = q * (self.context.chance(left, q) if self.smooth else free)
+            fairness = replace(fairness, ratios=({"": (by_s - chance, by_both)},))
         linears = [
             b.linear(p.theta) for b, p in zip([bases[0], *bases], [null, *points], strict=True)
         ]

@@ -9,7 +9,7 @@ from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import is_indicator
 from pyfairml.engines.problem import Point, for_each_output
-from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
+from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate, rank
 from pyfairml.fairness.noise import (
     Gains,
     centred_eta,
@@ -92,9 +92,13 @@ class VarianceParity(Definition):
             "r_squared_U": float(share(self._variance(theta, self.basis.beta), total)),
         }
         value = float(self.ratio(theta))
-        if self.context.held_out:
-            value, components["plug_in"] = self.r_squared(theta), value
-        return Fairness(value, self.name, components)
+        if not self.context.held_out:
+            return Fairness(value, self.name, components)
+        value, components["plug_in"] = self.r_squared(theta), value
+        whole = float(self._variance(theta, slice(None)))
+        q = rank(self.space.cov[self.basis.alpha, self.basis.alpha])
+        net = value * whole - q * self.context.chance((1 - value) * whole, q)
+        return Fairness(value, self.name, components, ratios=({"": (net, whole)},))
 
 
 class KomiyamaVariance(VarianceParity):
@@ -148,7 +152,7 @@ class KomiyamaDeviance(Definition):
             eta, eta_u = block.with_offset(both(block)), block.with_offset(only_u(block))
             eta_0 = block.with_offset(np.zeros_like(eta) + level)
             d_ab, d_0b, d_a0, d_00 = (
-                family.terms(block.y, values)[0]
+                family.row_deviance(block.y, values)
                 for values in (eta, eta_u, eta - eta_u + eta_0, eta_0)
             )
             pairs = ((d_0b, d_ab), (d_00, d_a0), (d_00, d_0b), (d_00, d_ab))
@@ -162,7 +166,9 @@ class KomiyamaDeviance(Definition):
         components = {"r_squared_S": of_s, "r_squared_U": of_u}
         if self.context.held_out:
             components["r_squared_eta"] = VarianceParity(self.context).r_squared(theta)
-        return Fairness(value, self.name, components, notes=self._origin_notes())
+        whole = float(total) / self.space.rows.layout.nobs
+        ratios = ({"": (value * whole, whole)},)
+        return Fairness(value, self.name, components, notes=self._origin_notes(), ratios=ratios)
 
     def near(self, point: Point) -> Surrogate:
         return self._expand(point)[0]

@@ -50,6 +50,8 @@ class Statistics:
     sigma: float
     df_model: float
     df_resid: float
+    scale: float = 1.0
+    notes: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,12 +113,8 @@ class Fit(ABC):
         return None
 
     def details(self) -> dict[str, Any]:
-        """What is particular to this model, such as ``lambda_r``, under its name in ``Results``."""
+        """``settings``."""
         return dict(self.settings)
-
-    def remarks(self) -> tuple[str, ...]:
-        """How to read this kind of model, for the foot of a summary."""
-        return ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -156,9 +154,9 @@ class LinearFit(Fit):
         n_coefficients = free * int(estimated.sum())
         in_use = estimated & (is_intercept | values.any(axis=1))
         n_parameters = free * int(in_use.sum()) + family.n_nuisance
-        deviance = family.deviance(rows, self.linear)
-        llf = family.loglik(rows, deviance)
         df_resid = rows.layout.nobs - n_coefficients
+        found = family.likelihood(rows, self.linear, df_resid)
+        deviance, llf = found.deviance, found.llf
         return Statistics(
             deviance=deviance,
             llf=llf,
@@ -167,6 +165,8 @@ class LinearFit(Fit):
             sigma=float(np.sqrt(max(deviance, 0.0) / df_resid)) if df_resid > 0 else np.nan,
             df_model=n_coefficients - free * int(is_intercept.sum()),
             df_resid=df_resid,
+            scale=found.scale,
+            notes=found.notes,
         )
 
 
@@ -176,12 +176,14 @@ class Estimator(ABC):
 
     Attributes:
         r: The bound on unfairness, or ``None`` if a penalty or another limit is given instead.
+        cov_type: How errors are found. ``None`` is the default, which allows for small samples.
     """
 
     #: The names of fields that stand in for ``r``, such as ``lambda_r``.
     instead_of_r: ClassVar[tuple[str, ...]] = ()
 
     r: float | None = None
+    cov_type: str | None = None
 
     @property
     @abstractmethod
@@ -223,6 +225,14 @@ class Estimator(ABC):
         """How each row moves ``unfairness(fit, rows)``. With ``None`` the rows are resampled."""
         return None
 
+    def cross_fitted(self, fit: Fit, rows: Rows) -> Noise | None:
+        """For a model that overfits its bound: ``unfairness_noise`` of out-of-fold predictions."""
+        return None
+
+    def as_fitted(self, fit: Fit, rows: Rows) -> tuple["Estimator", Fit, Rows]:
+        """The bare model, its fit and its rows, given all the training rows of a fit."""
+        return self, fit, rows
+
     def at_penalty_of(self, fit: Fit) -> "Estimator | None":
         """The settings that give this fit at a fixed penalty, if it has sensitive coefficients."""
         return None
@@ -233,7 +243,8 @@ class Estimator(ABC):
 
     def arguments(self) -> dict[str, Any]:
         """The keywords with which the public function makes these settings again."""
-        return {part.name: getattr(self, part.name) for part in fields(self)}
+        found = {part.name: getattr(self, part.name) for part in fields(self)}
+        return {name: value for name, value in found.items() if value or name != "cov_type"}
 
     def to_data(self, fit: Fit) -> dict[str, Any]:
         """What a saved model must hold besides the fields of a ``LinearFit``."""
@@ -308,6 +319,12 @@ class Wrapper(Estimator):
 
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
         return self.inner.unfairness_noise(fit, rows)
+
+    def cross_fitted(self, fit: Fit, rows: Rows) -> Noise | None:
+        return self.inner.cross_fitted(fit, rows)
+
+    def as_fitted(self, fit: Fit, rows: Rows) -> tuple[Estimator, Fit, Rows]:
+        return self.inner.as_fitted(fit, rows)
 
     def at_penalty_of(self, fit: Fit) -> Estimator | None:
         return self.inner.at_penalty_of(fit)

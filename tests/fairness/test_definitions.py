@@ -168,3 +168,32 @@ def test_a_callable_sees_the_fit_in_the_order_of_the_table(table, other, family)
 def test_a_callable_must_return_a_number(table, returned):
     with pytest.raises(pf.InputError, match="one finite number"):
         fit("gaussian", table, r=0.1, definition=lambda fit: returned)
+
+
+def pooled(results):
+    """The unfairness from the sums of several samples' numerators and denominators."""
+    parts = zip(*(found.ratios for found in results), strict=True)
+    return sum(np.divide(*np.sum([ratios[""] for ratios in part], axis=0)) for part in parts)
+
+
+def test_the_pooled_share_is_the_adjusted_r_squared(table, other):
+    result = fit("gaussian", table, r=0.04)
+    adjusted = sm.OLS(link(result, other), sm.add_constant(encoded(other)[0])).fit().rsquared_adj
+    assert pooled([result.unfairness(other)]) == pytest.approx(adjusted)
+
+
+@pytest.mark.parametrize(
+    ("family", "definition"),
+    [
+        ("gaussian", "eo-komiyama"),
+        ("poisson", "eo-komiyama"),
+        ("binomial", "sp-komiyama"),
+        ("binomial", {"sp-variance": 0.5, "eo-conditional": 0.5}),
+    ],
+)
+def test_small_samples_pool_to_the_value_of_all_their_rows(table, family, definition):
+    result, rows = fit(family, table, lambda_r=5, definition=definition), simulate(3000, seed=1)
+    parts = [result.unfairness(rows[start::60]) for start in range(60)]
+    whole = result.unfairness(rows).value
+    assert pooled(parts) == pytest.approx(whole, abs=0.025)
+    assert abs(pooled(parts) - whole) < abs(np.mean([part.value for part in parts]) - whole)

@@ -101,15 +101,21 @@ class Zafar(Estimator):
         found = _score_moments(rows, linear, family)
         q = layout.q
         sd = np.sqrt(found.variance) * varying(found.variance, found.mean)
-        covariances = np.abs(found.cov[:q, q]) * (sd[:q] > 0)
-        if fit.fairness.definition == CORRELATION:
-            values = share(covariances, sd[:q] * sd[q])
-        else:
-            values = share(covariances * layout.repeats, layout.repeats - 1)
+        covariances = found.cov[:q, q] * (sd[:q] > 0)
+        units = sd[:q] * sd[q]
+        if fit.fairness.definition == COVARIANCE:
+            covariances, units = share(covariances, 1 - 1 / layout.repeats), np.ones(q)
+        values = share(np.abs(covariances), units)
+        ratios = {
+            f"{sign:+}{name}": (sign * float(covariance), float(unit))
+            for name, covariance, unit in zip(layout.sensitive, covariances, units, strict=True)
+            for sign in (1, -1)
+        }
         components = dict(zip(layout.sensitive, values.tolist(), strict=True))
         if not family.quadratic:
             components["probability_cor"] = _last_correlation(found, q)
-        return replace(fit.fairness, value=float(values.max()), components=components)
+        value = float(values.max())
+        return replace(fit.fairness, value=value, components=components, ratios=(ratios,))
 
     def influence(self, fit: Fit, rows: Rows) -> Influence:
         assert isinstance(fit, ZafarFit)
@@ -125,7 +131,7 @@ class Zafar(Estimator):
         return replace(found, unbounded=unbounded, notes=notes)
 
     def arguments(self) -> dict[str, Any]:
-        return {"r": self.r, "max_abs_cov": self.max_abs_cov}
+        return {name: value for name, value in super().arguments().items() if name != "family"}
 
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise:
         assert isinstance(fit, LinearFit)
