@@ -56,12 +56,18 @@ class _LeastSquares(Definition):
         """Add the ``ratios``, when φ comes from regressing η on that many columns of [S̃, y*]."""
         if not self.context.held_out:
             return found
-        q, joint = self.basis.q, self.joint[:n_regressors, :n_regressors]
-        inverse, cross = regression(joint, np.eye(n_regressors)), self.cross[:n_regressors] @ theta
-        residual = float(quadratic_form(self.space.cov, theta) - quadratic_form(inverse, cross))
-        chance = self.context.chance(residual, rank(joint)) * np.sum((joint * inverse)[:q, :q])
-        whole = float(quadratic_form(self.joint, self.slopes @ theta))
-        return replace(found, ratios=({"": (found.value * whole - float(chance), whole)},))
+        total = float(quadratic_form(self.space.cov, theta))
+
+        def by_chance(width: int, of: int) -> float:
+            """What chance adds to the variance of the first columns' part of a regression."""
+            joint = self.joint[:width, :width]
+            inverse = regression(joint, np.eye(width))
+            residual = total - float(quadratic_form(inverse, self.cross[:width] @ theta))
+            return self.context.chance(residual, rank(joint)) * np.sum((joint * inverse)[:of, :of])
+
+        whole, width = float(quadratic_form(self.joint, self.slopes @ theta)), len(self.joint)
+        part = found.value * whole - by_chance(n_regressors, self.basis.q)
+        return replace(found, ratios=({"": (part, whole - by_chance(width, width))},))
 
     def _noise(self, theta: Array, rows: Rows, n_regressors: int) -> PerRow:
         """The noise when φ comes from regressing η on that many columns of [S̃, y*]."""

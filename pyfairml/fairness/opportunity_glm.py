@@ -131,10 +131,12 @@ class KomiyamaDeviances(Definition):
         fairness = sequential(self.name, max(by_s, 0.0), by_both, null.loss)
         if self.context.held_out:
             # A useless coefficient gains a χ² of deviance, times the dispersion: 1 for classes.
-            q, left = len(bases[0].scale), null.loss - by_s
             free = self.space.family.n_free(null.theta.shape[1]) / (2 * self.context.n_effective)
-            chance = q * (self.context.chance(left, q) if self.smooth else free)
-            fairness = replace(fairness, ratios=({"": (by_s - chance, by_both)},))
+            part, whole = (
+                gain - k * (self.context.chance(null.loss - gain, k) if self.smooth else free)
+                for gain, k in ((by_s, len(bases[0].scale)), (by_both, len(bases[1].scale)))
+            )
+            fairness = replace(fairness, ratios=({"": (part, whole)},))
         linears = [
             b.linear(p.theta) for b, p in zip([bases[0], *bases], [null, *points], strict=True)
         ]

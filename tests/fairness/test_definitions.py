@@ -195,5 +195,4 @@ def test_small_samples_pool_to_the_value_of_all_their_rows(table, family, defini
     result, rows = fit(family, table, lambda_r=5, definition=definition), simulate(3000, seed=1)
     parts = [result.unfairness(rows[start::60]) for start in range(60)]
     whole = result.unfairness(rows).value
-    assert pooled(parts) == pytest.approx(whole, abs=0.025)
-    assert abs(pooled(parts) - whole) < abs(np.mean([part.value for part in parts]) - whole)
+    assert abs(pooled(parts) - whole) < abs(np.mean([part.value for part in parts]) - whole) / 2
