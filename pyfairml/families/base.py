@@ -9,7 +9,7 @@ import numpy as np
 
 from pyfairml.core.errors import Note, UnavailableError
 from pyfairml.core.types import Array, Indices
-from pyfairml.rows.block import Block
+from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.linear import Linear, Predictor
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
@@ -20,12 +20,14 @@ class Expansion:
     """The deviance at some coefficients, and the derivatives of half of it.
 
     With D = 1 + d coefficients for each of K linear predictors, ``gradient`` has shape (D, K) and
-    ``hessian``, if it was asked for, (D, K, D, K).
+    ``hessian``, if it was asked for, (D, K, D, K). Unless it ``is_exact``, it is a positive
+    definite stand-in, which serves for steps but not for standard errors.
     """
 
     deviance: float
     gradient: Array
     hessian: Array | None
+    is_exact: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,11 @@ class Likelihood:
     notes: tuple[Note, ...] = ()
 
 
+def finite_exp(eta: Array) -> Array:
+    """exp(η), held short of overflow so that even a wild row has a finite prediction."""
+    return np.exp(np.minimum(eta, 700.0))
+
+
 class Family(ABC):
     """A likelihood with its link. Linear predictors η always have shape (n, K)."""
 
@@ -95,6 +102,8 @@ class Family(ABC):
     variance_form: bool = False
     #: Parameters of the likelihood besides the coefficients, for AIC and BIC.
     n_nuisance: int = 0
+    #: Whether ``likelihood`` estimates a dispersion. If not, it is 1.
+    has_scale: bool = False
     #: Whether ``arrange`` sorts the rows, which it does by falling ``distance`` position.
     ordered: bool = False
 
@@ -134,14 +143,19 @@ class Family(ABC):
     def scores(self, rows: Rows, linear: Linear) -> PerRow:
         """Each row's influence on the gradient of ``expand``, on rows from ``arrange``.
 
-        It is [1, Z − centre] ⊗ slope + rest. The function gives the slope, (n, K), and the rest,
-        (n, 1 + d), which is ``None`` if a row's likelihood does not depend on other rows.
+        It is [1, Z − centre] ⊗ slope + rest. The function gives the slope, (n, K); the rest,
+        (n, 1 + d), which is ``None`` if a row's likelihood does not depend on other rows; and the
+        row's expected curvature, (n,), from which its leverage follows.
         """
         raise UnavailableError(f"A {self.name} model has no scores.")
 
     def to_data(self) -> Any:
         """The family in a saved model: a value of which ``find_family`` makes it again."""
         return self.name
+
+    def glmnet_name(self, layout: Layout) -> str | None:
+        """What glmnet calls this family, if it can fit it to such rows."""
+        return None
 
     def tuned(self, rows: Rows, fit: Callable[["Family"], Predictor]) -> "Family":
         """The family to fit with: any parameter of its deviance is estimated without the bound.

@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from pyfairml.core.types import Array, Indices
-from pyfairml.families.base import Null
-from pyfairml.families.pointwise import Pointwise, weighted_mean
-from pyfairml.rows.block import Block
-from pyfairml.rows.rows import Rows
+from pyfairml.families.pointwise import Pointwise
+from pyfairml.rows.block import Block, Layout
 
 
 @dataclass(frozen=True)
@@ -37,21 +34,14 @@ class Binomial(Pointwise):
         wrong = (1 - 2 * y[:, 0]) * eta[:, 0]
         return 2 * (np.maximum(wrong, 0.0) + np.log1p(np.exp(-np.abs(wrong))))
 
+    def glmnet_name(self, layout: Layout) -> str | None:
+        return self.name
+
     def inverse_link(self, eta: Array) -> Array:
         return expit(eta)
 
-    def null(self, rows: Rows) -> Null:
-        rate = float(np.clip(weighted_mean(rows, lambda block: block.y)[0], 1e-15, 1 - 1e-15))
-        intercept = float(logit(rate))
-        if rows.layout.has_offset:
-
-            def excess(value: float) -> float:
-                fitted = weighted_mean(rows, lambda b: expit(b.with_offset(0 * b.y + value)))
-                return float(fitted[0]) - rate
-
-            reach = 1 + max(rows.each(lambda block: np.abs(block.with_offset(0 * block.y)).max()))
-            intercept = brentq(excess, intercept - reach, intercept + reach)
-        return Null(np.array([intercept]), rate * (1 - rate))
+    def link_of(self, mean: Array) -> Array:
+        return logit(np.clip(mean, 1e-15, 1 - 1e-15))
 
     def distance(self, block: Block) -> tuple[Array | None, Array | None]:
         return None, np.hstack([1 - block.y, block.y])

@@ -8,11 +8,11 @@ from scipy.special import xlogy
 
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
-from pyfairml.families.base import Baseline, Expansion, Family, Null
+from pyfairml.families.base import Baseline, Expansion, Family, Null, finite_exp
 from pyfairml.families.concordance import concordance
 from pyfairml.families.pointwise import weighted_mean
 from pyfairml.families.risk_sets import RiskSets, carries, first_run, risk_carries
-from pyfairml.rows.block import Block
+from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.linear import Linear, Predictor
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
@@ -81,7 +81,7 @@ class Cox(Family):
             sets, means = steps(block, risk)
             return sets.totals(means * sets.jumps[:, None])
 
-        def of_block(block: Block, risk: Array, carry: Array) -> tuple[Array, Array]:
+        def of_block(block: Block, risk: Array, carry: Array) -> tuple[Array, ...]:
             sets, means = steps(block, risk)
             integral = np.zeros((len(means) + 1, 1 + len(centre)), order="F")
             np.cumsum((means * sets.jumps[:, None])[::-1], axis=0, out=integral[-2::-1])
@@ -94,7 +94,7 @@ class Cox(Family):
             rest *= -np.exp(sets.eta)[:, None]
             slope = -rest[:, :1] - status[:, None]
             rest[events] += means[run[events]]
-            return slope, rest
+            return slope, rest, slope[:, 0] + status
 
         risks = risk_carries(rows, linear, centre)
         integrals = carries(rows, 1 + len(centre), totals, risks, reverse=True)
@@ -160,8 +160,11 @@ class Cox(Family):
 
         return of_block
 
+    def glmnet_name(self, layout: Layout) -> str | None:
+        return self.name
+
     def inverse_link(self, eta: Array) -> Array:
-        return np.exp(eta)
+        return finite_exp(eta)
 
     def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
         measures = {"No. events": self.sample_size(rows)}

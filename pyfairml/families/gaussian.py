@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 from pyfairml.core.types import Array
 from pyfairml.families.base import Likelihood, Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
-from pyfairml.rows.block import Block
+from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.linear import Predictor
 from pyfairml.rows.rows import Rows
 
@@ -40,13 +40,20 @@ class Gaussian(Pointwise):
     quadratic = True
     variance_form = True
     n_nuisance = 1
+    has_scale = True
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         error = eta - y
         return np.einsum("ik,ik->i", error, error), error, np.ones_like(error)
 
+    def glmnet_name(self, layout: Layout) -> str | None:
+        return self.name
+
     def inverse_link(self, eta: Array) -> Array:
         return eta
+
+    def link_of(self, mean: Array) -> Array:
+        return mean
 
     def null(self, rows: Rows) -> Null:
         return Null(weighted_mean(rows, _net_of_offset), 1.0)

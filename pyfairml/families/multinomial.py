@@ -9,7 +9,7 @@ from scipy.special import softmax
 from pyfairml.core.types import Array, Indices
 from pyfairml.families.base import Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
-from pyfairml.rows.block import Block
+from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.rows import Rows
 
 
@@ -56,15 +56,26 @@ class Multinomial(Pointwise):
     def n_free(self, n_outputs: int) -> int:
         return n_outputs - 1
 
-    def signs(self, y: Array, slope: Array) -> Array:
+    def signs(self, y: Array, eta: Array) -> Array:
         return 1 - 2 * y[:, 0]
+
+    def glmnet_name(self, layout: Layout) -> str | None:
+        return self.name
 
     def inverse_link(self, eta: Array) -> Array:
         return softmax(eta, axis=1)
 
+    def link_of(self, mean: Array) -> Array:
+        logs = np.log(np.clip(mean, 1e-15, 1 - 1e-15))
+        return logs - logs.mean()
+
     def null(self, rows: Rows) -> Null:
-        shares = np.clip(weighted_mean(rows, lambda block: block.y), 1e-15, 1 - 1e-15)
-        return Null(np.log(shares) - np.log(shares).mean(), float(np.min(shares * (1 - shares))))
+        intercept = self.link_of(weighted_mean(rows, lambda block: block.y))
+        shares = softmax(intercept)
+        return Null(intercept, float(np.min(shares * (1 - shares))))
+
+    def expected_curvature(self, eta: Array, curvature: Array) -> Array:
+        return np.einsum("ik,ik->i", curvature, 1 - curvature)
 
     def distance(self, block: Block) -> tuple[Array | None, Array | None]:
         return None, block.y

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyfairml.core.linalg import share
 from pyfairml.core.types import Array
-from pyfairml.families.base import Expansion, Family
+from pyfairml.families.base import Expansion, Family, Null
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Linear, Predictor, constant
 from pyfairml.rows.per_row import PerRow
@@ -21,6 +21,10 @@ class Pointwise(Family):
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         """Each row's deviance (n,), and half its first and second derivatives in η, (n, K)."""
 
+    @abstractmethod
+    def link_of(self, mean: Array) -> Array:
+        """The η, (K,), that gives a mean response."""
+
     def row_deviance(self, y: Array, eta: Array) -> Array:
         """The first of ``terms``, which a family may find more quickly alone."""
         return self.terms(y, eta)[0]
@@ -29,9 +33,45 @@ class Pointwise(Family):
         """A block's share of the Hessian, from the last of ``terms``."""
         return block.columns.gram(block.weights * curvature[:, 0], centre)[:, None, :, None]
 
-    def signs(self, y: Array, slope: Array) -> Array:
+    def expected_curvature(self, eta: Array, curvature: Array) -> Array:
+        """The expected value, (n,), of the last of ``terms``. A canonical link's is not random."""
+        return curvature[:, 0]
+
+    def signs(self, y: Array, eta: Array) -> Array:
         """The sign of each deviance residual."""
-        return -np.sign(slope[:, 0])
+        return -np.sign(self.terms(y, eta)[1][:, 0])
+
+    def null(self, rows: Rows) -> Null:
+        mean = weighted_mean(rows, lambda block: block.y)
+        intercept = self.link_of(mean)
+        curvature = float(self.terms(mean[None], intercept[None])[2][0, 0])
+        if rows.layout.has_offset:
+            offset = weighted_mean(rows, lambda block: block.with_offset(0 * block.y))
+            intercept = self._fit_intercept(rows, intercept - offset, curvature)
+        return Null(intercept, curvature)
+
+    def _fit_intercept(self, rows: Rows, start: Array, typical: float) -> Array:
+        """Damped Newton steps on an intercept beside the offset."""
+
+        def expansion(value: Array) -> Array:
+            def of_block(block: Block) -> Array:
+                eta = block.with_offset(0 * block.y + value)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    return np.column_stack(self.terms(block.y, eta))
+
+            return weighted_mean(rows, of_block)
+
+        best, (least, slope, curvature), damping = start, expansion(start), 1.0
+        for _ in range(200):
+            step = -damping * slope / max(abs(curvature), 1e-6 * typical)
+            if abs(step * slope) <= 1e-13 * abs(least):
+                return best + step
+            found = expansion(best + step)
+            if found[0] < least:
+                best, (least, slope, curvature), damping = best + step, found, 1.0
+            else:
+                damping /= 4
+        return best
 
     def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
         def of_block(block: Block) -> tuple[float, Array, Array]:
@@ -49,7 +89,12 @@ class Pointwise(Family):
         return Expansion(deviance, gradient, second if hessian else None)
 
     def scores(self, rows: Rows, linear: Linear) -> PerRow:
-        return PerRow(lambda b: (self.terms(b.y, b.with_offset(linear(b)))[1], None))
+        def of_block(block: Block) -> tuple[Array, None, Array]:
+            eta = block.with_offset(linear(block))
+            _, slope, curvature = self.terms(block.y, eta)
+            return slope, None, self.expected_curvature(eta, curvature)
+
+        return PerRow(of_block)
 
     def deviance(self, rows: Rows, predict: Predictor) -> float:
         def of_block(block: Block) -> Array:
@@ -60,8 +105,9 @@ class Pointwise(Family):
 
     def residuals(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
         def of_block(block: Block) -> Array:
-            deviance, slope, _ = self.terms(block.y, block.with_offset(predict(block)))
-            return self.signs(block.y, slope) * np.sqrt(np.maximum(deviance, 0.0))
+            eta = block.with_offset(predict(block))
+            deviance = np.maximum(self.row_deviance(block.y, eta), 0.0)
+            return self.signs(block.y, eta) * np.sqrt(deviance)
 
         return of_block
 

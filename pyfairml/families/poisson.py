@@ -1,13 +1,17 @@
 """Log-linear models for counts."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, xlogy
 
+from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
-from pyfairml.families.base import Null
+from pyfairml.families.base import Likelihood, Null, finite_exp
 from pyfairml.families.pointwise import Pointwise, weighted_mean
+from pyfairml.rows.block import Block, Layout
+from pyfairml.rows.linear import Predictor
 from pyfairml.rows.rows import Rows
 
 _TINY = float(np.finfo(float).tiny)
@@ -29,17 +33,56 @@ class Poisson(Pointwise):
         deviance = 2 * (y * (np.log(np.maximum(y, _TINY)) - eta) + error)
         return deviance[:, 0], error, mean
 
+    def glmnet_name(self, layout: Layout) -> str | None:
+        return self.name
+
     def inverse_link(self, eta: Array) -> Array:
-        return np.exp(eta)
+        return finite_exp(eta)
+
+    def link_of(self, mean: Array) -> Array:
+        return np.log(np.maximum(mean, _TINY))
 
     def null(self, rows: Rows) -> Null:
-        rate = np.maximum(weighted_mean(rows, lambda block: block.y), _TINY)
-        intercept = np.log(rate)
+        intercept = self.link_of(weighted_mean(rows, lambda block: block.y))
+        rate = float(np.exp(intercept[0]))
         if rows.layout.has_offset:
             parts = list(rows.each(lambda block: logsumexp(block.offset, b=block.weights)))
             intercept -= logsumexp(parts) - np.log(rows.layout.nobs)
-        return Null(intercept, float(rate[0]))
+        return Null(intercept, rate)
 
     def loglik(self, rows: Rows, deviance: float) -> float:
         saturated = weighted_mean(rows, lambda b: xlogy(b.y, b.y) - b.y - gammaln(b.y + 1))
         return float(saturated[0] * rows.layout.nobs - deviance / 2)
+
+    def likelihood(self, rows: Rows, predict: Predictor, df_resid: float) -> Likelihood:
+        notes = overdispersion(
+            rows, lambda b: finite_exp(b.with_offset(predict(b))[:, 0]), df_resid
+        )
+        return replace(super().likelihood(rows, predict, df_resid), notes=notes)
+
+
+def overdispersion(
+    rows: Rows, means: Callable[[Block], Array], df_resid: float
+) -> tuple[Note, ...]:
+    """A note if counts vary a fifth more than a Poisson's, and by more than chance would give.
+
+    The test is the score for a variance of μ + aμ², Σ ((y − μ)² − y) / √(2 Σ μ²). Unlike Pearson's
+    statistic, it is not swayed by one event in a row whose mean is tiny.
+    """
+    frequency = rows.layout.frequency
+
+    def of_block(block: Block) -> Array:
+        y, mean, weights = block.y[:, 0], np.maximum(means(block), _TINY), block.weights
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares, spread = (y - mean) ** 2, 2 * mean**2 * (1.0 if frequency else weights)
+            return weights @ np.column_stack([squares / mean, squares - y, spread])
+
+    pearson, score, variance = rows.sum(of_block)
+    if not (pearson > 1.2 * df_resid > 0 and score > 3 * np.sqrt(variance)):
+        return ()
+    text = (
+        f"The counts are overdispersed: they vary {pearson / df_resid:.3g} times as much about "
+        "this fit as a Poisson's would. The standard errors allow for that; the likelihood, AIC "
+        "and BIC do not. family='negative-binomial' models it."
+    )
+    return (Note(text),)
