@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -47,17 +47,31 @@ class Null:
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """A cumulative hazard, at each event time, for a row whose linear predictor is ``level``."""
+    """A cumulative hazard, at each event time, for a row whose linear predictor is ``level``.
+
+    Attributes:
+        strata: The stratum of each time. They rise, and the times rise within each.
+        ends: The end of each stratum's follow-up, past which its hazard is unknown.
+    """
 
     times: Array
     hazard: Array
     level: float
+    strata: Any = 0
+    ends: Array = field(default_factory=lambda: np.full(1, np.inf))
 
-    def cumulative(self, times: Array, eta: Array) -> Array:
-        """The cumulative hazard by ``times`` at linear predictors ``eta``; the two broadcast."""
-        steps = np.searchsorted(self.times, times, side="right")
+    def steps(self, times: Array, stratum: Any = None) -> Indices:
+        """The position of the last event by each time, or −1 if the stratum has had none."""
+        stratum = 0 if stratum is None else stratum
+        at = np.searchsorted(self.strata + 1j * self.times, stratum + 1j * times, "right") - 1
+        return np.where(np.append(self.strata + 0 * self.times, -1)[at] == stratum, at, -1)
+
+    def cumulative(self, times: Array, eta: Array, stratum: Any = None) -> Array:
+        """The cumulative hazard by ``times`` at linear predictors ``eta``. All three broadcast."""
+        hazard = np.append(self.hazard, 0.0)[self.steps(times, stratum)]
+        hazard = np.where(times > self.ends[0 if stratum is None else stratum], np.nan, hazard)
         with np.errstate(divide="ignore", over="ignore"):
-            return np.exp(np.log(np.append(0.0, self.hazard)[steps]) + (eta - self.level))
+            return np.exp(np.log(hazard) + (eta - self.level))
 
 
 @dataclass(frozen=True)
@@ -98,6 +112,8 @@ class Family(ABC):
     has_intercept: bool = True
     #: Whether the deviance is a residual sum of squares, so that moments determine a fit.
     quadratic: bool = False
+    #: Whether the Hessian is known to be the Gram matrix of Z, weighted by the expected curvature.
+    is_canonical: bool = False
     #: Whether Komiyama's definitions compare variances; if not, they compare deviances.
     variance_form: bool = False
     #: Parameters of the likelihood besides the coefficients, for AIC and BIC.

@@ -19,6 +19,7 @@ class Binomial(Pointwise):
     response = "binary"
     eta_meaning = "the log odds of the event"
     ratio = "odds"
+    is_canonical = True
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         # In terms of the log odds of the wrong class, no digits are lost near 0 or 1.

@@ -5,42 +5,53 @@ import numpy as np
 from pyfairml.core.types import Array, Indices
 
 
-def concordance(time: Array, status: Array, risk: Array, weights: Array | None = None) -> float:
+def concordance(
+    time: Array,
+    status: Array,
+    risk: Array,
+    weights: Array | None = None,
+    start: Array | None = None,
+    stratum: Indices | None = None,
+) -> float:
     """The share of comparable pairs in which the row that fails first has the higher risk.
 
-    Equal risks count a half. It is NaN if no pair is comparable. lifelines computes it, unless
-    there are unequal weights, which lifelines does not take: a pair then counts w_i w_j.
+    An event is compared with the other rows of its stratum that are at risk then, unless they fail
+    then too. A pair counts w_i w_j, and half that if its risks are equal. With no pair, it is NaN.
     """
-    if weights is not None and np.ptp(weights) > 0:
-        return weighted_concordance(time, status, risk, weights)
-    from lifelines.utils import concordance_index
-
-    try:
-        return float(concordance_index(time, -risk, status))
-    except ZeroDivisionError:
-        return float("nan")
-
-
-def weighted_concordance(time: Array, status: Array, risk: Array, weights: Array) -> float:
-    # A row censored at an event's time outlives it; two events at one time are not comparable.
-    survival = 2 * np.unique(time, return_inverse=True)[1] + (status == 0)
-    rank = np.unique(risk, return_inverse=True)[1]
-    span = survival.max() + 1
-
-    def outliving(group: Indices, failing: Array, others: Array) -> float:
-        """Σ failing_i others_j over the pairs within a group in which j outlives i."""
-        key = group * span + survival
+    weights = np.ones(len(time)) if weights is None else weights
+    rank, failed = np.unique(risk, return_inverse=True)[1], np.flatnonzero(status)
+    times, steps = np.unique(time if start is None else np.append(time, start), return_inverse=True)
+    # Within a stratum, keys fall with time, and a row censored at an event's time outlives it.
+    first = np.zeros_like(rank) if stratum is None else stratum * 2 * len(times)
+    keys = first + 2 * (len(times) - 1 - steps.reshape(-1, len(time)))
+    keys[0] += status > 0
+    failed = failed[np.argsort(keys[0, failed])]
+    pairs = np.zeros(2)
+    for sign, key in zip((1, -1), keys, strict=False):  # those who outlive it, less those to come
         order = np.argsort(key)
-        totals = np.append(0.0, np.cumsum(others[order]))
-        after = np.searchsorted(key[order], key, side="right")
-        stop = np.searchsorted(key[order], (group + 1) * span)
-        return float(failing @ (totals[stop] - totals[after]))
+        spans = np.searchsorted(key[order], [first[failed], keys[0, failed]])
+        pairs += sign * _lower(rank[order], weights[order], spans, rank[failed]) @ weights[failed]
+    return float(pairs[0] / pairs[1]) if pairs[1] > 0 else float("nan")
 
-    failing = weights * status
-    pairs = outliving(np.zeros_like(rank), failing, weights)
-    agreeing = outliving(rank, failing, weights) / 2
-    # Two unequal ranks agree down to one bit, where the larger has a 1: count each pair there.
-    for bit in range(int(rank.max()).bit_length()):
-        larger = (rank >> bit) & 1
-        agreeing += outliving(rank >> (bit + 1), failing * larger, weights * (1 - larger))
-    return agreeing / pairs if pairs > 0 else float("nan")
+
+def _lower(ranks: Indices, weights: Array, spans: Indices, limits: Indices) -> Array:
+    """In each span of rows, the weight of ranks below its limit (half if equal), and of all.
+
+    From the highest bit down, rows are put in stable order of that bit, and each span follows the
+    rows that still agree with its limit: a wavelet matrix, in O(n log n).
+    """
+
+    def within(values: Array) -> Array:
+        totals = np.append(0.0, np.cumsum(values))
+        return totals[spans[1]] - totals[spans[0]]
+
+    lower, total = np.zeros(len(limits)), within(weights)
+    for bit in reversed(range(int(ranks.max()).bit_length())):
+        is_low, goes_high = ranks & (1 << bit) == 0, limits & (1 << bit) > 0
+        lower += goes_high * within(weights * is_low)
+        n_low = np.append(0, np.cumsum(is_low))
+        moved = n_low[spans]
+        spans = np.where(goes_high, n_low[-1] + spans - moved, moved)
+        order = np.argsort(~is_low, kind="stable")
+        ranks, weights = ranks[order], weights[order]
+    return np.stack([lower + within(weights) / 2, total])

@@ -37,6 +37,7 @@ class Gaussian(Pointwise):
     eta_meaning = "the prediction"
     is_linear = True
     has_quantiles = True
+    is_canonical = True
     quadratic = True
     variance_form = True
     n_nuisance = 1

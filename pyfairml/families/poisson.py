@@ -26,6 +26,7 @@ class Poisson(Pointwise):
     response = "count"
     eta_meaning = "the log of the expected count"
     ratio = "rate"
+    is_canonical = True
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         mean = np.exp(eta)
