@@ -9,22 +9,23 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts, Treatment
 
 from pyfairml.core.errors import InputError, listing
 from pyfairml.core.memory import require_memory
+from pyfairml.design.design import Coded, Factor
 from pyfairml.design.evaluate import Value
 from pyfairml.design.formula import full_rank
-from pyfairml.design.plan import Terms
-from pyfairml.design.terms import Coding, Factor, Product, Term
+from pyfairml.design.specification import Terms
+from pyfairml.rows.terms import Coding, Product
 
 
 def code_terms(
     terms: Terms, factors: Mapping[str, Factor], values: Mapping[str, Value]
-) -> tuple[Term, ...]:
+) -> tuple[Coded, ...]:
     """Code one side's terms so that, with an intercept, no column repeats the others by design."""
     labels = list(dict.fromkeys(expression.label for term in terms for expression in term))
     number = {label: position for position, label in enumerate(labels)}
     numbered = tuple(tuple(number[expression.label] for expression in term) for term in terms)
-    spanning = frozenset(number[label] for label in labels if _spans_intercept(values[label]))
+    spanning = frozenset(number[label] for label in labels if _spans(factors[label], values[label]))
     return tuple(
-        Term(
+        (
             tuple(labels[i] for i in term),
             tuple(
                 Product(tuple(_code(factors[labels[i]], values[labels[i]], r) for i, r in scoped))
@@ -35,10 +36,11 @@ def code_terms(
     )
 
 
-def _spans_intercept(value: Value) -> bool:
+def _spans(factor: Factor, value: Value) -> bool:
+    """Whether a factor's columns sum to 1."""
     if value.categorised is not None:
         return value.categorised.spans_intercept
-    return value.is_categorical or value.spare is not None
+    return factor.levels is not None or value.spare is not None
 
 
 def _code(factor: Factor, value: Value, reduced: bool) -> Coding:

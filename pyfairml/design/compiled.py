@@ -1,6 +1,7 @@
 """Compiling a factor's code so that it sees the same values whatever type a column has."""
 
 import ast
+from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -9,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.design.expression import dotted, slot
-from pyfairml.design.variable import Variable
+from pyfairml.design.variable import Variable, widen
 
 
-def _series(variable: Variable) -> pd.Series:
+def _series(variable: Variable, constants: tuple[float, ...] = ()) -> pd.Series:
     """A column for code to work on: a copy, and float64 so that no small type overflows."""
     if variable.is_numeric:
-        return pd.Series(variable.values.astype(np.float64), copy=False)
+        return pd.Series(widen(variable.values, constants), copy=True)
     return pd.Series(variable.cells())
 
 
@@ -38,20 +39,32 @@ ADAPTERS = {"_series": _series, "_logical": _logical, "_summand": _summand}
 class _Instrument(ast.NodeTransformer):
     """Route calls through ``_call``, and hand each column over in the form that its place needs."""
 
-    def __init__(self) -> None:
-        self.calls = 0
+    def __init__(self, tree: ast.AST) -> None:
+        self.n_calls = 0
+        self.calls: list[tuple[int, str, CodeType | None]] = []
+        nodes = list(ast.walk(tree))
+        self.constants = tuple(dict.fromkeys(x for x in map(_fraction, nodes) if x and x % 1))
+        self.constants += tuple(-x for x in self.constants)
+        scopes = ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+        self.nested = {id(n) for node in nodes if isinstance(node, scopes) for n in ast.walk(node)}
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        key, self.calls = self.calls, self.calls + 1
+        key, name, self.n_calls = self.n_calls, dotted(node.func), self.n_calls + 1
         keeps_levels = dotted(node.func) == "C" and node.args and _is_slot(node.args[0])
         kept = node.args[:1] if keeps_levels else []
         node.args = node.args[len(kept) :]
         self.generic_visit(node)
-        arguments = [ast.Constant(key), node.func, *kept, *node.args]
-        return ast.Call(ast.Name("_call", ast.Load()), arguments, node.keywords)
+        arguments = [node.func, *kept, *node.args]
+        if name is not None:
+            bound = ast.Call(ast.Name("_bind", ast.Load()), arguments, node.keywords)
+            self.calls.append((key, name, None if id(node) in self.nested else _compile(bound)))
+        return ast.Call(
+            ast.Name("_call", ast.Load()), [ast.Constant(key), *arguments], node.keywords
+        )
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        return _wrap("_series", node) if _is_slot(node) else node
+        constants: Any = self.constants
+        return _wrap("_series", node, ast.Constant(constants)) if _is_slot(node) else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         node.left, node.right = self.operand(node, node.left), self.operand(node, node.right)
@@ -72,12 +85,41 @@ def _is_slot(node: ast.AST) -> bool:
     return isinstance(node, ast.Name) and node.id.rstrip("0123456789") == slot(0)[:-1]
 
 
-def _wrap(function: str, node: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name(function, ast.Load()), [node], [])
+def _fraction(node: ast.AST) -> float | None:
+    """The value of a number, or of one number over another."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+        above, below = _fraction(node.left), _fraction(node.right)
+        return above and below and above / below
+    value = node.value if isinstance(node, ast.Constant) else None
+    return value if isinstance(value, int | float) else None
+
+
+def _wrap(function: str, *arguments: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(function, ast.Load()), list(arguments), [])
+
+
+def _compile(node: ast.expr) -> CodeType:
+    return compile(ast.fix_missing_locations(ast.Expression(node)), "<formula>", "eval")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """Code to evaluate among ``ADAPTERS``, its slots, and ``_call(key, function, ...)``.
+
+    Attributes:
+        whole: The factor.
+        calls: For each call of a named function, inner ones first: its key, that name, and code
+            that passes the function and its arguments to ``_bind``. A call in a lambda or a
+            comprehension has no such code.
+    """
+
+    whole: CodeType
+    calls: list[tuple[int, str, CodeType | None]]
 
 
 @lru_cache(maxsize=1024)
-def compile_code(code: str) -> CodeType:
-    """Code to evaluate among ``ADAPTERS``, its slots, and ``_call(key, function, ...)``."""
-    tree = _Instrument().visit(ast.parse(code, mode="eval"))
-    return compile(ast.fix_missing_locations(tree), "<formula>", "eval")
+def compile_code(code: str) -> Compiled:
+    """Compile a factor's code."""
+    tree = ast.parse(code, mode="eval").body
+    instrument = _Instrument(tree)
+    return Compiled(_compile(instrument.visit(tree)), instrument.calls)

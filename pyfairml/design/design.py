@@ -1,30 +1,53 @@
 """The ``Design``: all that is needed to encode new rows as the training rows were."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pyfairml.core.errors import InputError
-from pyfairml.core.memory import require_memory
-from pyfairml.core.types import ResponseKind
-from pyfairml.design.expression import Expression, Module
-from pyfairml.design.plain import from_plain, to_plain
-from pyfairml.design.plan import variables_of
-from pyfairml.design.response import Response
-from pyfairml.design.terms import Coding, Factor, Product, Term
-from pyfairml.design.whitelist import check_trusted
+import numpy as np
 
-_NAME_BYTES = 1000.0  # a generous cost for one column: its name, and its place in each block
+from pyfairml.core.types import Indices
+from pyfairml.design.evaluate import States
+from pyfairml.design.expression import Expression, variables_of
+from pyfairml.design.request import ROLES
+from pyfairml.design.table import Table, open_data
+from pyfairml.design.tally import ColumnType
+from pyfairml.responses import Numeric, Response
+from pyfairml.rows.block import Layout
+from pyfairml.rows.terms import Product, Term
+
+#: The labels of a term's factors, and the products that give its columns.
+Coded = tuple[tuple[str, ...], tuple[Product, ...]]
 
 
-@dataclass(frozen=True)
-class ColumnType:
-    """The kind that a column had in training, with a category's levels for code to compare."""
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """An expression and what it learnt from the training rows.
 
-    kind: str
-    categories: tuple[Any, ...] | None = None
-    ordered: bool = False
+    Attributes:
+        expression: How to compute it.
+        states: What each stateful call in it learnt, such as a spline's knots.
+        levels: Its levels in order, or None if it is numeric.
+        width: Its number of columns, if it is numeric.
+        values: The distinct values of one number, if there are two, or 12 or fewer in S.
+    """
+
+    expression: Expression
+    states: States
+    levels: tuple[Any, ...] | None = None
+    width: int = 1
+    values: tuple[Any, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """The column, if the factor is no more than one column or ``C()`` of it; else its label."""
+        return self.expression.column or self.expression.label
+
+    @property
+    def groups(self) -> tuple[Any, ...]:
+        """The values by which it divides the rows: its levels, or a number's two values."""
+        return self.levels or (self.values if len(self.values) == 2 else ())
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,53 +57,127 @@ class Design:
     Attributes:
         formula: The formula as given.
         response: The learnt response.
-        sensitive: The terms of S.
-        predictors: The terms of X.
-        factors: The factors of those terms, by label.
-        types: The type of each column that the terms and the response read.
+        response_factors: The factor that gives each of its parts.
+        factors: The factors of the terms and the strata, by label.
+        coded_sensitive: The terms of S, which ``sensitive`` gives with their places and levels.
+        coded_predictors: Likewise for X.
+        types: The type of each column that the factors read.
+        weight_type: ``"sampling"`` or ``"frequency"``.
         weights: The name of the column of weights, if any; ``"(weights)"`` if they were an array.
         offset: Likewise for the offset.
         exposure: Likewise for the exposure.
-        groups: Likewise for the clusters.
-        weight_type: ``"sampling"`` or ``"frequency"``.
+        groups: Likewise for the clusters, which by default are the persons of ``id``.
+        id: Likewise for the persons.
+        strata: The labels of the factors that make the strata.
+        combinations: For the strata, and for factors that are crossed but did not occur in every
+            combination of their levels, the codes of those that did.
         helpers: The caller's own functions and modules that the formula uses. A function that
             was lost in saving is None.
+        reading: The options with which the training file was read, for later files.
     """
 
     formula: str
     response: Response
-    sensitive: tuple[Term, ...]
-    predictors: tuple[Term, ...]
+    response_factors: dict[str, Factor]
     factors: dict[str, Factor]
+    coded_sensitive: tuple[Coded, ...]
+    coded_predictors: tuple[Coded, ...]
     types: dict[str, ColumnType]
-    weights: str | None
-    offset: str | None
-    exposure: str | None
-    groups: str | None
     weight_type: str
-    helpers: dict[str, Any]
+    weights: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    groups: str | None = None
+    id: str | None = None
+    strata: tuple[str, ...] = ()
+    combinations: dict[tuple[str, ...], Indices] = field(default_factory=dict)
+    helpers: dict[str, Any] = field(default_factory=dict)
+    reading: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        """The column of ``Block.codes`` for each factor whose levels the blocks carry."""
+        lone = {labels[0] for labels, _ in self.coded_predictors if len(labels) == 1}
+        lone -= {f for labels, _ in self.coded_predictors if len(labels) > 1 for f in labels}
+        carried = [
+            label
+            for label, factor in self.factors.items()
+            if label not in self.strata and (factor.levels or (factor.groups and label not in lone))
+        ]
+        return {label: slot for slot, label in enumerate(carried)}
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """The terms of S and then of X."""
+        terms, start = [], 0
+        for at, (labels, products) in enumerate(self.coded_sensitive + self.coded_predictors):
+            first, is_sensitive = self.factors[labels[0]], at < len(self.coded_sensitive)
+            levels = {f: groups for f in labels if (groups := self.factors[f].groups)}
+            slots = tuple(self.slots[f] for f in levels if f in self.slots)
+            is_number = len(labels) == 1 and first.levels is None
+            column = first.name if is_number and not first.expression.code else None
+            values = first.values if is_number else ()
+            terms.append(Term(labels, products, start, is_sensitive, levels, slots, column, values))
+            start += terms[-1].width
+        return tuple(terms)
 
     @property
-    def kind(self) -> ResponseKind:
-        """The kind of the response, which is never ``"any"``."""
+    def sensitive(self) -> tuple[Term, ...]:
+        """The terms of S."""
+        return self.terms[: len(self.coded_sensitive)]
+
+    @property
+    def predictors(self) -> tuple[Term, ...]:
+        """The terms of X."""
+        return self.terms[len(self.coded_sensitive) :]
+
+    def layout(self, *, has_response: bool = True, **counts: Any) -> Layout:
+        """The layout of rows in this encoding, given their counts."""
+        response = self.response if has_response else Numeric()
+        names = self.sensitive_names, self.predictor_names
+        return Layout(*names, response, **counts, terms=self.terms)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column of each of the id, weights, offset, exposure and groups in use."""
+        names = {role: getattr(self, role) for role in ("id", *ROLES)}
+        return {role: name for role, name in names.items() if name is not None}
+
+    @property
+    def kind(self) -> Any:
         return self.response.kind
 
     @property
     def response_label(self) -> str:
-        """The response as written, such as ``"Surv(time, status)"``."""
         return self.response.label
 
     @property
     def classes(self) -> tuple[Any, ...]:
-        """The levels of a binary or multinomial response. A binary one's event is the second."""
-        return self.response.factors[0].levels or ()
+        return self.response.classes
 
-    @cached_property
+    @property
+    def response_names(self) -> tuple[str, ...]:
+        return self.response.names
+
+    def to_dict(self) -> dict[str, Any]:
+        import importlib
+
+        return dict(importlib.import_module("pyfairml.storage.design").design_to_data(self))
+
+    @staticmethod
+    def from_dict(data: Any, trusted: bool = False, scope: Any = None) -> Any:
+        import importlib
+
+        saved = importlib.import_module("pyfairml.storage.design")
+        data = saved.design_from_format_1(data) if "types" in data else data
+        return saved.design_from_data(data, trusted, scope)
+
+    @property
     def sensitive_terms(self) -> dict[str, tuple[str, ...]]:
         """The names of the columns of each sensitive term."""
         return {term.label: term.names for term in self.sensitive}
 
-    @cached_property
+    @property
     def predictor_terms(self) -> dict[str, tuple[str, ...]]:
         """The names of the columns of each term of the formula."""
         return {term.label: term.names for term in self.predictors}
@@ -88,17 +185,12 @@ class Design:
     @property
     def sensitive_names(self) -> tuple[str, ...]:
         """The names of the columns of S."""
-        return tuple(name for names in self.sensitive_terms.values() for name in names)
+        return tuple(name for term in self.sensitive for name in term.names)
 
     @property
     def predictor_names(self) -> tuple[str, ...]:
         """The names of the columns of X."""
-        return tuple(name for names in self.predictor_terms.values() for name in names)
-
-    @property
-    def response_names(self) -> tuple[str, ...]:
-        """The names of the columns of y."""
-        return self.response.names
+        return tuple(name for term in self.predictors for name in term.names)
 
     @property
     def sensitive_variables(self) -> tuple[str, ...]:
@@ -112,94 +204,68 @@ class Design:
 
     @property
     def response_variables(self) -> tuple[str, ...]:
-        """The columns of the table that y is made from."""
-        return _variables(self.response.factors)
+        """The columns of the table that the response is made from."""
+        return _variables(self.response_factors.values())
+
+    @property
+    def strata_variables(self) -> tuple[str, ...]:
+        """The columns of the table that the strata are made from."""
+        return _variables(self.factors[label] for label in self.strata)
+
+    @property
+    def sensitive_attributes(self) -> tuple[str, ...]:
+        """What S was declared by: each factor that makes groups, else the columns that it reads."""
+        found = (
+            [factor.name]
+            if factor.groups and not _is_as_is(factor)
+            else factor.expression.variables
+            for factor in self.factors_of(self.sensitive)
+        )
+        return tuple(dict.fromkeys(name for names in found for name in names))
 
     @property
     def levels(self) -> dict[str, tuple[Any, ...]]:
         """The levels of each categorical column by its name, and of a computed one by its label."""
-        return {
-            factor.expression.column or label: factor.levels
-            for label, factor in self.factors.items()
-            if factor.levels is not None
-        }
+        return {f.name: f.levels for f in self.factors.values() if f.levels is not None}
 
     def factors_of(self, terms: Iterable[Term]) -> list[Factor]:
         """The factors of some terms, each once."""
         return [self.factors[f] for f in dict.fromkeys(f for term in terms for f in term.factors)]
 
-    def to_dict(self) -> dict[str, Any]:
-        """The design as JSON data. Of the caller's own functions, only the names are kept."""
-        kept = {name: h if isinstance(h, Module) else None for name, h in self.helpers.items()}
-        design = replace(self, helpers=kept)
-        return {f.name: to_plain(getattr(design, f.name), _RECORDS) for f in fields(self)}
+    def describe(self, labels: Sequence[str], code: int) -> str:
+        """A combination of some factors' levels, as in "job=nurse, site=south"."""
+        factors = [self.factors[label] for label in labels]
+        places = np.unravel_index(code, [len(factor.groups) for factor in factors], order="F")
+        names = (f.expression.column or f.name.removeprefix("strata") for f in factors)
+        return ", ".join(
+            f"{n}={f.groups[at]}" for n, f, at in zip(names, factors, places, strict=True)
+        )
 
-    @classmethod
-    def from_dict(
-        cls, data: Mapping[str, Any], trusted: bool = False, scope: Mapping[str, Any] | None = None
-    ) -> "Design":
-        """Restore a design. Unless it is ``trusted``, its terms may use only listed transforms.
-
-        A trusted design finds the caller's own functions, which were not saved, in ``scope``.
-        """
-        try:
-            design = cls(**{name: from_plain(value, _RECORDS) for name, value in data.items()})
-            factors = [*design.response.factors, *design.factors.values()]
-            numeric = {n for n, t in design.types.items() if t.kind in ("number", "boolean")}
-            if not trusted:
-                for factor in factors:
-                    check_trusted(factor, numeric, design.helpers)
-            design._check_whole(factors)
-            found = {n: h or (scope or {}).get(n) for n, h in design.helpers.items() if trusted}
-        except InputError:
-            raise
-        except (ArithmeticError, AttributeError, LookupError, RecursionError, SyntaxError,
-                TypeError, ValueError) as error:  # fmt: skip
-            raise InputError(
-                f"The saved design is damaged ({type(error).__name__}: {error}). "
-                "Save the model again."
-            ) from None
-        return replace(design, helpers=found)
-
-    def _check_whole(self, factors: list[Factor]) -> None:
-        """Check that the parts of a restored design agree, before anything is built from them."""
-        if not set(_variables(factors)) <= set(self.types):
-            raise ValueError("a column has no type")
-        terms = self.sensitive + self.predictors
-        products = [part for term in terms for part in term.products]
-        parts = [f.expression.variables for f in self.factors_of(terms)] + [
-            p.codings for p in products
+    def file_types(self, names: Collection[str]) -> dict[str, list[str]]:
+        """Of the columns named, those that a file must give as ``numeric``, and as ``text``."""
+        levels = self.levels | {f.name: f.levels or () for f in self.response_factors.values()}
+        types = {name: self.types[name] for name in names if name in self.types}
+        text = [
+            name
+            for name, known in types.items()
+            if known.kind == "text"
+            or any(isinstance(level, str) for level in known.categories or levels.get(name, ()))
         ]
-        if not self.sensitive or not all(parts):
-            raise ValueError("a term is empty")
-        width = sum(part.width for part in products)
-        require_memory(_NAME_BYTES * width, "The saved design", "Check that the file is sound.")
-        for coding in (coding for part in products for coding in part.codings):
-            factor = self.factors[coding.factor]
-            size = factor.width if factor.levels is None else len(factor.levels)
-            if coding.contrasts is not None:
-                agrees = coding.contrasts.shape == (size, len(coding.names))
-            else:
-                agrees = len(coding.names) == size - (coding.omitted is not None)
-            agrees &= (factor.levels is not None) == (
-                coding.indicators or coding.contrasts is not None
-            )
-            if not agrees or not 0 <= (coding.omitted or 0) < size:
-                raise ValueError(f"the columns of {coding.factor!r} do not match its levels")
+        return {
+            "numeric": [n for n, known in types.items() if known.kind == "number"],
+            "text": text,
+        }
+
+    def open(self, data: Any, columns: Sequence[str]) -> Table:
+        """Open new rows. A file is read as the training file was, minding only some columns."""
+        return open_data(
+            data, self.reading, **self.file_types(columns), used=columns, names=columns
+        )
 
 
 def _variables(factors: Iterable[Factor]) -> tuple[str, ...]:
-    return variables_of([[factor.expression for factor in factors]])
+    return variables_of(factor.expression for factor in factors)
 
 
-# These tags are part of the saved format.
-_RECORDS = {
-    "coding": Coding,
-    "expression": Expression,
-    "factor": Factor,
-    "module": Module,
-    "product": Product,
-    "response": Response,
-    "term": Term,
-    "type": ColumnType,
-}
+def _is_as_is(factor: Factor) -> bool:
+    return factor.expression.code == "I(_column0)"

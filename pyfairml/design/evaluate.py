@@ -1,20 +1,39 @@
-"""Computing one factor from complete rows."""
+"""Computing one factor from complete rows, and learning the states of its transforms."""
 
 import importlib
+import pickle
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial, reduce
+from types import CodeType
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import InputError, Note
+from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array, Mask
 from pyfairml.design.compiled import ADAPTERS, compile_code
 from pyfairml.design.expression import Expression, Module, slot
-from pyfairml.design.transforms import NAMESPACE, Categorised, State, apply_stateful
+from pyfairml.design.transforms import (
+    NAMESPACE,
+    Categorised,
+    State,
+    apply_stateful,
+    bind,
+    is_known,
+    learn_state,
+)
 from pyfairml.design.variable import Variable, read_variable
+from pyfairml.responses.base import RowError, rows_text
+from pyfairml.rows.block import Block
+from pyfairml.rows.parts import Parts
+from pyfairml.rows.quantiles import VALUES, value_block
+
+#: What each stateful call in a factor has learnt, by the call's place in the code.
+States = dict[int, State]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,115 +64,71 @@ class Value:
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """Complete rows, and the caller's helpers that expressions may apply to them."""
+class Evaluator:
+    """Complete rows, and the caller's helpers that code may apply to them."""
 
     variables: Mapping[str, Variable]
     index: pd.Index
-    helpers: Mapping[str, Any] = field(default_factory=dict)
-    #: Calls a transform that has a state.
-    apply: Callable[..., tuple[Any, int]] = apply_stateful
+    helpers: Mapping[str, Any]
 
-    #: Whether the variables have a value for each row, not a tally of their values.
-    holds_rows: ClassVar[bool] = True
-
-    def weights(self, name: str | None) -> tuple[Array | None, Array | None]:
-        """The weights in a column, if any, and the same again if they are numbers of repeats."""
-        weights = None if name is None else self.variables[name].floats()
-        return weights, weights if weights is not None and is_whole(weights) else None
-
-    def evaluate(
-        self, expression: Expression, state: dict[int, State], counts: Array | None = None
-    ) -> Value:
-        """Compute a factor. Transforms with no ``state`` yet learn it, by ``counts`` if given."""
+    def evaluate(self, expression: Expression, states: States) -> Value:
+        """Compute a factor."""
         if not expression.code:
             return Value({expression.label: self.variables[expression.variables[0]]})
-        value = self._run(expression, state, counts)
-        self._check_finite(expression, value)
-        return value
+        beyond = [0]
+        result = self.run(expression, compile_code(expression.code).whole, states, beyond)
+        return _as_value(expression.label, result, len(self.index), max(beyond))
 
-    def learn(
-        self, expression: Expression, counts: Array | None, state: dict[int, State] | None = None
-    ) -> tuple[Value, dict[int, State]]:
-        """Compute a factor for the first time, and refuse one that new rows could not repeat."""
-        state = {} if state is None else state
-        if expression.column is not None:
-            return self.evaluate(expression, state), state
-        value = self._run(expression, state, counts)
-        self._check_rowwise(expression, state, value)
-        self._check_finite(expression, value)
-        return value, state
-
-    def _run(self, expression: Expression, state: dict[int, State], counts: Array | None) -> Value:
-        beyond = 0
+    def run(self, expression: Expression, code: CodeType, states: States, beyond: list[int]) -> Any:
+        """The result of a factor's code, or a part of it. ``beyond`` gains each spline's count."""
 
         def call(key: int, function: Any, /, *args: Any, **options: Any) -> Any:
-            nonlocal beyond
-            if not getattr(function, "__is_stateful_transform__", False):
+            if not _is_stateful(function):
                 return function(*args, **options)
-            learnt = state.setdefault(key, {})
-            result, outside = self.apply(function, args, options, learnt, counts)
-            beyond = max(beyond, outside)
+            result, outside = apply_stateful(function, args, options, states.setdefault(key, {}))
+            beyond.append(outside)
             return result
 
-        names = {**NAMESPACE, **ADAPTERS, "_call": call}
-        names.update({slot(i): self.variables[n] for i, n in enumerate(expression.variables)})
-        for name, helper in self.helpers.items():
-            if helper is None and re.search(rf"(?<![\w.]){re.escape(name)}\b", expression.code):
-                raise InputError(
-                    f"The term {expression.label!r} uses your own {name!r}, which a saved model "
-                    "does not hold. Supply it when loading, or compute the term as a column of "
-                    "the data and fit again."
-                )
-        try:
-            for name, helper in self.helpers.items():
-                is_module = isinstance(helper, Module)
-                names[name] = importlib.import_module(helper.name) if is_module else helper
-            with np.errstate(all="ignore"):
-                result = eval(compile_code(expression.code), names)
-        except MemoryError:
-            raise
-        except Exception as error:  # the code is the user's, and may raise anything
-            raise InputError(self._failure(expression, error)) from None
-        return _as_value(expression.label, result, len(self.index), beyond)
-
-    def _failure(self, expression: Expression, error: Exception) -> str:
+        names = {slot(i): self.variables[n] for i, n in enumerate(expression.variables)}
+        own = _namespace(expression, self.helpers) | ADAPTERS | {"_call": call, "_bind": _bind}
         labels = [name for name in expression.variables if not self.variables[name].is_numeric]
-        advice = "Correct the term, or compute it as a column of the data."
-        if "^" in expression.code:
-            advice = "Write a power with **, not ^."
-        elif labels:
-            advice = f"Column {labels[0]!r} is not numeric. {advice}"
-        cause = f"{type(error).__name__}: {error}".partition("\n")[0].rstrip(".")
-        return f"Cannot compute the term {expression.label!r} ({cause}). {advice}"
+        with _computing(expression, labels):
+            return eval(code, own | names)
 
-    def _check_finite(self, expression: Expression, value: Value) -> None:
+    def check_finite(self, expression: Expression, value: Value) -> None:
+        """Refuse rows in which a computed factor has no value."""
+        if expression.column is not None:
+            return
         wrong = np.zeros(len(self.index), dtype=bool)
         for variable in value.columns.values():
             wrong |= _unusable(variable)
-        if wrong.any():
-            row = np.flatnonzero(wrong)[:1]
+        if len(rows := np.flatnonzero(wrong)):
             cells = (
-                f"{n} = {self.variables[n].take(row).cells()[0]}" for n in expression.variables
+                f"{n} = {self.variables[n].take(rows[:1]).cells()[0]}" for n in expression.variables
             )
-            raise InputError(
-                f"The term {expression.label!r} is missing or infinite in "
-                f"{rows_text(int(wrong.sum()))} where its columns have values, first in row "
-                f"{self.index[row[0]]} ({', '.join(cells)}). Change the term so that it covers "
-                "them (np.log1p(x) allows 0, say), or remove those rows."
+            fault = f"The term {expression.label!r} is missing or infinite"
+            raise RowError(
+                f"{fault} in {rows_text(len(rows))} where its columns have values, first in row "
+                f"{self.index[rows[0]]} ({', '.join(cells)}). Correct those values if they are "
+                "mistakes, or fit with a term that covers them (np.log1p(x) allows 0, say).",
+                rows,
+                fault,
             )
 
-    def _check_rowwise(self, expression: Expression, state: dict[int, State], value: Value) -> None:
+    def check_rowwise(self, expression: Expression, states: States, value: Value) -> None:
         """Compute a few telling rows alone, and compare with what they gave among the others."""
-        usable = np.flatnonzero(~_unusable(value.first))
-        if not len(usable):
+        if expression.column is not None or not len(
+            usable := (~_unusable(value.first)).nonzero()[0]
+        ):
             return
         numbers = value.first.values[usable]
         for row in {usable[numbers.argmin()], usable[numbers.argmax()], usable[len(usable) // 2]}:
             rows = np.array([row])
             alone = {name: self.variables[name].take(rows) for name in expression.variables}
             try:
-                again = Frame(alone, self.index[rows], self.helpers)._run(expression, state, None)
+                again = Evaluator(alone, self.index[rows], self.helpers).evaluate(
+                    expression, states
+                )
             except InputError:
                 again = Value({})
             if list(again.columns) != list(value.columns) or not all(
@@ -167,31 +142,115 @@ class Frame:
                 )
 
 
-def extrapolation_notes(beyond: Mapping[str, int]) -> list[Note]:
-    """Warn of each factor whose spline was extrapolated, given the number of such rows."""
-    return [
-        Note(
-            f"{label!r} is extrapolated for {rows_text(count)} outside the range that the spline "
-            "was fitted on. Treat those predictions with care."
-        )
-        for label, count in beyond.items()
-        if count
-    ]
+def learn_states(expression: Expression, helpers: Mapping[str, Any], parts: Parts) -> States:
+    """The states of a factor's transforms, inner ones first.
+
+    Each part is an ``Evaluator`` with its rows' numbers of repeats, or None for one each. In
+    memory, a transform that cannot learn from sums is left to learn when it is first computed.
+    """
+    states: States = {}
+    for key, function, arguments in stateful_calls(expression, helpers):
+        found = None
+        if arguments is not None and is_known(function):
+            given = parts.then(partial(_arguments, expression, arguments, states)).kept()
+            found = given.then(lambda one: one[0]).total()
+        if not found or None in found:
+            if parts.in_memory:
+                break
+            raise InputError(
+                f"The term {expression.label!r} has a transform that cannot learn from partitions. "
+                "Those that can are bs, cr, cc, poly, center, scale and standardize, of one "
+                "column. Compute the term as a column of the data."
+            )
+        if len(found) > 1:
+            raise InputError(
+                f"The term {expression.label!r} computes an argument of a transform from the rows, "
+                "and it differs between partitions. Give that argument as a fixed number."
+            )
+        rows = given.then(lambda one: one[1]).rows(VALUES)
+        with _computing(expression, []):
+            states = states | {key: learn_state(function, pickle.loads(found.pop()), rows)}
+    return states
 
 
-def is_whole(weights: Array) -> bool:
-    """Whether weights can be read as numbers of repeats."""
-    return bool((weights == np.floor(weights)).all()) and weights.sum() < 2**53
+def stateful_calls(
+    expression: Expression, helpers: Mapping[str, Any]
+) -> list[tuple[int, Any, int | None]]:
+    """Each call of a transform that learns: its key, its function, and its place in ``calls``."""
+    if expression.column is not None:
+        return []
+    names, found = _namespace(expression, helpers), []
+    for place, (key, name, code) in enumerate(compile_code(expression.code).calls):
+        base, *attributes = name.split(".")
+        function = reduce(lambda x, part: getattr(x, part, None), attributes, names.get(base))
+        if _is_stateful(function):
+            found.append((key, function, None if code is None else place))
+    return found
 
 
-def rows_text(count: int) -> str:
-    """A number of rows, for a message."""
-    return "1 row" if count == 1 else f"{count:,} rows"
+def _arguments(
+    expression: Expression, place: int, states: States, part: tuple[Evaluator, Array | None]
+) -> tuple[set[bytes | None], list[Block]]:
+    """A transform's options, pickled so that partitions can compare them, and its values."""
+    evaluator, repeats = part
+    code = compile_code(expression.code).calls[place][2]
+    if code is None or not len(evaluator.index):
+        return set(), []
+    x, options, _ = evaluator.run(expression, code, dict(states), [])
+    if x.shape != evaluator.index.shape:
+        return {None}, []
+    rows = np.flatnonzero(np.isfinite(x))
+    block = value_block(x, repeats)
+    blocks = [block] if len(rows) == len(x) else [block.take(rows)] * bool(len(rows))
+    return {pickle.dumps({name: np.asarray(v).tolist() for name, v in options.items()})}, blocks
+
+
+def _bind(function: Any, /, *args: Any, **options: Any) -> Any:
+    return bind(function, args, options)
+
+
+def _is_stateful(function: Any) -> bool:
+    return getattr(function, "__is_stateful_transform__", False)
+
+
+def _namespace(expression: Expression, helpers: Mapping[str, Any]) -> dict[str, Any]:
+    names = dict(NAMESPACE)
+    for name, helper in helpers.items():
+        if not re.search(rf"(?<![\w.]){re.escape(name)}\b", expression.code):
+            continue
+        if helper is None:
+            raise InputError(
+                f"The term {expression.label!r} uses your own {name!r}, which a saved model "
+                "does not hold. Supply it when loading, or compute the term as a column of "
+                "the data and fit again."
+            )
+        with _computing(expression, []):
+            is_module = isinstance(helper, Module)
+            names[name] = importlib.import_module(helper.name) if is_module else helper
+    return names
+
+
+@contextmanager
+def _computing(expression: Expression, labels: list[str]) -> Iterator[None]:
+    """Turn what the user's code raises into an error that names the term."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        advice = "Correct the term, or compute it as a column of the data."
+        if "^" in expression.code:
+            advice = "Write a power with **, not ^."
+        elif labels:
+            advice = f"Column {labels[0]!r} is not numeric. {advice}"
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0].rstrip(".")
+        text = f"Cannot compute the term {expression.label!r} ({cause}). {advice}"
+        raise InputError(text) from None
 
 
 def _unusable(variable: Variable) -> Mask:
-    wrong = ~np.isfinite(variable.values)
-    return wrong if variable.absent is None else wrong | variable.absent
+    return variable.missing() | np.isinf(variable.values)
 
 
 def _same(alone: Variable, whole: Variable, row: int) -> bool:

@@ -4,7 +4,7 @@ import ast
 import builtins
 import contextlib
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -14,7 +14,7 @@ from formulaic.transforms import TRANSFORMS
 
 from pyfairml.core.errors import InputError, suggestion
 from pyfairml.design.formula import Token, reveal
-from pyfairml.design.source import Source
+from pyfairml.design.table import Table
 from pyfairml.design.transforms import NAMESPACE
 
 _LONGEST_CONSTANT = 1000
@@ -22,10 +22,11 @@ _FROM_R = {
     "factor": "Write C(x).",
     "as.factor": "Write C(x).",
     "ns": "Write cr(x, df=4) for a natural spline.",
-    "offset": "Pass the column as the offset argument.",
+    "offset": "For offset(log(t)), pass exposure='t'. For offset(x), pass offset='x'.",
     "Surv": 'It must be the whole response, as in "Surv(time, status) ~ x".',
-    "cbind": "Give one row for each outcome, with its count as the weight.",
-    "strata": "Stratified models are not supported.",
+    "cbind": 'It must be the whole response, as in "cbind(successes, failures) ~ x".',
+    "strata": 'It must be a whole term right of "~", as in "~ x + strata(site)".',
+    "cluster": 'It must be a whole term right of "~", as in "~ x + cluster(school)".',
 }
 
 
@@ -55,6 +56,11 @@ class Expression:
         return self.variables[0] if direct else None
 
 
+def variables_of(expressions: Iterable[Expression]) -> tuple[str, ...]:
+    """The columns that some factors read, each once."""
+    return tuple(dict.fromkeys(name for e in expressions for name in e.variables))
+
+
 @dataclass(frozen=True)
 class Module:
     """A module that a formula uses, kept by name so that it can be pickled."""
@@ -63,15 +69,15 @@ class Module:
 
 
 def resolve(
-    token: Token, source: Source, scope: Mapping[str, Any], helpers: dict[str, Any], where: str
+    token: Token, table: Table, scope: Mapping[str, Any], helpers: dict[str, Any], where: str
 ) -> Expression:
     """Find what a factor reads. Whatever it needs of the caller's scope is added to ``helpers``."""
     if not token.is_code:
-        if token.text not in source:
-            raise source.unknown(token.text, where)
+        if token.text not in table:
+            raise table.unknown(token.text, where)
         return Expression(token.text, (token.text,))
     tree = ast.parse(token.text, mode="eval")
-    resolver = _Resolver(tree, source, scope, helpers, f"the term {token.label!r}")
+    resolver = _Resolver(tree, table, scope, helpers, f"the term {token.label!r}")
     code = ast.unparse(resolver.visit(tree))
     if not resolver.variables:
         raise InputError(
@@ -93,12 +99,12 @@ class _Resolver(ast.NodeTransformer):
     def __init__(
         self,
         tree: ast.AST,
-        source: Source,
+        table: Table,
         scope: Mapping[str, Any],
         helpers: dict[str, Any],
         where: str,
     ) -> None:
-        self.source, self.scope, self.helpers, self.where = source, scope, helpers, where
+        self.table, self.scope, self.helpers, self.where = table, scope, helpers, where
         self.variables: list[str] = []
         nodes = list(ast.walk(tree))
         self.called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
@@ -107,8 +113,8 @@ class _Resolver(ast.NodeTransformer):
         }
 
     def column(self, name: str) -> ast.AST:
-        if name not in self.source:
-            raise self.source.unknown(name, self.where)
+        if name not in self.table:
+            raise self.table.unknown(name, self.where)
         if name not in self.variables:
             self.variables.append(name)
         return ast.Name(slot(self.variables.index(name)), ast.Load())
@@ -125,30 +131,30 @@ class _Resolver(ast.NodeTransformer):
         name = dotted(node)
         if name is None:
             return self.generic_visit(node)
-        if name in self.source and id(node) not in self.called:
+        if name in self.table and id(node) not in self.called:
             return self.column(name)
         base = name.partition(".")[0]
         if base in ("np", "contr"):
             return node
         prefixes = [name.rsplit(".", cut)[0] for cut in range(1, name.count(".") + 1)]
         known = base in self.scope or base in self.local or reveal(base) != base
-        if not known and not any(prefix in self.source for prefix in prefixes):
-            if id(node) in self.called and not suggestion(prefixes[0], self.source.names):
+        if not known and not any(prefix in self.table for prefix in prefixes):
+            if id(node) in self.called and not suggestion(prefixes[0], self.table.names):
                 raise self.unknown_function(name)
-            raise self.source.unknown(prefixes[0] if id(node) in self.called else name, self.where)
+            raise self.table.unknown(prefixes[0] if id(node) in self.called else name, self.where)
         return self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         name, is_called = node.id, id(node) in self.called
         if name in self.local:
             return node
-        if reveal(name) != name or (name in self.source and not is_called):
+        if reveal(name) != name or (name in self.table and not is_called):
             return self.column(reveal(name))
         if name in self.scope and (callable(self.scope[name]) or not is_called):
             return self.helper(node, self.scope[name])
         if name in NAMESPACE or hasattr(builtins, name):
             return node
-        raise self.unknown_function(name) if is_called else self.source.unknown(name, self.where)
+        raise self.unknown_function(name) if is_called else self.table.unknown(name, self.where)
 
     def helper(self, node: ast.Name, value: Any) -> ast.AST:
         """Write a constant or a part of numpy into the code. Keep anything else beside it."""

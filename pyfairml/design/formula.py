@@ -1,23 +1,32 @@
 """The text of a formula as a list of terms. formulaic does the algebra."""
 
 import keyword
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import pairwise
+from typing import Any
 
 import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos import tokenize
 
 from pyfairml.core.errors import InputError
+from pyfairml.core.memory import require_memory
 
 _PIECES = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[(\[{}\])~]""")
-# Quoted text, a function's name and a keyword argument's are not columns.
-_COLUMN = re.compile(r"""`([^`]*)`|"[^"]*"|'[^']*'|(?<![\w.])(\w[\w.]*)(?![\w.]|\s*\(|\s*=(?!=))""")
+# A name in backticks; quoted text; or a word, and the sign that makes it a function or a keyword.
+_WORDS = re.compile(r"""`([^`]*)`|"([^"]*)"|'([^']*)'|(\w[\w.]*)(\s*\(|\s*=(?!=))?""")
 _HIDDEN = re.compile(r"_quoted_([0-9a-f]*)_")
+_MOST_PRODUCTS = 500_000  # formulaic takes some seconds to multiply out this many
+
+#: About how many d × d matrices a fit holds at once.
+SQUARE_MATRICES = 8
 
 
 @dataclass(frozen=True)
@@ -102,6 +111,22 @@ def split(text: str) -> tuple[str, ...]:
     return tuple(side.strip() for side in sides)
 
 
+def sides(formula: object) -> tuple[str, str]:
+    """The response's side and the predictors' side of a formula."""
+    if not isinstance(formula, str):
+        raise InputError(
+            f'The formula must be text such as "y ~ x1 + x2", not {type(formula).__name__}. '
+            "It comes first, and the data second."
+        )
+    found = split(formula)
+    if len(found) != 2 or not all(found):
+        raise InputError(
+            f"The formula {formula!r} must have a response, one '~' and then the predictors, as "
+            'in "y ~ x1 + x2". Write "y ~ ." for every other column, or "y ~ 1" for none.'
+        )
+    return found[0], found[1]
+
+
 @lru_cache(maxsize=256)
 def parse_side(text: str, dot: tuple[str, ...] = ()) -> Side:
     """Expand one of the sides that ``split`` gives. ``dot`` is what ``.`` stands for."""
@@ -112,8 +137,12 @@ def parse_side(text: str, dot: tuple[str, ...] = ()) -> Side:
         "__formulaic_variables_used_lhs__": [],
     }
     try:
-        parsed = Formula.from_spec(text, context=context)
         tokens = list(tokenize(text))
+        if any(token.token in ("*", "**", "^", ":") for token in tokens):
+            _count_terms(DefaultFormulaParser().get_ast(text), len(dot))
+        parsed = Formula.from_spec(text, context=context)
+    except InputError:
+        raise
     except (FormulaicError, SyntaxError, ValueError) as error:
         cause = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
         raise _unreadable(text, cause) from None
@@ -147,6 +176,31 @@ def parse_side(text: str, dot: tuple[str, ...] = ()) -> Side:
     return Side(tuple(terms), intercept, tuple(map(reveal, names)), has_dot, is_sum)
 
 
+def _count_terms(node: Any, n_dot: int) -> int:
+    """The most terms that a node can give. Too many are refused before any is made."""
+    if not hasattr(node, "operator"):
+        return 1
+    sign, operands = node.operator.symbol, list(node.args)
+    while sign == "+" and getattr(getattr(operands[0], "operator", None), "symbol", "") == "+":
+        operands[:1] = operands[0].args  # a long sum nests too deeply to recurse into
+    first, *rest = [_count_terms(operand, n_dot) for operand in operands] or [n_dot]
+    count = first if sign == "-" else first + sum(rest)
+    if sign in (":", "*") and rest:
+        count = first * rest[0] + count * (sign == "*")
+    power = str(operands[-1]) if sign in ("**", "^") else ""
+    if power.isdecimal():
+        count = sum(math.comb(first, k) for k in range(1, min(int(power), first) + 1))
+    what = f"A formula with {count:,} terms" if count < 1e15 else "A formula with so many terms"
+    needed = 8.0 * SQUARE_MATRICES * min(count, 1e15) ** 2
+    require_memory(needed, what, "Cross fewer columns, or use a lower power.")
+    if power.isdecimal() and int(power) * math.log(max(first, 2)) > math.log(_MOST_PRODUCTS):
+        raise InputError(
+            f"Crossing {first:,} terms to the power {power} takes too long. Use a lower power, or "
+            "write a * b * c for every interaction of some terms."
+        )
+    return count
+
+
 def _unreadable(text: str, cause: str) -> InputError:
     return InputError(
         f"Cannot read {restore(text)!r} as part of a formula: {restore(cause).rstrip('.')}. "
@@ -164,8 +218,10 @@ def full_rank(
     ``spanning`` holds the factors whose columns sum to 1. The answer depends on nothing else, so
     formulaic finds it from a stand-in table of two rows.
     """
-    if all(len(term) == 1 for term in terms):
-        return [[[(factor, factor in spanning)]] for (factor,) in terms]
+    known = {frozenset(term) for term in ((), *terms)}
+    if all(frozenset(term) - {i} in known for term in terms for i in spanning.intersection(term)):
+        # Every term has its margins beside it, so each factor that can lose a column does.
+        return [[[(factor, factor in spanning) for factor in term]] for term in terms]
     stand_in = pd.DataFrame(
         {f"f{i}": pd.Categorical([0, 1]) if i in spanning else [0.0, 1.0] for t in terms for i in t}
     )
@@ -177,7 +233,37 @@ def full_rank(
     ]
 
 
-def column_names(texts: Iterable[str]) -> set[str]:
-    """What stands where a column would in some formulas, or is the whole of one."""
-    found = {name for text in texts for name in (text, *chain(*_COLUMN.findall(text)))}
-    return {name for name in found if name and not keyword.iskeyword(name)}
+@dataclass(frozen=True)
+class Mentions:
+    """The columns that some formulas, terms or names may read, known before any table is.
+
+    Attributes:
+        names: What stands where a column would, or is the whole of a text.
+        used: All that might mean a column, or None if ``.`` makes that every one.
+        unused: The names that occur only to be taken away from ``.``.
+    """
+
+    names: frozenset[str]
+    used: frozenset[str] | None
+    unused: frozenset[str] = frozenset()
+
+
+def mentions(texts: Iterable[str], formula: str | None = None) -> Mentions:
+    """Scan some terms or names, and a formula, for the names of columns."""
+    texts, side = list(texts), None if formula is None else parse_side(sides(formula)[1])
+    names, counts = set(texts), Counter(texts)
+    for found in (f for text in (*texts, formula or "") for f in _WORDS.finditer(text)):
+        quoted, double, single, word, sign = found.groups("")
+        names.add(quoted or ("" if sign or keyword.iskeyword(word) else word))
+        # In code, income.clip(0) reads income.
+        prefixes = {word.rsplit(".", cut)[0] for cut in range(word.count(".") + 1)}
+        counts.update({quoted, double, single, *prefixes} - {""})
+    if side is None or not side.has_dot:
+        return Mentions(frozenset(names - {""}), frozenset(counts))
+    added = {token.text for term in side.terms for token in term}
+    unused = frozenset(name for name in side.written if name not in added and counts[name] == 1)
+    return Mentions(frozenset(names - {""}), None, unused)
+
+
+def column_names(texts: Iterable[str]) -> frozenset[str]:
+    return mentions(texts).names

@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from pyfairml.core.errors import InputError, Note, listing, suggestion
-from pyfairml.design.evaluate import Value, rows_text
+from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.design.variable import (
     ColumnError,
     Variable,
     match_levels,
     native,
     parse_numbers,
-    sort_levels,
 )
+from pyfairml.responses.base import RowError, rows_text
 
 #: The rows at each level that occurs. Counts of two tables add up to those of both.
 Counts = Mapping[Any, float]
@@ -27,22 +26,18 @@ _FEW_LEVELS = 10
 _INSPECTED_LEVELS = 10_000
 
 
-def order_levels(label: str, value: Value, counts: Counts) -> tuple[Any, ...]:
-    """The levels that occur: in the order given to ``C()``, else a category's, else sorted."""
-    listed = value.categorised.levels if value.categorised else None
-    if listed is None:
-        return tuple(counts if value.first.kind == "category" else sort_levels(counts))
+def listed_levels(label: str, listed: Any, found: Sequence[Any]) -> tuple[Any, ...]:
+    """The levels that occur, in the order of the list that ``C()`` was given."""
     if isinstance(listed, str) or not isinstance(listed, Iterable):
         raise InputError(f"The levels of {label!r} must be a list, as in levels=['a', 'b'].")
     listed = list(dict.fromkeys(map(native, listed)))
-    known = set(listed)
-    unlisted = [level for level in counts if level not in known]
-    if unlisted:
+    at = match_levels(found, listed)
+    if unlisted := [level for level, place in zip(found, at, strict=True) if place < 0]:
         raise InputError(
             f"The data has {listing(unlisted)}, which the levels of {label!r} leave out. Add them "
-            "to the list, or remove those rows."
+            "to the list."
         )
-    return tuple(level for level in listed if level in counts)
+    return tuple(listed[place] for place in np.unique(at))
 
 
 def level_codes(variable: Variable, levels: Sequence[Any]) -> Any:
@@ -52,15 +47,22 @@ def level_codes(variable: Variable, levels: Sequence[Any]) -> Any:
     return positions.astype(np.min_scalar_type(-len(levels) - 1)).take(coded.values)
 
 
-def unseen_error(name: str, variable: Variable, codes: Any, levels: Sequence[Any]) -> InputError:
+def unseen_error(name: str, variable: Variable, codes: Any, levels: Sequence[Any]) -> RowError:
     """The error for rows whose level was not among the training rows."""
     rows = np.flatnonzero(codes < 0)
-    unseen = list(variable.take(rows).counts())
-    close = suggestion(unseen[0], levels) if isinstance(unseen[0], str) else ""
-    return InputError(
+    found = variable.take(rows).coded()
+    unseen = list(found.counts())
+    # A level that is merely close may be the opposite one, as "male" is to "female".
+    alike = [level for level in levels if _plain(level) == _plain(unseen[0])]
+    close = f" Did you mean {str(alike[0])!r}?" if alike else ""
+    reasons = [f"{name!r} is {str(x)!r}, which the model was not fitted on" for x in found.levels]
+    return RowError(
         f"{name!r} has {'a level' if len(unseen) == 1 else 'levels'} that the model was not fitted "
         f"on, in {rows_text(len(rows))}: {listing(unseen)}.{close} The known levels are "
-        f"{listing(levels)}. Recode or remove those rows, or refit with them."
+        f"{listing(levels)}. Correct any that is misspelt. For a new one, refit with rows that "
+        "have it, or leave its rows out.",
+        rows,
+        [reasons[code] for code in found.values],
     )
 
 
@@ -88,21 +90,15 @@ def stray_text(counts: Counts) -> str | None:
     return f"It looks like numbers stored as text, such as {str(levels[wrong.argmax()])!r}"
 
 
-def refuse_identifier(name: str, counts: Counts, escape: str) -> None:
-    """Refuse a column of labels that hardly repeat. ``escape`` says how to use it regardless."""
-    if nearly_unique(counts):
-        numbers = stray_text(counts)
-        cause = (
-            f"{numbers}: make the column numeric, unless it is an identifier."
-            if numbers
-            else f"It looks like an identifier ({listing(islice(counts, 2))}, ...), which "
-            "predicts nothing."
-        )
-        raise ColumnError(
-            f"Column {name!r} has {len(counts):,} different labels in "
-            f"{sum(counts.values()):,.0f} rows. {cause}{escape}",
-            name,
-        )
+def identifier_error(name: str, counts: Counts, size: str, escape: str) -> ColumnError:
+    """The error for labels that hardly repeat. ``escape`` says how to use them regardless."""
+    numbers = stray_text(counts) if isinstance(next(iter(counts)), str) else None
+    cause = (
+        f"{numbers}: make the column numeric, unless it is an identifier."
+        if numbers
+        else f"It looks like an identifier or a measurement ({listing(islice(counts, 2))}, ...)."
+    )
+    return ColumnError(f"Column {name!r} has {size}. {cause}{escape}", name)
 
 
 def stray_text_note(name: str, counts: Counts, escape: str) -> list[Note]:
@@ -114,12 +110,15 @@ def stray_text_note(name: str, counts: Counts, escape: str) -> list[Note]:
     return [Note(text + escape)]
 
 
+def _plain(level: Any) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(level)).split()).casefold().rstrip(".,;")
+
+
 def lookalikes(name: str, levels: Iterable[Any]) -> str:
     """A sentence that names levels which look alike, or nothing."""
     spellings = defaultdict(list)
     for level in levels:
-        plain = " ".join(unicodedata.normalize("NFKC", str(level)).split())
-        spellings[plain.casefold().rstrip(".,;")].append(level)
+        spellings[_plain(level)].append(level)
     alike = [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]
     if not alike:
         return ""
@@ -141,6 +140,6 @@ def small_groups_note(name: str, counts: Counts) -> list[Note]:
         Note(
             f"The sensitive attribute {name!r} has levels with under {_FEW_ROWS} rows: "
             f"{', '.join(small[:8])}{more}. Their coefficients and their fairness are poorly "
-            "estimated; consider merging them with other levels."
+            "estimated. If you merge them with other levels, the bound no longer covers them apart."
         )
     ]

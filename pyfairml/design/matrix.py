@@ -11,18 +11,17 @@ from pyfairml.core.errors import InputError
 from pyfairml.core.memory import require_memory
 from pyfairml.core.threads import in_order
 from pyfairml.core.types import Array, Indices
-from pyfairml.design.terms import Product, Term
+from pyfairml.design.formula import SQUARE_MATRICES
 from pyfairml.rows.columns import Columns, choose_origin
 from pyfairml.rows.rows import block_length
+from pyfairml.rows.terms import Product, Term
 
 #: For each factor's label, its numeric columns, or its level codes as the only column.
 #: A column need only give an array when it is sliced.
 Inputs = Mapping[str, Sequence[Any]]
 
-_SQUARE_MATRICES = 8  # about how many d × d matrices a fit holds at once
 
-
-def cells_per_row(terms: Sequence[Term]) -> float:
+def _cells_per_row(terms: Sequence[Term]) -> float:
     """The memory that a row of the terms' columns takes, in units of 8 bytes."""
     products = [part for term in terms for part in term.products]
     # A sparse entry is a value and its position.
@@ -36,15 +35,15 @@ def require_room(
 
     The rows count only if they are all ``held`` at once.
     """
-    width, per_row = sum(p.width for term in terms for p in term.products), cells_per_row(terms)
-    needed = 8.0 * (held * n_rows * (per_row + responses) + fitting * _SQUARE_MATRICES * width**2)
+    width, per_row = sum(term.width for term in terms), _cells_per_row(terms)
+    needed = 8.0 * (held * n_rows * (per_row + responses) + fitting * SQUARE_MATRICES * width**2)
     remedy = "Use fewer columns."
     if held:
         remedy = "Use fewer rows or columns, or pass a Dask frame or a folder of Parquet files."
-    widths = {term.label: sum(part.width for part in term.products) for term in terms}
-    widest = max(widths, key=widths.__getitem__)
-    if fitting and widths[widest] > max(width / 4, 1):
-        remedy = f"{widest!r} makes {widths[widest]:,} of them: merge its levels, or leave it out."
+    widest = max(terms, key=lambda term: term.width, default=None)
+    if fitting and widest and widest.width > max(width / 4, 1):
+        how = "merge its levels" + ("" if widest.is_sensitive else ", or leave it out")
+        remedy = f"{widest.label!r} makes {widest.width:,} of them: {how}."
     if responses > max(per_row, 2):
         remedy = f"The response has {responses:,} classes: merge them, or treat it as a number."
     require_memory(needed, f"A design of {n_rows:,} rows and {width:,} columns", remedy)
@@ -53,7 +52,7 @@ def require_room(
 def fill_blocks(terms: Sequence[Term], inputs: Inputs, n_rows: int) -> list[tuple[slice, Columns]]:
     """The rows and the columns of each block. A term whose factors are not given stays zero."""
     products = [part for term in terms for part in term.products if part.width]
-    is_sparse = np.repeat([p.is_sparse for p in products], [p.width for p in products]).astype(bool)
+    is_sparse = np.array([p.is_sparse for p in products for _ in range(p.width)], dtype=bool)
     sparse_at = np.flatnonzero(is_sparse)
     dense_at = np.flatnonzero(~is_sparse)
     dense_width = len(dense_at)
@@ -63,12 +62,19 @@ def fill_blocks(terms: Sequence[Term], inputs: Inputs, n_rows: int) -> list[tupl
         starts = accumulate((part.width for part in chosen), initial=0)
         pairs = zip(chosen, starts, strict=False)
         placed[kind] = [(p, start) for p, start in pairs if p.codings[0].factor in inputs]
+    # Most columns of a wide table are one number as it stands, and need only be copied.
+    alone = [(p, start) for p, start in placed[False] if _is_one_number(p)]
+    copied = [(inputs[part.codings[0].factor][0], start) for part, start in alone]
+    placed[False] = [(part, start) for part, start in placed[False] if not _is_one_number(part)]
     # One allocation, cut into blocks, costs far fewer page faults than one for each.
     store = np.zeros(n_rows * dense_width)
 
     def fill(rows: slice) -> tuple[slice, Columns]:
         length = rows.stop - rows.start
         cells = store[rows.start * dense_width : rows.stop * dense_width]
+        dense = cells.reshape((length, dense_width), order="F")
+        for column, start in copied:
+            dense[:, start] = column[rows]
         for part, start in placed[False]:
             where, at, columns = _entries(part, inputs, rows)
             for shift, values in columns:
@@ -77,7 +83,6 @@ def fill_blocks(terms: Sequence[Term], inputs: Inputs, n_rows: int) -> list[tupl
                     cells[first : first + length] = values
                 else:
                     cells[at * length + where + first] = values
-        dense = cells.reshape((length, dense_width), order="F")
         origin = np.zeros(len(is_sparse))
         origin[dense_at] = shifts = choose_origin(dense)
         for column in np.flatnonzero(shifts):
@@ -90,6 +95,12 @@ def fill_blocks(terms: Sequence[Term], inputs: Inputs, n_rows: int) -> list[tupl
     step = block_length(dense_width, len(is_sparse))
     slices = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
     return list(in_order(fill, slices))
+
+
+def _is_one_number(part: Product) -> bool:
+    first, *rest = part.codings
+    is_numeric = not first.indicators and first.contrasts is None and first.omitted is None
+    return not rest and is_numeric and len(first.names) == 1
 
 
 def _sparse(placed: Sequence[tuple[Product, int]], inputs: Inputs, rows: slice, width: int) -> Any:

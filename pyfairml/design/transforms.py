@@ -1,18 +1,23 @@
 """The functions that a formula may call, and what the stateful ones learn from weighted rows."""
 
 import inspect
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 from pyfairml.core.types import Array
+from pyfairml.rows.block import Block
+from pyfairml.rows.quantiles import distinct, ranked
+from pyfairml.rows.rows import Rows
 
 State = dict[str, Any]
+
+_EXAMPLES = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,31 +28,6 @@ class Categorised:
     contrasts: Any = None
     levels: Any = None
     spans_intercept: bool = True
-
-
-@dataclass(frozen=True, eq=False)
-class Quantiles:
-    """A request for numpy's quantiles of the repeated, or ``distinct``, values within bounds."""
-
-    shares: Array
-    distinct: bool
-    low: float = -np.inf
-    high: float = np.inf
-
-    def ranks(self, n: float) -> Array:
-        """The ranks from 1, among n values, of those below each quantile and then those above."""
-        places = self.shares * (n - 1)
-        return 1 + np.concatenate([np.floor(places), np.ceil(places)])
-
-    def between(self, ranked: Array, n: float) -> Array:
-        """The quantiles, given the values of those ranks."""
-        below, above = np.split(ranked, 2)
-        return below + (above - below) * (self.shares * (n - 1) % 1)
-
-
-#: Learning by asking, so that the rows may be anywhere. A lesson yields ``Quantiles``, or a
-#: function that gives terms of the values, and is sent the quantiles or the sum of each term.
-Lesson: TypeAlias = Generator[Quantiles | Callable[[Array], list[Any]], Any, None]
 
 
 def _exp10(x: Any) -> Any:
@@ -70,24 +50,15 @@ _SIGNATURES = {
 
 
 def apply_stateful(
-    function: Any,
-    args: tuple[Any, ...],
-    options: dict[str, Any],
-    state: State,
-    counts: Array | None,
+    function: Any, args: tuple[Any, ...], options: dict[str, Any], state: State
 ) -> tuple[Any, int]:
-    """Call a transform, which fills ``state`` if it is empty, as if row i came ``counts[i]`` times.
+    """A transform's result, and how many values a spline had to extrapolate to.
 
-    Returns its result, and how many values a spline had to extrapolate to.
+    One that ``learn_state`` does not serve fills an empty ``state`` from these rows.
     """
     if not is_known(function):
         return function(*args, **options, _state=state), 0
     x, options, extends = bind(function, args, options)
-    if not state:
-        check_spread(function, x, options)
-    if counts is not None and not state:
-        function(x, **options, _state=state)
-        _answer(relearn(function, options, state), x, counts)
     held = _hold_at_ties(x, options, state) if extends and function is _BS and state else x
     result = function(held, **options, _state=state)
     if not extends:
@@ -112,15 +83,15 @@ def bind(
     return x, options, extends
 
 
-def check_spread(function: Any, x: Array, options: dict[str, Any]) -> None:
+def _check_spread(function: Any, x: Array, options: dict[str, Any]) -> None:
     """Refuse to learn from too few distinct values, where rounding noise would be scaled up."""
     needed = 1 if function is _CENTER else 2
     if function is _POLY:
         needed = 1 if options.get("raw") else options.get("degree", 1) + 1
     if function in (_BS, _CR, _CC) and "lower_bound" in options:
         return
-    if len(np.unique(x[:1000])) < needed and (found := len(np.unique(x))) < needed:
-        raise ValueError(f"it needs {needed} distinct values, and the rows used have {found}")
+    if len(x) < min(needed, _EXAMPLES):
+        raise ValueError(f"it needs {needed} distinct values, and the rows used have {len(x)}")
 
 
 def _hold_at_ties(x: Array, options: dict[str, Any], state: State) -> Array:
@@ -131,79 +102,93 @@ def _hold_at_ties(x: Array, options: dict[str, Any], state: State) -> Array:
     return np.clip(x, low, high)
 
 
-def relearn(function: Any, options: dict[str, Any], state: State, distinct: bool = False) -> Lesson:
-    """Replace what a transform learnt from some values by what the repeated rows would teach it.
+def learn_state(function: Any, options: dict[str, Any], rows: Rows) -> State:
+    """What a known transform would learn from the y of these rows, each repeated by its weight.
 
-    The knots of ``cr`` and ``cc`` come from the distinct values, which repeats do not change.
-    They are learnt again only if ``distinct`` says that the transform saw but a few of those.
+    The transform makes a state from a few of the values. Its knots, centres and scales are then
+    replaced by those of all the rows, from sums and quantiles.
     """
+    state: State = {}
+    few = np.unique(_examples(np.concatenate([[], *rows.each(lambda b: _examples(b.y[:, 0]))])))
+    _check_spread(function, few, options)
+    function(few, **options, _state=state)
+
+    def sums(terms: Callable[[Array], list[Any]]) -> Array:
+        def of_block(block: Block) -> Array:
+            x = block.y[:, 0]
+            return np.array([block.weights @ np.broadcast_to(t, x.shape) for t in terms(x)])
+
+        return rows.sum(of_block)
+
     if function is _BS:
         if options.get("df"):
             ends = () if options["extrapolation"] == "extend" else _bounds(state)
-            yield from _knots(state["knots"], options.get("degree", 3) + 1, False, ends)
+            _place_knots(rows, state["knots"], options.get("degree", 3) + 1, *ends)
     elif function is _POLY:
-        if state:
-            yield from _polynomials(state["alpha"], state["norms2"])
+        alpha, norms = state.get("alpha", {}), state.get("norms2", {})
+        for k in range(len(norms)):
+            norms[k], excess = sums(partial(_polynomial_squares, dict(alpha), dict(norms), k))
+            if k in alpha:
+                alpha[k] += excess / norms[k]
     elif function in (_CR, _CC):
-        if distinct and options.get("df"):
-            yield from _knots(state["knots"], 1, True, _bounds(state))
+        if options.get("df") and len(few) >= _EXAMPLES:  # its knots come from the distinct values
+            _place_knots(distinct(rows, lambda b: b.y[:, 0]), state["knots"], 1, *_bounds(state))
         if isinstance(options.get("constraints"), str):
             free = {**state, "constraints": None}
-            total, *sums = yield lambda x: [1.0, *function(x, **options, _state=free).values()]
-            state["constraints"] = np.array([sums]) / total
+            total, *found = sums(lambda x: [1.0, *function(x, **options, _state=free).values()])
+            state["constraints"] = np.array([found]) / total
     else:
         if options.get("center", True) is True:
             near = state["center"]
-            total, excess = yield lambda x: [1.0, x - near]
+            total, excess = sums(lambda x: [1.0, x - near])
             state["center"] = near + excess / total
         if function is not _CENTER and options.get("scale", options.get("rescale", True)) is True:
             centre = 0.0 if state["center"] is None else state["center"]
-            total, squares = yield lambda x: [1.0, (x - centre) ** 2]
+            total, squares = sums(lambda x: [1.0, (x - centre) ** 2])
             state["scale"] = np.sqrt(squares / (total - state["ddof"]))
+    return state
+
+
+def _examples(values: Array) -> Array:
+    """All the distinct values if they are few; else the least, the greatest and enough others."""
+    found = pd.unique(values[:: max(len(values) // (4 * _EXAMPLES), 1)])
+    if len(found) < _EXAMPLES:
+        found = pd.unique(values)
+    if len(found) <= _EXAMPLES:
+        return np.append(found, [values.min(), values.max()] if len(found) else [])
+    spread = np.sort(found)[np.linspace(0, len(found) - 1, _EXAMPLES).astype(np.intp)]
+    return np.append(spread, [values.min(), values.max()])
 
 
 def _bounds(state: State) -> tuple[float, ...]:
     return state["lower_bound"], state["upper_bound"]
 
 
-def _knots(knots: list[float], edge: int, distinct: bool, ends: tuple[float, ...]) -> Lesson:
-    """Put the knots between the first and the last ``edge`` at evenly spaced quantiles."""
+def _place_knots(
+    rows: Rows, knots: list[float], edge: int, low: float = -np.inf, high: float = np.inf
+) -> None:
+    """Put the knots between the first and the last ``edge`` at numpy's evenly spaced quantiles."""
     shares = np.linspace(0, 1, len(knots) - 2 * edge + 2)[1:-1]
-    if len(shares):
-        knots[edge:-edge] = (yield Quantiles(shares, distinct, *ends)).tolist()
+    if not len(shares):
+        return
+
+    def ranks(total: float) -> Array:
+        places = shares * (round(total) - 1)
+        return 1 + np.concatenate([np.floor(places), np.ceil(places)])
+
+    found, (total,) = ranked(
+        rows, lambda b: np.where((b.y >= low) & (b.y <= high), b.y, np.nan), ranks
+    )
+    below, above = np.split(found[:, 0], 2)
+    knots[edge:-edge] = (below + (above - below) * (shares * (round(total) - 1) % 1)).tolist()
 
 
-def _polynomials(alpha: dict[int, float], norms: dict[int, float]) -> Lesson:
-    """The recurrence P[k+1] = (x − alpha[k]) P[k] − norms[k] / norms[k−1] P[k−1]."""
-
-    def squares(x: Array, degree: int, near: float) -> list[Array]:
-        previous, current = np.zeros_like(x), np.ones_like(x)
-        for k in range(degree):
-            step = norms[k] / norms[k - 1] if k else 0.0
-            previous, current = current, (x - alpha[k]) * current - step * previous
-        return [current**2, (x - near) * current**2]
-
-    for k in range(len(norms)):
-        norms[k], excess = yield partial(squares, degree=k, near=alpha.get(k, 0.0))
-        if k in alpha:
-            alpha[k] += excess / norms[k]
-
-
-def totals(terms: Callable[[Array], list[Any]], x: Array, counts: Array) -> Array:
-    """The answer to a lesson's request for sums."""
-    return np.array([counts @ np.broadcast_to(term, x.shape) for term in terms(x)])
-
-
-def _answer(lesson: Lesson, x: Array, counts: Array) -> None:
-    """Take a lesson to its end, on values that are all at hand."""
-    answer = None
-    with suppress(StopIteration):
-        while True:
-            asked = lesson.send(answer)
-            if isinstance(asked, Quantiles):
-                inside = np.flatnonzero((x >= asked.low) & (x <= asked.high))
-                order = inside[np.argsort(x[inside])]
-                ends = np.cumsum(counts[order])
-                answer = asked.between(x[order[ends.searchsorted(asked.ranks(ends[-1]))]], ends[-1])
-            else:
-                answer = totals(asked, x, counts)
+def _polynomial_squares(
+    alpha: dict[int, float], norms: dict[int, float], degree: int, x: Array
+) -> list[Array]:
+    """P² and (x − alpha) P², by P[k+1] = (x − alpha[k]) P[k] − norms[k] / norms[k−1] P[k−1]."""
+    previous, current = np.zeros_like(x), np.ones_like(x)
+    for k in range(degree):
+        step = norms[k] / norms[k - 1] if k else 0.0
+        previous, current = current, (x - alpha[k]) * current - step * previous
+    return [current**2, (x - alpha.get(degree, 0.0)) * current**2]

@@ -11,9 +11,14 @@ import pandas as pd
 
 from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array, Indices, Mask
+from pyfairml.responses.base import RowError
+
+#: More levels than any design could hold. They are not counted past this.
+MOST_LEVELS = 100_000
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _TRUTH = {"true": 1.0, "false": 0.0}
+_POWERS = np.array([float(10**power) for power in range(60)])
 
 
 class ColumnError(InputError):
@@ -24,8 +29,41 @@ class ColumnError(InputError):
         self.column = column
 
 
+class CellError(ColumnError, RowError):
+    """A fault in some cells of one column."""
+
+    def __init__(self, message: str, column: str = "", rows: Any = (), reasons: Any = "") -> None:
+        super().__init__(message, column)
+        self.rows, self.reasons = rows, reasons
+
+
+def widen(values: Any, constants: Iterable[float] = ()) -> Array:
+    """Numbers as float64. A float32 becomes the decimal that it stands for, as when printed.
+
+    The float32 nearest to 0.43 is 0.430000007, which must be neither above 0.43 nor another level.
+    A float32 that is the nearest to one of the ``constants`` becomes that constant.
+    """
+    wide = np.asarray(values, dtype=np.float64)
+    if values.dtype != np.float32:
+        return wide
+    with np.errstate(all="ignore"):
+        left = np.flatnonzero(np.abs(wide - np.rint(wide)) > 0)
+        power = 5 - np.floor(np.log10(np.abs(wide[left]))).astype(np.intp)
+        for more in range(4):  # from 6 significant digits to 9, which always suffice
+            scale = _POWERS[np.maximum(power + more, 0)]
+            rounded = np.rint(wide[left] * scale) / scale
+            same = rounded.astype(np.float32) == values[left]
+            wide[left[same]] = rounded[same]
+            left, power = left[~same], power[~same]
+        for constant in constants:
+            wide[values == np.float32(constant)] = constant
+    return wide
+
+
 def native(value: Any) -> Any:
     """A numpy scalar as the Python one; anything else as it is."""
+    if isinstance(value, np.float32):
+        return float(str(value))
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -33,7 +71,13 @@ def spelling(level: Any) -> str:
     """A level as a text file would hold it, so that 1, 1.0 and "1" can be matched."""
     if isinstance(level, datetime):
         return str(level).removesuffix(" 00:00:00")  # a day, whichever type holds it
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+    if not isinstance(level, float):
+        return str(level)
+    if level.is_integer():
+        return str(int(level))
+    with np.errstate(all="ignore"):
+        narrow = np.float32(level)
+    return str(native(narrow) if float(narrow) == level else level)
 
 
 def sort_levels(levels: Iterable[Any]) -> list[Any]:
@@ -85,15 +129,17 @@ class Variable:
         """Whether ``values`` are numbers, not codes."""
         return self.levels is None
 
-    def take(self, rows: Indices | None) -> "Variable":
-        """A copy of some rows, none of them missing, or of all rows."""
-        values = self.values.copy() if rows is None else self.values[rows]
-        return Variable(self.kind, values, self.levels, None, self.ordered)
+    def take(self, rows: Indices | Mask | None) -> "Variable":
+        """A copy of some rows, or of all."""
+        if rows is None:
+            return replace(self, values=self.values.copy())
+        absent = None if self.absent is None else _any(self.absent[rows])
+        return Variable(self.kind, self.values[rows], self.levels, absent, self.ordered)
 
-    def within(self, rows: Mask) -> "Variable":
-        """Some rows, of which any may be missing."""
-        absent = None if self.absent is None else self.absent[rows]
-        return replace(self, values=self.values[rows], absent=absent)
+    def missing(self) -> Mask:
+        """Where the column has no value."""
+        lacking = np.isnan(self.values)
+        return lacking if self.absent is None else lacking | self.absent
 
     def floats(self) -> Array:
         """The numbers as float64."""
@@ -103,8 +149,8 @@ class Variable:
         """The same values as codes into levels."""
         if not self.is_numeric:
             return self
-        codes, levels = pd.factorize(self.values)
-        return Variable(self.kind, codes, pd.Index(levels))
+        codes, levels = pd.factorize(self.values[:])
+        return Variable(self.kind, codes, _levels(levels))
 
     def cells(self) -> Any:
         """The values as a column of a pandas table."""
@@ -113,11 +159,6 @@ class Variable:
         if self.kind == "category":
             return pd.Categorical.from_codes(self.values, self.levels, self.ordered)
         return self.levels.take(self.values).array
-
-    def count_fractions(self) -> int:
-        """The number of rows whose value is not a whole number."""
-        values = self.floats()
-        return int(np.count_nonzero(values != np.floor(values)))
 
     def counts(self, weights: Array | None = None) -> dict[Any, float]:
         """The number of rows, or their weight, at each level that occurs."""
@@ -133,23 +174,30 @@ def read_variable(name: str, cells: Any) -> Variable:
     dtype = cells.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         values = np.asarray(cells)
-        if dtype.kind == "f" and (dtype.itemsize not in (4, 8) or not dtype.isnative):
-            values = values.astype(np.float64)
+        if dtype.kind == "f" and dtype.itemsize == 2:
+            values = values.astype(str).astype(np.float64)  # as for float32 in ``widen``
+        elif dtype.kind == "f":
+            values = values.astype(np.float32 if dtype.itemsize == 4 else np.float64, copy=False)
         return Variable("boolean" if dtype.kind == "b" else "number", values)
     series = cells if isinstance(cells, pd.Series) else pd.Series(cells)
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
         series = series.array.__arrow_array__().to_pandas()
         dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = series.array.codes
-        return Variable("category", codes, dtype.categories, _any(codes < 0), bool(dtype.ordered))
+        codes, levels = series.array.codes, _levels(dtype.categories)
+        return Variable("category", codes, levels, _any(codes < 0), bool(dtype.ordered))
     if dtype.kind == "f":
-        return Variable("number", series.to_numpy(np.float64, na_value=np.nan))
+        own = getattr(dtype, "numpy_dtype", None) or getattr(dtype, "subtype", np.float64)
+        return read_variable(name, series.to_numpy(own, na_value=np.nan))
     if dtype.kind in "iub":
         kind, plain = ("boolean", "?") if dtype.kind == "b" else ("number", f"{dtype.kind}8")
         values = series.to_numpy(plain, na_value=False if dtype.kind == "b" else 0)
         return Variable(kind, values, absent=_any(series.isna().to_numpy()))
     return _read_objects(name, series)
+
+
+def _levels(found: Any) -> pd.Index:
+    return pd.Index(widen(np.asarray(found)) if found.dtype == np.float32 else found)
 
 
 def _any(mask: Mask) -> Mask | None:
@@ -189,7 +237,7 @@ def _read_objects(name: str, series: pd.Series) -> Variable:
     if holds in _NUMBERS or holds == "boolean":
         exact = holds == "integer" and max(map(abs, found)) < 2**63
         plain = bool if holds == "boolean" else np.int64 if exact else np.float64
-        values = np.append(found, 0).astype(plain)[codes]
+        values = np.array([*map(native, found), 0], dtype=object).astype(plain)[codes]
         return Variable("boolean" if holds == "boolean" else "number", values, absent=absent)
     kind = {"date": "date", "datetime": "date", "timedelta": "duration"}.get(holds, "text")
     codes = codes.astype(np.min_scalar_type(-len(found) - 1))
@@ -215,10 +263,12 @@ def as_numbers(name: str, variable: Variable, why: str) -> Variable:
     numbers = np.append(parse_numbers(variable.levels), 0.0)[variable.values]
     wrong = np.flatnonzero(np.isnan(numbers))
     if len(wrong):
-        cell = variable.levels[variable.values[wrong[0]]]
-        raise ColumnError(
-            f"Column {name!r} holds {str(cell)!r}, which is not a number, but {why}. "
+        cells = variable.levels[variable.values[wrong]]
+        raise CellError(
+            f"Column {name!r} holds {str(cells[0])!r}, which is not a number, but {why}. "
             "Correct such cells, or make them missing.",
             name,
+            wrong,
+            [f"{name!r} is {str(cell)!r}, which is not a number" for cell in cells],
         )
     return replace(variable, kind="number", values=numbers, levels=None, ordered=False)

@@ -16,7 +16,7 @@ import dask.config
 
 from pyfairml.core.errors import InputError
 from pyfairml.core.memory import memory_limit
-from pyfairml.partitions.parts import Graph, Loadable, Origin, Parts, Step, compute, scheduler
+from pyfairml.partitions.tasks import Graph, Loadable, Origin, Step, Tasks, compute, scheduler
 
 #: Makes a graph and its partitions' keys, given the step that puts a value aside for later.
 Recipe: TypeAlias = Callable[[Step], tuple[Graph, list[Any]]]
@@ -122,6 +122,6 @@ class Kept(Origin):
         return files
 
 
-def kept(parts: Parts) -> Parts:
+def kept(tasks: Tasks) -> Tasks:
     """The same values, made once."""
-    return Parts.of(Kept(lambda put: parts.then(put).tasks("keep")), len(parts))
+    return Tasks.of(Kept(lambda put: tasks.then(put).graph("keep")), len(tasks))

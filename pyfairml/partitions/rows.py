@@ -1,49 +1,22 @@
-"""``Rows`` whose blocks are spread over partitions."""
+"""``Rows`` and ``Parts`` that are spread over partitions."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import accumulate, chain, pairwise
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
-from pyfairml.core.errors import UnavailableError
-from pyfairml.core.types import Array
+import numpy as np
+
+from pyfairml.core.types import Array, Mask
 from pyfairml.partitions.keeping import has_room, kept
-from pyfairml.partitions.parts import Parts
 from pyfairml.partitions.shuffle import sort_parts
+from pyfairml.partitions.tasks import Tasks
 from pyfairml.rows.block import Block, Layout
+from pyfairml.rows.parts import Extent, Parts, refuse_gathering
 from pyfairml.rows.rows import Rows, add, join_small
 
 T = TypeVar("T")
-
-IN_MEMORY_INSTEAD = (
-    "Fit on a pandas table instead: a sample such as data.sample(frac=0.01).compute(), or all the "
-    "rows, from data.compute() or pandas.read_parquet, if they fit in memory."
-)
-
-
-def refuse_gathering(what: str, remedy: str = IN_MEMORY_INSTEAD) -> NoReturn:
-    """Refuse work that would bring all the rows into this process."""
-    raise UnavailableError(
-        f"{what} needs all the rows in memory at once, and these are partitioned (a Dask frame or "
-        f"a folder of Parquet files). {remedy}"
-    )
-
-
-@dataclass(frozen=True)
-class Extent:
-    """How much one partition holds."""
-
-    n_blocks: int
-    n_rows: int
-    weight: float
-    n_bytes: int
-
-    @classmethod
-    def of(cls, blocks: Sequence[Block]) -> "Extent":
-        """Measure a partition."""
-        weight = float(sum(block.weights.sum() for block in blocks))
-        return cls(len(blocks), sum(map(len, blocks)), weight, sum(b.n_bytes for b in blocks))
 
 
 def _visit(
@@ -62,15 +35,14 @@ def _visit(
 
 
 def _added(results: Iterator[Any]) -> Any:
-    first = next(results, None)
-    return reduce(add, results, first)
+    return reduce(add, results, None)
 
 
 def _joined(blocks: Iterator[Block]) -> list[Block]:
     return list(join_small(filter(len, blocks)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class PartitionedRows(Rows):
     """A list of blocks in each partition. A pass is one task for each, and returns no rows.
 
@@ -81,7 +53,7 @@ class PartitionedRows(Rows):
 
     in_memory = False
 
-    parts: Parts
+    parts: Tasks
     extents: Sequence[Extent]
     layout: Layout
     steps: tuple[Callable[[Block], Block], ...] = ()
@@ -89,7 +61,7 @@ class PartitionedRows(Rows):
     _sorted: dict[str, Rows] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def measured(cls, parts: Parts, layout: Layout) -> "PartitionedRows":
+    def measured(cls, parts: Tasks, layout: Layout) -> "PartitionedRows":
         """Rows from partitions whose sizes a pass must find."""
         return cls(parts, parts.then(Extent.of).gather(), layout)
 
@@ -107,12 +79,12 @@ class PartitionedRows(Rows):
         function: Callable[..., Any],
         finish: Callable[..., Any],
         carried: Sequence[Sequence[Any]] = (),
-    ) -> Parts:
+    ) -> Tasks:
         ends = accumulate((extent.n_blocks for extent in self.extents), initial=0)
         own = [[items[start:stop] for items in carried] for start, stop in pairwise(ends)]
         return self.parts.then(partial(_visit, self.steps, function, finish), own)
 
-    def _blocks(self) -> Parts:
+    def _blocks(self) -> Tasks:
         return self._pass(lambda block: block, list)
 
     def each(self, function: Callable[..., T], *carried: Sequence[Any]) -> list[T]:
@@ -141,17 +113,51 @@ class PartitionedRows(Rows):
         lengths = [extent.n_rows for extent in self.extents]
         parts = sort_parts(self._blocks(), lengths, self.n_bytes, key, split_ties)
         found = replace(self.measured(parts, self.layout), order=name)
+        found.known_moments = self.known_moments
         if name is not None:
             self._sorted[name] = found
         return found
 
-    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> Rows:
-        made = self.measured(kept(self._pass(function, _joined, carried)), self.layout)
+    def _resized(self, parts: Tasks) -> "PartitionedRows":
+        made = self.measured(parts, self.layout)
         n_rows, weight = (sum(getattr(e, n) for e in made.extents) for n in ("n_rows", "weight"))
         return replace(made, layout=self.layout.resized(n_rows, weight))
 
+    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> Rows:
+        return self._resized(kept(self._pass(function, _joined, carried)))
+
+    def where(self, predicate: Callable[[Block], Mask]) -> Rows:
+        parts = self._pass(lambda block: block.take(np.flatnonzero(predicate(block))), _joined)
+        return replace(self._resized(parts), order=self.order)
+
     def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
-        refuse_gathering(what, remedy or IN_MEMORY_INSTEAD)
+        refuse_gathering(what, remedy)
 
     def collect(self, function: Callable[..., Array], *carried: Sequence[Any]) -> Array:
         refuse_gathering("This")
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions(Parts):
+    """A value for each partition, which Dask makes anew in every pass."""
+
+    in_memory = False
+
+    tasks: Tasks
+
+    def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> Parts:
+        return Partitions(self.tasks.then(function, *own))
+
+    def gather(self) -> list[Any]:
+        return self.tasks.gather()
+
+    def total(self) -> Any:
+        return self.tasks.total()
+
+    def kept(self, n_bytes: float = 0.0) -> Parts:
+        return Partitions(kept(self.tasks)) if has_room(n_bytes) else self
+
+    def rows(self, layout: Layout, extents: Sequence[Extent] | None = None) -> Rows:
+        if extents is None:
+            return PartitionedRows.measured(self.tasks, layout)
+        return PartitionedRows(self.tasks, extents, layout)

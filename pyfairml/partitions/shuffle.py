@@ -11,7 +11,7 @@ import numpy as np
 
 from pyfairml.core.types import Array, Indices
 from pyfairml.partitions.keeping import Kept
-from pyfairml.partitions.parts import Failed, Graph, Parts, Step, loaded, new_name
+from pyfairml.partitions.tasks import Failed, Graph, Step, Tasks, loaded, new_name
 from pyfairml.rows.block import Block
 from pyfairml.rows.rows import cut_sorted
 
@@ -96,7 +96,7 @@ def _unless_failed(function: Callable[..., Any], *values: Any) -> Any:
     return next((v for v in values if isinstance(v, Failed)), None) or function(*values)
 
 
-def _exchange(parts: Parts, count: int, split_ties: bool, put: Step) -> tuple[Graph, list[Any]]:
+def _exchange(parts: Tasks, count: int, split_ties: bool, put: Step) -> tuple[Graph, list[Any]]:
     """Send rows to their targets a digit at a time, from the lowest. Ties keep their order."""
     most, stages = max(len(parts), count), 1
     while _MOST_PIECES**stages < most:
@@ -111,7 +111,7 @@ def _exchange(parts: Parts, count: int, split_ties: bool, put: Step) -> tuple[Gr
             whole = {at: (name, at) for at in sorted(holds)}
             graph |= {key: (cut, *holds[at]) for at, key in whole.items()}
         else:
-            graph, keys = parts.then(cut).tasks("sort")
+            graph, keys = parts.then(cut).graph("sort")
             whole = dict(enumerate(keys))
         name, holds = new_name("send"), {}
         for at, key in whole.items():
@@ -126,8 +126,8 @@ def _exchange(parts: Parts, count: int, split_ties: bool, put: Step) -> tuple[Gr
 
 
 def sort_parts(
-    parts: Parts, lengths: Sequence[int], n_bytes: float, key: Key, split_ties: bool
-) -> Parts:
+    parts: Tasks, lengths: Sequence[int], n_bytes: float, key: Key, split_ties: bool
+) -> Tasks:
     """Lists of blocks in rising order of a key, from lists with ``lengths`` rows in each."""
     *starts, n_rows = accumulate(lengths, initial=0)
     count = max(sum(map(bool, lengths)), ceil(n_bytes / _PARTITION_BYTES))
@@ -137,4 +137,4 @@ def sort_parts(
     ends = np.argsort(keys, kind="stable")[np.arange(1, count) * len(keys) // count]
     ranges = _Ranges(keys[ends], positions[ends] if split_ties else 0 * ends + n_rows, n_rows)
     moving = parts.then(partial(_address, key, ranges), starts)
-    return Parts.of(Kept(partial(_exchange, moving, count, split_ties)), count)
+    return Tasks.of(Kept(partial(_exchange, moving, count, split_ties)), count)

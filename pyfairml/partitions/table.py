@@ -2,30 +2,32 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import dask.config
 import pandas as pd
 
-from pyfairml.core.errors import InputError
-from pyfairml.design.source import is_path
-from pyfairml.partitions.parts import Given, Loadable, Parts
+from pyfairml.core.errors import InputError, Note
+from pyfairml.partitions.rows import Partitions
+from pyfairml.partitions.tasks import Given, Loadable, Tasks
+from pyfairml.rows.parts import Parts
 
 # A file's row groups are joined into partitions of up to this many cells: 64 MiB as float64.
 _PARTITION_CELLS = 2**23
 
 
-class Table(ABC):
+class PartitionedTable(ABC):
     """Partitions that are pandas tables.
 
     Attributes:
         empty: A table with all the columns and no rows.
+        notes: What opening it found.
     """
 
     empty: pd.DataFrame
+    notes: Sequence[Note] = ()
 
     def _keys(self, names: Collection[str]) -> list[Any]:
         return [key for key in dict.fromkeys(self.empty.columns) if str(key) in names]
@@ -38,10 +40,20 @@ class Table(ABC):
     def lazily(self, names: Collection[str], function: Callable[[pd.DataFrame], Any]) -> Any:
         """A Dask series or frame of what a function makes of each partition."""
 
+    def parts_by(self, names: Collection[str], column: str) -> Parts:
+        """Partitions in which the rows that share a value of ``column`` lie together.
 
-def open_table(data: Any) -> Table:
-    """Open a Dask frame or a folder, without reading any rows."""
-    return _Folder(Path(os.path.expanduser(data))) if is_path(data) else _Frame(data)
+        Dask shuffles the rows, and they are kept, so that later passes find them in one order.
+        """
+        (key,) = self._keys([column])
+        with _labels_as_they_are():
+            shuffled = self.lazily(names, lambda table: table).shuffle(on=[key])
+            return _Frame(shuffled).parts(names).kept()
+
+
+def open_partitions(data: Any, **types: Any) -> PartitionedTable:
+    """Open a Dask frame or a folder, without reading rows. ``types`` are for ``open_folder``."""
+    return _Folder(data, types) if isinstance(data, str | os.PathLike) else _Frame(data)
 
 
 def _place(where: str) -> str:
@@ -53,7 +65,7 @@ def _labels_as_they_are() -> Any:
     return dask.config.set({"dataframe.convert-string": False})
 
 
-class _Frame(Table):
+class _Frame(PartitionedTable):
     def __init__(self, frame: Any) -> None:
         self._frame, self.empty = frame, frame._meta
         if not isinstance(self.empty, pd.DataFrame):
@@ -67,7 +79,7 @@ class _Frame(Table):
         keys = frame.__dask_keys__()
         places = [_place(f"partition {at + 1} of {len(keys)}") for at in range(len(keys))]
         origin = Given(keys, dict(frame.__dask_graph__()))
-        return Parts.of(origin, len(keys), places if len(keys) > 1 else None)
+        return Partitions(Tasks.of(origin, len(keys), places if len(keys) > 1 else None))
 
     def lazily(self, names: Collection[str], function: Callable[[pd.DataFrame], Any]) -> Any:
         frame = self._frame[self._keys(names)]
@@ -98,23 +110,22 @@ class _RowGroups(Loadable):
     start: int
     partitioning: Any
     schema: Any
+    format: Any
     columns: tuple[str, ...] = ()
 
     def load(self) -> pd.DataFrame:
-        import pyarrow.dataset as ds
         from pyarrow.fs import LocalFileSystem
 
         from pyfairml.files.parquet import to_frame
-        from pyfairml.files.source import Source
+        from pyfairml.files.source import reading
 
-        source = Source(Path(self.path), "parquet")
-        if not source.path.is_file() or source.path.stat().st_size != self.size:
+        if not os.path.isfile(self.path) or os.path.getsize(self.path) != self.size:
             raise InputError(
-                f"{source.label} has changed since the folder was opened, or a worker cannot see "
+                f"{self.path!r} has changed since the folder was opened, or a worker cannot see "
                 "it. Every worker must find the same files at the same path. Fit again."
             )
-        with source.reading("Parquet"):
-            fragment = ds.ParquetFileFormat().make_fragment(
+        with reading(self.path, "Parquet"):
+            fragment = self.format.make_fragment(
                 self.path, LocalFileSystem(), self.partitioning, row_groups=list(self.groups)
             )
             table = fragment.to_table(self.schema, columns=list(self.columns), use_threads=False)
@@ -124,19 +135,16 @@ class _RowGroups(Loadable):
         return frame
 
 
-class _Folder(Table):
+class _Folder(PartitionedTable):
     """Read as ``read_table`` reads a folder, but a few row groups at a time."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Any, types: dict[str, Any]) -> None:
         from pyfairml.files.parquet import open_folder, to_frame
-        from pyfairml.files.source import Source
 
-        source = Source(path, "parquet")
-        with source.reading("Parquet"):
-            dataset, files = open_folder(source)
-            self._schema = dataset.schema
-            self.empty = to_frame(dataset.schema.empty_table())
-            self._pieces = list(self._cut(dataset, files))
+        folder = open_folder(path, **types)
+        self._schema, self.notes = folder.dataset.schema, folder.notes
+        self.empty = to_frame(self._schema.empty_table())
+        self._pieces = list(self._cut(folder.dataset, folder.files))
 
     def _cut(self, dataset: Any, files: list[Any]) -> Iterator[_RowGroups]:
         start, most = 0, _PARTITION_CELLS // max(len(self._schema), 1)
@@ -152,9 +160,8 @@ class _Folder(Table):
                 lengths[-1] += length
             path, where = fragment.path, fragment.partition_expression
             for run, length in zip(runs, lengths, strict=True):
-                yield _RowGroups(
-                    path, os.path.getsize(path), tuple(run), start, where, self._schema
-                )
+                size, groups = os.path.getsize(path), tuple(run)
+                yield _RowGroups(path, size, groups, start, where, self._schema, dataset.format)
                 start += length
 
     def _narrowed(self, names: Collection[str]) -> list[_RowGroups]:
@@ -165,7 +172,7 @@ class _Folder(Table):
     def parts(self, names: Collection[str]) -> Parts:
         pieces = self._narrowed(names)
         places = [_place(repr(piece.path)) for piece in pieces]
-        return Parts.of(Given(pieces), len(pieces), places if len(pieces) > 1 else None)
+        return Partitions(Tasks.of(Given(pieces), len(pieces), places if len(pieces) > 1 else None))
 
     def lazily(self, names: Collection[str], function: Callable[[pd.DataFrame], Any]) -> Any:
         import dask.dataframe as dd

@@ -182,6 +182,14 @@ class Response(ABC):
     def __len__(self) -> int:
         return len(self.names)
 
+    def __getitem__(self, at: Any) -> Any:
+        return self.names[at]
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "censored":
+            return None
+        raise AttributeError(name)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
 

@@ -74,10 +74,14 @@ class Survival(Response):
                 "means that the event happened."
             )
         names = [parts[name].label for name in ("time", "event", "start") if name in parts]
-        names += ["share"] * self.has_persons + ["stratum"] * bool(self.strata)
+        names += ["share"] * self.has_persons
         # Rows that are all 1 keep the coding of the table that they were taken from.
         censored = int(2 in found) if self.censored is None else self.censored
-        return replace(self, names=tuple(names), censored=censored)
+        return replace(self, names=tuple(names), censored=censored, strata=())
+
+    def with_strata(self, strata: tuple[str, ...]) -> "Survival":
+        """The same response, in strata of these labels."""
+        return replace(self, names=(*self.names, "stratum"), strata=strata)
 
     def check(self, parts: Mapping[str, Observed]) -> list[Note]:
         if set(map(_status, parts["event"].values)) == {self.censored}:

@@ -1,13 +1,16 @@
 """One block of encoded rows, and the description that all blocks of a sample share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from pyfairml.core.types import Array, Indices, ResponseKind
+from pyfairml.core.errors import InputError
+from pyfairml.core.types import Array, Indices
+from pyfairml.responses import Response
 from pyfairml.rows.columns import Columns
+from pyfairml.rows.terms import Term, level_coefficients
 
 
 @dataclass(frozen=True)
@@ -17,29 +20,40 @@ class Layout:
     Attributes:
         sensitive: The names of the q columns of S.
         predictors: The names of the p columns of X.
-        response: The name of each column of y; for classes, of each level.
+        response: What y holds. It has no ``names`` in rows that were encoded without it.
         n_rows: The number of rows.
-        nobs: The number of observations, which the weights sum to: ``n_rows`` under sampling
-            weights (they are rescaled to a mean of 1), and their total under frequency weights.
+        nobs: The number of observations, which the weights sum to. Under sampling weights, which
+            are rescaled to a mean of 1, it is that of rows, or of persons if each has several.
+            Under frequency weights it is their total.
         repeats: The n of formulas whose coefficients depend on it (a divisor n − 1, say): the
             total of the weights as given if all are whole, else ``nobs``. Whole weights then give
             the coefficients of repeated rows under either weight type.
         frequency: Whether a row of weight w stands for w independent observations.
         has_offset: Whether blocks carry an offset.
         has_groups: Whether blocks carry cluster codes.
-        kind: The kind of the response; ``"any"`` for rows that were made from bare arrays.
+        terms: The terms of S and then of X. A layout with other columns loses those that moved.
     """
 
     sensitive: tuple[str, ...]
     predictors: tuple[str, ...]
-    response: tuple[str, ...]
+    response: Response
     n_rows: int
     nobs: float
     repeats: float
     frequency: bool = False
     has_offset: bool = False
     has_groups: bool = False
-    kind: ResponseKind = "any"
+    kind: Any = field(default=None, compare=False, repr=False)
+    terms: tuple[Term, ...] = field(default=(), compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        names = self.names
+        object.__setattr__(self, "terms", tuple(t for t in self.terms if names[t.at] == t.names))
+        if isinstance(self.response, tuple):
+            from pyfairml.responses import Numeric
+
+            object.__setattr__(self, "response", Numeric(names=self.response))
+        object.__setattr__(self, "kind", self.kind or self.response.kind)
 
     @property
     def q(self) -> int:
@@ -55,21 +69,31 @@ class Layout:
         """The layout of other rows of the same kind, whose weights sum to ``nobs``."""
         return replace(self, n_rows=n_rows, nobs=nobs, repeats=self.repeats * nobs / self.nobs)
 
+    def level_coefficients(self, term: Term, values: Array) -> Array | None:
+        """The coefficients on [1, Z] of the function that is ``values[l]`` at a term's level l.
+
+        ``values`` may have several columns: the identity gives every level's indicator. The
+        result is None if the columns cannot tell all the levels apart.
+        """
+        return level_coefficients(self.terms, term, values)
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """Complete, finite rows. Nothing writes to a block's arrays.
 
     Attributes:
-        y: The response, always two-dimensional: numbers (n, m); a binary one as 0/1 (n, 1);
-            classes as indicators (n, K); survival as time and 0/1 status (n, 2). It is (n, 0) in
+        y: The response, always two-dimensional, as its ``Response`` encodes it. It is (n, 0) in
             rows encoded for prediction.
         columns: Z = [S, X], with no intercept. S is zero in rows encoded without it.
         q: The number of columns of S.
         weights: Positive weights, (n,).
         offset: The offset plus the log of the exposure, (n,), if there is either.
         groups: A whole-number code for each row's cluster, (n,), if there are clusters.
-        beside: Columns of the table that ``Sample.beside`` was asked for, (n, k).
+        extra: Further columns that a pass needs, (n, k), as from ``Sample.group_columns``.
+        positions: Each row's place among the rows of its sample, (n,), however those are
+            partitioned, sorted or filtered.
+        codes: The level of each factor, (n, f), which ``Term.codes`` reads.
     """
 
     y: Array
@@ -79,6 +103,9 @@ class Block:
     offset: Array | None = None
     groups: Any = None
     beside: Array | None = None
+    extra: Array | None = None
+    positions: Any = None
+    codes: Any = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -94,12 +121,20 @@ class Block:
         return self.columns.array(slice(self.q, None))
 
     @property
+    def keys(self) -> Any:
+        """What ``uniform`` draws by: each row's cluster if it has one, else its position."""
+        return require_positions(self.positions) if self.groups is None else self.groups
+
+    @property
+    def _arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @property
     def n_bytes(self) -> int:
         """The memory that the rows take."""
-        sparse = self.columns.sparse
-        arrays = [self.y, self.columns.dense, self.weights, self.offset, self.groups, self.beside]
+        sparse, arrays = self.columns.sparse, [self.columns.dense, *self._arrays.values()]
         arrays += [] if sparse is None else [sparse.data, sparse.indices, sparse.indptr]
-        return sum(array.nbytes for array in arrays if array is not None)
+        return sum(array.nbytes for array in arrays)
 
     def __sizeof__(self) -> int:
         return self.n_bytes  # Dask places and spills data by this
@@ -110,25 +145,40 @@ class Block:
 
     def take(self, rows: Indices | slice) -> "Block":
         """Some of the rows."""
-        return Block(
-            self.y[rows],
-            self.columns.take(rows),
-            self.q,
-            self.weights[rows],
-            None if self.offset is None else self.offset[rows],
-            None if self.groups is None else self.groups[rows],
-            None if self.beside is None else self.beside[rows],
-        )
+        taken = {name: array[rows] for name, array in self._arrays.items()}
+        return Block(columns=self.columns.take(rows), q=self.q, **taken)
 
     @staticmethod
     def stack(blocks: Sequence["Block"]) -> "Block":
-        """Join blocks, one under another."""
-        first = blocks[0]
+        """Join blocks, one under another. They keep the arrays that all of them have."""
         if len(blocks) == 1:
-            return first
+            return blocks[0]
+        arrays = {name: [getattr(block, name) for block in blocks] for name in blocks[0]._arrays}
         joined: dict[str, Any] = {
-            name: np.concatenate([getattr(block, name) for block in blocks])
-            for name in ("y", "weights", "offset", "groups", "beside")
-            if getattr(first, name) is not None
+            name: None if any(part is None for part in parts) else np.concatenate(parts)
+            for name, parts in arrays.items()
         }
-        return replace(first, columns=Columns.stack([b.columns for b in blocks]), **joined)
+        return replace(blocks[0], columns=Columns.stack([b.columns for b in blocks]), **joined)
+
+
+def require_positions(positions: Any) -> Any:
+    """Refuse rows that have no positions, as when their order changes between readings."""
+    if positions is None:
+        raise InputError(
+            "This needs to know each row again, but the rows of a partition come in another order "
+            "each time that they are read, as after a merge or a shuffle. Call persist() on the "
+            "Dask frame, or write it to Parquet, and fit again."
+        )
+    return positions
+
+
+def uniform(keys: Any, seed: int | Sequence[int]) -> Array:
+    """A uniform draw in [0, 1) for each whole number, which depends on it and the seed alone.
+
+    It is the SplitMix64 generator at the key's step, so any block can draw its own rows' values.
+    """
+    start, step = np.random.SeedSequence(seed).generate_state(2, np.uint64)
+    bits = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
+    bits = (bits ^ (bits >> 30) ^ step) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return ((bits ^ (bits >> 31)) >> 11) * 2.0**-53

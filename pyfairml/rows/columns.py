@@ -108,13 +108,14 @@ class Columns:
         product += (self.origin - centre) @ slopes
         return product
 
-    def sums(self, values: Array, centre: Array) -> Array:
-        """[1, Z − centre]ᵀ @ values, for values of shape (n, k)."""
+    def sums(self, values: Any, centre: Array) -> Array:
+        """[1, Z − centre]ᵀ @ values, for values of shape (n, k), which may be sparse."""
         result = np.empty((1 + self.width, values.shape[1]))
         result[0] = values.sum(axis=0)
         result[1:][self.dense_at] = self.dense.T @ values
         if self.sparse is not None:
-            result[1:][self.sparse_at] = self.sparse.T @ values
+            thin = self.sparse.T @ values
+            result[1:][self.sparse_at] = thin.toarray() if sp.issparse(thin) else thin
         result[1:] += np.outer(self.origin - centre, result[0])
         return result
 

@@ -1,12 +1,12 @@
 """Weighted means and covariances, gathered in one pass."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pyfairml.core.errors import InputError, listing
-from pyfairml.core.types import Array
+from pyfairml.core.types import Array, Indices
 from pyfairml.rows.block import Block
 from pyfairml.rows.rows import Rows
 
@@ -54,33 +54,98 @@ class Moments:
         scatter += other.scatter
         return Moments(total, self.origin, self.shift + gap * (other.total / total), scatter)
 
+    def take(self, at: Indices) -> "Moments":
+        """The moments of some of the columns."""
+        return Moments(self.total, self.origin[at], self.shift[at], self.scatter[np.ix_(at, at)])
 
-def moments(rows: Rows, outcome: Callable[[Block], Array]) -> Moments:
-    """The moments of [S, X, outcome], where ``outcome`` gives further columns for each block."""
+    def scaled(self, factor: float) -> "Moments":
+        """The moments under weights that are all ``factor`` times as large."""
+        return replace(self, total=self.total * factor, scatter=self.scatter * factor)
 
-    def of_block(block: Block) -> Moments:
-        columns, weights, values = block.columns, block.weights, outcome(block)
-        d = columns.width
-        with np.errstate(over="ignore", invalid="ignore"):
-            extra = Moments.of(values, weights)
-            gram = columns.gram(None if (weights == 1).all() else weights, columns.origin)
-            shift = gram[0, 1:] / extra.total
-            centred = (values - extra.origin - extra.shift) * weights[:, None]
-            scatter = np.empty((d + values.shape[1],) * 2)
-            scatter[:d, :d] = gram[1:, 1:] - np.outer(shift, gram[0, 1:])
-            scatter[:d, d:] = columns.sums(centred, columns.origin + shift)[1:]
-        scatter[d:, :d] = scatter[:d, d:].T
-        scatter[d:, d:] = extra.scatter
-        origin = np.concatenate([columns.origin, extra.origin])
-        return Moments(extra.total, origin, np.concatenate([shift, extra.shift]), scatter)
 
+def block_moments(block: Block, values: Array) -> Moments:
+    """The moments of [S, X, values] in one block."""
+    columns, weights, d = block.columns, block.weights, block.columns.width
     with np.errstate(over="ignore", invalid="ignore"):
-        result = rows.sum(of_block)
+        extra = Moments.of(values, weights)
+        gram = columns.gram(None if (weights == 1).all() else weights, columns.origin)
+        shift = gram[0, 1:] / extra.total
+        centred = (values - extra.origin - extra.shift) * weights[:, None]
+        scatter = np.empty((d + values.shape[1],) * 2)
+        scatter[:d, :d] = gram[1:, 1:] - np.outer(shift, gram[0, 1:])
+        scatter[:d, d:] = columns.sums(centred, columns.origin + shift)[1:]
+    scatter[d:, :d] = scatter[:d, d:].T
+    scatter[d:, d:] = extra.scatter
+    origin = np.concatenate([columns.origin, extra.origin])
+    return Moments(extra.total, origin, np.concatenate([shift, extra.shift]), scatter)
+
+
+def moments(rows: Rows, outcome: Callable[[Block], Array] | None = None) -> Moments:
+    """The moments of [S, X, y], or with the columns that ``outcome`` gives in place of y.
+
+    Those of [S, X, y] are found once for any rows, and come with the rows of a training sample.
+    Another outcome then takes a pass, but not the product of Z with itself.
+    """
+    d = len(rows.layout.names)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if rows.known_moments is None:
+            result = _first_moments(rows, outcome, d)
+        elif outcome is None:
+            result = rows.known_moments
+        else:
+            result = _with_outcome(rows, outcome, rows.known_moments.take(np.arange(d)))
     overflowed = ~np.isfinite(np.diag(result.scatter))
     if overflowed.any():
-        names = rows.layout.names + rows.layout.response
+        names = (*rows.layout.names, *[rows.layout.response.label] * (len(overflowed) - d))
+        wrong = dict.fromkeys(names[j] for j in np.flatnonzero(overflowed))
         raise InputError(
-            f"The values of {listing(names[j] for j in np.flatnonzero(overflowed))} are too large "
-            "to square in floating point. Rescale them, or take logs."
+            f"The values of {listing(wrong)} are too large to square in floating point. Rescale "
+            "them, or take logs."
         )
     return result
+
+
+def _first_moments(rows: Rows, outcome: Callable[[Block], Array] | None, d: int) -> Moments:
+    def of_block(block: Block) -> tuple[Moments, set[int]]:
+        values = block.y if outcome is None else np.column_stack([block.y, outcome(block)])
+        return block_moments(block, values), {block.y.shape[1]}
+
+    found, (m,) = rows.sum(of_block)
+    rows.known_moments = found.take(np.arange(d + m))
+    if outcome is None:
+        return found
+    return found.take(np.delete(np.arange(len(found.origin)), slice(d, d + m)))
+
+
+def _with_outcome(rows: Rows, outcome: Callable[[Block], Array], known: Moments) -> Moments:
+    """Add an outcome to the known moments of Z."""
+    origin, shift = known.origin, known.shift
+
+    def of_block(block: Block) -> _Cross:
+        values, weights = outcome(block), block.weights[:, None]
+        own = Moments.of(values, block.weights)
+        centred = np.column_stack([np.ones(len(block)), values - own.origin - own.shift])
+        sums = block.columns.sums(centred * weights, origin)
+        sums = sums[1:] - np.outer(shift, sums[0])
+        return _Cross(own, sums[:, 0], sums[:, 1:])
+
+    found = rows.sum(of_block)
+    own, cross = found.outcome, found.cross
+    scatter = np.block([[known.scatter, cross], [cross.T, own.scatter]])
+    return Moments(known.total, np.append(origin, own.origin), np.append(shift, own.shift), scatter)
+
+
+@dataclass(frozen=True, eq=False)
+class _Cross:
+    """An outcome's moments in some rows, Σw(Z − μ), and Σw(Z − μ)(outcome − its mean there)."""
+
+    outcome: Moments
+    sums: Array
+    cross: Array
+
+    def __add__(self, other: "_Cross") -> "_Cross":
+        both, cross = self.outcome + other.outcome, self.cross + other.cross
+        for part in (self, other):
+            gap = (part.outcome.origin - both.origin) + (part.outcome.shift - both.shift)
+            cross += np.outer(part.sums, gap)
+        return _Cross(both, self.sums + other.sums, cross)

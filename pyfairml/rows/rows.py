@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pyfairml.core.threads import in_order
-from pyfairml.core.types import Array, Indices
-from pyfairml.rows.block import Block, Layout
+from pyfairml.core.types import Array, Indices, Mask
+from pyfairml.responses import Numeric
+from pyfairml.rows.block import Block, Layout, require_positions
 from pyfairml.rows.columns import Columns
+from pyfairml.rows.terms import Coding, Product, Term
 
 T = TypeVar("T")
 
@@ -62,10 +64,17 @@ def join_small(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def add(left: Any, right: Any) -> Any:
-    """Add two results of a pass: tuples part by part, anything else with ``+``."""
+    """Add two results of a pass: tuples part by part, dicts by key, sets by union.
+
+    None adds nothing.
+    """
+    if left is None or right is None:
+        return right if left is None else left
     if isinstance(left, tuple):
         return tuple(map(add, left, right))
-    return left + right
+    if type(left) is dict:
+        return left | {key: add(left.get(key), value) for key, value in right.items()}
+    return left | right if isinstance(left, set) else left + right
 
 
 class Rows(ABC):
@@ -82,6 +91,8 @@ class Rows(ABC):
     layout: Layout
     #: Whether the rows may be gathered in this process with ``to_arrays`` and ``collect``.
     in_memory: bool
+    #: The ``Moments`` of [S, X, y], once ``moments`` has found them.
+    known_moments: Any = None
 
     @property
     @abstractmethod
@@ -118,12 +129,21 @@ class Rows(ABC):
         """
 
     @abstractmethod
+    def where(self, predicate: Callable[[Block], Mask]) -> "Rows":
+        """The rows that a predicate picks, in their order and with their weights as they are."""
+
+    @abstractmethod
     def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
         """All rows as one block. Rows that are not in memory refuse, naming ``what`` asked."""
 
     def thinned(self, step: int) -> "Rows":
         """The first 1 / ``step`` of every block, which spans the sample however it is sorted."""
         return self.derived(lambda block: block.take(np.arange(-(-len(block) // step))))
+
+    def positions(self, predicate: Callable[[Block], Mask]) -> Indices:
+        """The positions, in rising order, of the few rows that a predicate picks."""
+        found = self.each(lambda block: require_positions(block.positions)[predicate(block)])
+        return np.sort(np.concatenate(list(found)))
 
     def sum(self, function: Callable[..., T], *carried: Sequence[Any]) -> T:
         """The total of the function's results: arrays, tuples of them or anything that adds."""
@@ -180,9 +200,15 @@ class MemoryRows(Rows):
             tuple(f"{letter}{j + 1}" for j in range(part.shape[1]))
             for letter, part in (("s", S), ("x", X), ("y", y))
         )
-        total = float(weights.sum())
-        layout = Layout(s_names, x_names, y_names, n, total, total, frequency=True)
-        return cls.split(Block(y, Columns.of(np.hstack([S, X])), S.shape[1], weights), layout)
+        total, q = float(weights.sum()), S.shape[1]
+        terms = tuple(
+            Term((name,), (Product((Coding(name, (name,)),)),), j, j < q, {})
+            for j, name in enumerate(s_names + x_names)
+        )
+        response = Numeric(" + ".join(y_names), y_names)
+        layout = Layout(s_names, x_names, response, n, total, total, frequency=True, terms=terms)
+        whole = Block(y, Columns.of(np.hstack([S, X])), q, weights, positions=np.arange(n))
+        return cls.split(whole, layout)
 
     def each(self, function: Callable[..., T], *carried: Sequence[Any]) -> Iterable[T]:
         def visit(block: Block, *items: Any) -> T:
@@ -206,12 +232,19 @@ class MemoryRows(Rows):
         if name is not None and name == self._order:
             return self
         blocks = cut_sorted(self.to_arrays(), self.collect(key), split_ties, self.n_blocks > 1)
-        return MemoryRows(blocks, self.layout, order=name)
+        found = MemoryRows(blocks, self.layout, order=name)
+        found.known_moments = self.known_moments
+        return found
 
-    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
+    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "MemoryRows":
         blocks = list(join_small(filter(len, self.each(function, *carried))))
         total = float(sum(block.weights.sum() for block in blocks))
         return MemoryRows(blocks, self.layout.resized(sum(map(len, blocks)), total))
+
+    def where(self, predicate: Callable[[Block], Mask]) -> "Rows":
+        found = self.derived(lambda block: block.take(np.flatnonzero(predicate(block))))
+        found._order = self._order
+        return found
 
     def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
         return Block.stack(self.cached()._blocks)

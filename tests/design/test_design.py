@@ -121,7 +121,7 @@ def test_code_outside_the_list_needs_trust(df, prep, code):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ('"types"', '"kinds"'),
+        ('"columns"', '"kinds"'),
         ('"tuple"', '"set"'),
         ('"clerk", ', ""),
         ('"omitted": 0', '"omitted": 7'),

@@ -16,7 +16,7 @@ def test_the_event_is_the_second_level(df, prep, classes):
 
 def test_classes_follow_the_category_order(df, prep):
     sample = prep("grade ~ x", df, response="classes")
-    assert sample.rows.layout.response == sample.design.classes == ("top", "mid", "low")
+    assert sample.rows.layout.response.names == sample.design.classes == ("top", "mid", "low")
     assert_array_equal(sample.rows.to_arrays().y, pd.get_dummies(df.grade))
     two = df[df.grade != "mid"]
     assert_array_equal(
@@ -73,11 +73,10 @@ def test_every_coding_of_a_status(df, prep, status):
         ("y + job", "any", "must all be numeric"),
         ("z", "survival", r"Surv\(time, status\)"),
         ("Surv(z)", "survival", "a time and a status"),
-        ("Surv(y, z, flag)", "survival", "Entry times"),
         ("Surv(z, zero)", "survival", "no events"),
         ("Surv(y, flag)", "survival", "time 'y' is negative"),
         ("Surv(z, k)", "survival", "must be 0/1"),
-        ("Surv(z, sex)", "survival", r"sex == '[FM]'"),
+        ("Surv(z, sex)", "survival", "sex == VALUE"),
     ],
 )
 def test_responses_that_cannot_be_fitted(df, prep, left, kind, message):

@@ -46,7 +46,7 @@ def test_a_fit_equals_the_one_in_memory(name):
 
 @pytest.mark.parametrize("family", ["binomial", "cox"])
 def test_a_worker_is_lost_in_the_middle_of_a_fit(family, cluster, monkeypatch):
-    from pyfairml.partitions import parts
+    from pyfairml.partitions import tasks as parts
 
     def workers():
         return set(cluster.scheduler_info()["workers"])
@@ -76,7 +76,7 @@ def test_a_worker_is_lost_in_the_middle_of_a_fit(family, cluster, monkeypatch):
 def test_no_rows_come_back_to_the_client(monkeypatch):
     import cloudpickle
 
-    from pyfairml.partitions import parts
+    from pyfairml.partitions import tasks as parts
 
     compute, sizes = parts.compute, []
 

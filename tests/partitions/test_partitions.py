@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import pyfairml as pf
-from pyfairml.partitions.parts import Parts
+from pyfairml.partitions.tasks import Tasks as Parts
 from tests.partitioned import TABLE, close, partitioned
 from tests.simulate import FAMILIES, SENSITIVE, formula
 
@@ -20,14 +20,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 @pytest.fixture(autouse=True)
 def as_on_a_cluster(monkeypatch):
     """Tasks run in this thread, but each must pickle, and none may hold the rows themselves."""
-    tasks = Parts.tasks
+    tasks = Parts.graph
 
     def pickled(self, *job):
         graph, keys = tasks(self, *job)
         cloudpickle.dumps(graph[keys[-1]][0])
         return graph, keys
 
-    monkeypatch.setattr(Parts, "tasks", pickled)
+    monkeypatch.setattr(Parts, "graph", pickled)
     monkeypatch.setattr(Parts, "__reduce_ex__", lambda *_: pytest.fail("a task holds the rows"))
     with dask.config.set(scheduler="synchronous"):
         yield

@@ -73,5 +73,5 @@ def test_threads_change_no_bit(rows):
     totals = []
     for count in (1, 3):
         with threadpool_limits(count):
-            totals.append(moments(rows, lambda block: block.y).scatter)
+            totals.append(moments(rows.map(lambda block: block)).scatter)
     assert_array_equal(*totals)

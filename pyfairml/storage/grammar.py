@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.errors import InputError
+from pyfairml.design.design import Factor
 from pyfairml.design.expression import dotted, slot
-from pyfairml.design.terms import Factor
 
 _NUMPY = """abs absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cos cosh
     divide exp exp2 expm1 fabs floor floor_divide hypot log log10 log1p log2 logical_and logical_not
@@ -67,7 +67,7 @@ def check_trusted(factor: Factor, numeric: Collection[str], helpers: Collection[
     if not expression.code:
         return
     slots = {slot(i): name in numeric for i, name in enumerate(expression.variables)}
-    if len(expression.code) <= _LONGEST_CODE and all(map(_is_small, factor.state.values())):
+    if len(expression.code) <= _LONGEST_CODE and all(map(_is_small, factor.states.values())):
         tree = ast.parse(expression.code, mode="eval").body
         is_own = any(dotted(node) in helpers for node in ast.walk(tree))
         if not is_own and _Grammar(slots).factor(tree):

@@ -83,16 +83,16 @@ class _Task:
                 return value
         except FairModelError as error:
             error.args = (f"{error}{self.place}",)
+            vars(error).pop("rows", None)  # no rows go to the client
+            vars(error).pop("reasons", None)
             return Failed(error.with_traceback(None))
 
 
 def _total(errstate: Any, *values: Any) -> Any:
-    """The sum, in order, of the values that are not None."""
-    present = [value for value in values if value is not None]
-    for failed in (value for value in present if isinstance(value, Failed)):
+    for failed in (value for value in values if isinstance(value, Failed)):
         return failed
     with np.errstate(**errstate):
-        return reduce(add, present) if present else None
+        return reduce(add, values)
 
 
 class Origin(ABC):
@@ -115,8 +115,8 @@ class Given(Origin):
 
 
 @dataclass(frozen=True, eq=False)
-class Parts:
-    """A value for each partition, made anew by every pass.
+class Tasks:
+    """The work that makes a value for each partition, which every pass does anew.
 
     Attributes:
         steps: For each partition, the functions that turn its source into its value.
@@ -128,20 +128,20 @@ class Parts:
     places: Sequence[str]
 
     @classmethod
-    def of(cls, origin: Origin, count: int, places: Sequence[str] | None = None) -> "Parts":
+    def of(cls, origin: Origin, count: int, places: Sequence[str] | None = None) -> "Tasks":
         """The values of an origin as they stand."""
         return cls(origin, [()] * count, places or [""] * count)
 
     def __len__(self) -> int:
         return len(self.steps)
 
-    def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> "Parts":
+    def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> "Tasks":
         """What a function makes of each value. It first gets that partition's ``own`` items."""
         calls: list[Step] = [partial(function, *items) for items in zip(*own, strict=True)]
         pairs = zip(self.steps, calls or [function] * len(self), strict=True)
         return replace(self, steps=[(*steps, call) for steps, call in pairs])
 
-    def tasks(self, job: str = "pass") -> tuple[Graph, list[Any]]:
+    def graph(self, job: str = "pass") -> tuple[Graph, list[Any]]:
         """A graph, and the key of each partition's value in it."""
         graph, sources = self.origin.sources()
         name, errstate = new_name(job), np.geterr()
@@ -155,11 +155,11 @@ class Parts:
 
     def gather(self) -> list[Any]:
         """All the values, which must be small."""
-        return compute(*self.tasks())
+        return compute(*self.graph())
 
     def total(self) -> Any:
-        """The sum of the values that are not None, added up on the workers in a fixed order."""
-        graph, keys = self.tasks()
+        """The sum of the values, added up on the workers in a fixed order."""
+        graph, keys = self.graph()
         join = partial(_total, np.geterr())
         while len(keys) > 1:
             name, starts = new_name("sum"), range(0, len(keys), _FAN_IN)
