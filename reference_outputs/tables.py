@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-REAL_TABLES = ("anes", "randhie", "rossi")
+REAL_TABLES = ("anes", "randhie", "rossi", "rossi_extended", "heart")
 
 
 def real_table(name: str) -> pd.DataFrame:
     """Return a few hundred rows of a data set, with categorical columns as text."""
-    from lifelines.datasets import load_rossi
+    from lifelines.datasets import load_rossi, load_stanford_heart_transplants
     from statsmodels.datasets import anes96, randhie
 
     if name == "anes":
@@ -24,7 +24,17 @@ def real_table(name: str) -> pd.DataFrame:
         ).reset_index(drop=True)
     if name == "randhie":
         return randhie.load_pandas().data.iloc[::50].reset_index(drop=True)
-    return {"rossi": load_rossi}[name]()
+    if name == "rossi_extended":  # made-up entry times, weights, clusters and offsets
+        table = load_rossi()
+        row = table.index.to_numpy()
+        return table.assign(
+            entry=(row % 3 > 0) * (row * 7 % table["week"]),
+            weight=0.25 + row % 4 / 2,
+            site=row % 40,
+            shift=row % 5 / 4,
+            record=pd.cut(table["prio"], [-1, 1, 3, 99], labels=["a", "b", "c"]).astype(str),
+        )
+    return {"rossi": load_rossi, "heart": load_stanford_heart_transplants}[name]()
 
 
 if __name__ == "__main__":
