@@ -1,20 +1,58 @@
-"""Likelihoods. A new family is one file and one entry in ``FAMILIES``."""
+"""Likelihoods. A new family is one class and one entry in ``FAMILIES``."""
 
 from typing import Any
 
 from pyfairml.core.arguments import check_choice
-from pyfairml.core.errors import InputError, listing
+from pyfairml.core.errors import InputError
 from pyfairml.families.base import Family
 from pyfairml.families.binomial import Binomial
+from pyfairml.families.calls import is_statsmodels, read_call, write_call
 from pyfairml.families.cox import Cox
 from pyfairml.families.gaussian import Gaussian
+from pyfairml.families.glm import Glm, NegativeBinomial
 from pyfairml.families.multinomial import Multinomial
 from pyfairml.families.poisson import Poisson
 from pyfairml.families.scores import BinaryScore, ClassScores, Outputs
 
-FAMILIES: dict[str, Family] = {
-    family.name: family for family in (Gaussian(), Binomial(), Poisson(), Multinomial(), Cox())
+#: Each family by name. Those of statsmodels are calls, so that only their fits import it.
+FAMILIES: dict[str, Family | str] = {
+    "gaussian": Gaussian(),
+    "binomial": Binomial(),
+    "poisson": Poisson(),
+    "multinomial": Multinomial(),
+    "cox": Cox(),
+    "gamma": "Gamma(Log())",
+    "tweedie": "Tweedie(Log(), var_power=1.5)",
+    "negative-binomial": "NegativeBinomial(Log())",
+    "probit": "Binomial(Probit())",
 }
+_OWN = {
+    "Gaussian(Identity())": Gaussian(),
+    "Binomial(Logit())": Binomial(),
+    "Poisson(Log())": Poisson(),
+    "Cox(efron=True)": Cox(efron=True),
+}
+
+
+def find_family(family: Any, ties: object = None) -> Family:
+    """The family that a name, a statsmodels family, its class or the text of its call stands for.
+
+    ``ties`` is the rule for tied times in a Cox model.
+    """
+    if is_statsmodels(family):
+        family = f"{family.__name__}()" if isinstance(family, type) else write_call(family)
+    elif not (isinstance(family, str) and "(" in family):
+        name = family.lower() if isinstance(family, str) else family
+        family = FAMILIES[check_choice("family", name, FAMILIES)]
+    if isinstance(family, str):
+        call = family if family in _OWN else write_call(read_call(family))
+        is_estimated = call.startswith("NegativeBinomial") and call.endswith("))")
+        family = _OWN.get(call) or (NegativeBinomial if is_estimated else Glm)(call)
+    if ties is None or check_choice("ties", ties, ("breslow", "efron")) == "breslow":
+        return family
+    if not isinstance(family, Cox):
+        raise InputError(f"ties is for family='cox', not {family.name!r}. Leave it out.")
+    return Cox(efron=True)
 
 
 def family_from_data(data: Any) -> Family:
@@ -26,23 +64,3 @@ def family_from_data(data: Any) -> Family:
         "least squares on classes": ClassScores(margin),
     }
     return scores.get(name) or find_family(name)
-
-
-def find_family(family: object) -> Family:
-    """The family with this name, or the one that a statsmodels family or its class stands for."""
-    kind = family if isinstance(family, type) else type(family)
-    if not kind.__module__.startswith("statsmodels."):
-        name = family.lower() if isinstance(family, str) else family
-        return FAMILIES[check_choice("family", name, FAMILIES)]
-    found = FAMILIES.get(kind.__name__.lower())
-    if found is None:
-        raise InputError(
-            f"The {kind.__name__} family is not available. Choose from {listing(FAMILIES)}."
-        )
-    link = found.link if family is kind else type(getattr(family, "link", None)).__name__.lower()
-    if link != found.link:
-        raise InputError(
-            f"The {found.name} family is fitted with its canonical link, {found.link}, not {link}. "
-            f"Pass family={found.name!r}."
-        )
-    return found

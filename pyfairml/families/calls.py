@@ -4,6 +4,7 @@ That text is how a saved model, a report and the command name it. It is parsed a
 """
 
 import ast
+import math
 from typing import Any
 
 from pyfairml.core.errors import InputError
@@ -33,7 +34,7 @@ def write_call(part: Any) -> str:
         value = getattr(part, name, False)
         if name == "dbn" and value:
             arguments.append(f"dbn={_distribution_call(value)}")
-        elif value is not False:
+        elif value is not False and not math.isnan(value):
             arguments.append(f"{name}={value if value is True else float(value)!r}")
     return f"{kind.__name__}({', '.join(arguments)})"
 
@@ -68,7 +69,9 @@ def _made(node: Any, known: dict[str, Any]) -> Any:
 
     keywords = {keyword.arg: value(keyword.value) for keyword in node.keywords}
     if is_family and name == "NegativeBinomial" and len(node.args) < 2:
-        keywords.setdefault("alpha", float("nan"))
+        keywords.setdefault("alpha", math.nan)
+    if keywords.get("alpha", 1) <= 0:
+        raise ValueError("alpha must be above 0")
     return make(*map(value, node.args), **keywords)
 
 

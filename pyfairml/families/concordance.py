@@ -19,7 +19,7 @@ def concordance(
     then too. A pair counts w_i w_j, and half that if its risks are equal. With no pair, it is NaN.
     """
     weights = np.ones(len(time)) if weights is None else weights
-    rank, failed = np.unique(risk, return_inverse=True)[1], np.flatnonzero(status)
+    rank, failed = _ranks(risk), np.flatnonzero(status)
     times, steps = np.unique(time if start is None else np.append(time, start), return_inverse=True)
     # Within a stratum, keys fall with time, and a row censored at an event's time outlives it.
     first = np.zeros_like(rank) if stratum is None else stratum * 2 * len(times)
@@ -32,6 +32,15 @@ def concordance(
         spans = np.searchsorted(key[order], [first[failed], keys[0, failed]])
         pairs += sign * _lower(rank[order], weights[order], spans, rank[failed]) @ weights[failed]
     return float(pairs[0] / pairs[1]) if pairs[1] > 0 else float("nan")
+
+
+def _ranks(risk: Array) -> Indices:
+    """Dense ranks. Equal rows can get risks that differ by rounding, and those tie."""
+    values, which = np.unique(risk, return_inverse=True)
+    sizes = np.abs(values)
+    with np.errstate(invalid="ignore"):
+        is_tied = np.diff(values) < 1e-13 * (np.minimum(sizes[1:], sizes[:-1]) + np.median(sizes))
+    return np.append(0, np.cumsum(~is_tied))[which]
 
 
 def _lower(ranks: Indices, weights: Array, spans: Indices, limits: Indices) -> Array:

@@ -1,7 +1,9 @@
-"""Cox's proportional hazards model, with Breslow's treatment of ties."""
+"""Cox's proportional hazards model, with strata, delayed entry and either rule for ties."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import xlogy
@@ -11,16 +13,25 @@ from pyfairml.core.types import Array
 from pyfairml.families.base import Baseline, Expansion, Family, Null, finite_exp
 from pyfairml.families.concordance import concordance
 from pyfairml.families.pointwise import weighted_mean
-from pyfairml.families.risk_sets import RiskSets, carries, first_run, risk_carries
+from pyfairml.families.risk_sets import Emphasis, RiskSets, Timeline, accumulate, runs
+from pyfairml.responses import Survival
 from pyfairml.rows.block import Block, Layout
+from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear, Predictor
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
 
+_NO_COLUMNS = np.zeros(0)
+_TIMELINES: WeakKeyDictionary[Rows, Timeline] = WeakKeyDictionary()
+
 
 @dataclass(frozen=True)
 class Cox(Family):
-    """Deviance −2 Σ_events w (η − log Σ_{at risk} w exp(η)), in O(n) once the rows are sorted."""
+    """Deviance −2 Σ_events w (η − log Σ_{at risk} w exp(η)), in O(n) once the rows are sorted.
+
+    Attributes:
+        efron: Whether tied events leave the risk set by degrees. If not, the rule is Breslow's.
+    """
 
     name = "cox"
     link = "log hazard ratio"
@@ -31,36 +42,54 @@ class Cox(Family):
     variance_form = True
     ordered = True
 
+    efron: bool = False
+
+    def to_data(self) -> str:
+        return "Cox(efron=True)" if self.efron else "cox"
+
+    def glmnet_name(self, layout: Layout) -> str | None:
+        response = _response(layout)
+        return None if self.efron or response.has_start or response.strata else self.name
+
     def effect_on(self, quantity: str) -> str:
         return f"{quantity} exp(η)"
 
     def arrange(self, rows: Rows) -> Rows:
-        return rows.sorted_by(lambda block: -block.y[:, 0], split_ties=True, name=self.name)
+        response = _response(rows.layout)
+        name = "strata" if response.strata else self.name
+        return rows.sorted_by(lambda block: response.order(block.y), split_ties=True, name=name)
 
-    def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
-        centre = linear.centre
+    def timeline(self, rows: Rows) -> Timeline:
+        """The timeline of rows from ``arrange``, which lasts as long as they do."""
+        if rows not in _TIMELINES or _TIMELINES[rows].efron != self.efron:
+            _TIMELINES[rows] = Timeline(rows, self.efron)
+        return _TIMELINES[rows]
 
-        def jumps(block: Block, risk: Array) -> tuple[Array, Array]:
-            sets = RiskSets.of(block, linear, risk)
-            return sets.totals(sets.jumps)
+    def expand(
+        self, rows: Rows, linear: Linear, hessian: bool, emphasis: Emphasis = None
+    ) -> Expansion:
+        """With an ``emphasis``, each event time's share of the derivatives is multiplied by it."""
+        centre, timeline = linear.centre, self.timeline(rows)
+        response = timeline.response
 
-        def of_block(block: Block, risk: Array, hazard: Array) -> tuple[float, Array, Array]:
-            sets = RiskSets.of(block, linear, risk)
-            expected = sets.risk * sets.hazard(block, hazard)
-            slope = expected - block.weights * block.y[:, 1]
-            second = np.zeros(0)
+        def of_block(block: Block, own: RiskSets, integral: Any) -> tuple[float, Array, Array]:
+            slots, weights = own.slots, response.case_weights(block.y, block.weights)
+            expected = weights * np.exp(own.eta) * np.maximum(integral(own)[:, 0], 0.0)
+            observed, events = weights * response.event(block.y), slots.events
+            deviance, second = _deviance(own, observed), np.zeros(0)
+            if emphasis:
+                factors = emphasis(response.time(block.y)[slots.ends])
+                observed, events = observed * slots.by_row(factors), events * factors
             if hessian:
-                means = sets.means(block, centre, risk)
-                means *= np.sqrt(sets.events)[:, None]
-                second = block.columns.gram(expected, centre)
-                second[1:, 1:] -= means.T @ means
-            return sets.deviance(block), block.columns.sums(slope[:, None], centre), second
+                means = own.means * np.sqrt(slots.by_term(events) * slots.chances)[:, None]
+                second = block.columns.gram(expected, centre) - means.T @ means
+            return deviance, block.columns.sums((expected - observed)[:, None], centre), second
 
         # A trial step may overflow. Its deviance is then not finite, and the solver backs off.
         with np.errstate(all="ignore"):
-            risks = risk_carries(rows, linear, centre if hessian else None)
-            hazards = carries(rows, 1, jumps, risks, reverse=True)
-            deviance, gradient, second = rows.sum(of_block, risks, hazards)
+            sets, scalars = timeline.risk_sets(rows, linear, centre if hessian else _NO_COLUMNS)
+            both = PerRow.join(of_block, sets, timeline.integrals(rows, scalars, 1, emphasis))
+            deviance, gradient, second = rows.sum(both.function, *both.carried)
         gradient[0] = 0
         if not hessian:
             return Expansion(deviance, gradient, None)
@@ -69,36 +98,20 @@ class Cox(Family):
 
     def scores(self, rows: Rows, linear: Linear) -> PerRow:
         """Minus the score residuals of Lin and Wei: ∫ (Z − Z̄(t)) (exp(η) Y(t) dΛ(t) − dN(t))."""
-        centre = linear.centre
+        timeline = self.timeline(rows)
+        response = timeline.response
 
-        def steps(block: Block, risk: Array) -> tuple[RiskSets, Array]:
-            sets = RiskSets.of(block, linear, risk)
-            means = np.ones((len(sets.ends), 1 + len(centre)), order="F")
-            means[:, 1:] = sets.means(block, centre, risk)
-            return sets, means
+        def of_block(block: Block, own: RiskSets, integral: Any) -> tuple[Array, Array, Array]:
+            slots, event = own.slots, response.event(block.y)
+            whole = response.case_weights(block.y, np.ones(len(block)))
+            rest = integral(own)
+            rest *= -(whole * np.exp(own.eta))[:, None]
+            expected, observed = -rest[:, 0], whole * event
+            rest += slots.by_row(slots.average(own.means)) * observed[:, None]
+            return (expected - observed)[:, None], rest, np.maximum(expected, 0.0)
 
-        def totals(block: Block, risk: Array) -> tuple[Array, Array]:
-            sets, means = steps(block, risk)
-            return sets.totals(means * sets.jumps[:, None])
-
-        def of_block(block: Block, risk: Array, carry: Array) -> tuple[Array, ...]:
-            sets, means = steps(block, risk)
-            integral = np.zeros((len(means) + 1, 1 + len(centre)), order="F")
-            np.cumsum((means * sets.jumps[:, None])[::-1], axis=0, out=integral[-2::-1])
-            integral += carry[0]
-            # The latest event time that each row lives to see; an event's is its own.
-            run = np.searchsorted(sets.ends, np.arange(len(block)))
-            status, events = block.y[:, 1], np.flatnonzero(block.y[:, 1])
-            rest = integral.T.take(run, axis=1).T
-            rest[first_run(block)] += carry[1]
-            rest *= -np.exp(sets.eta)[:, None]
-            slope = -rest[:, :1] - status[:, None]
-            rest[events] += means[run[events]]
-            return slope, rest, slope[:, 0] + status
-
-        risks = risk_carries(rows, linear, centre)
-        integrals = carries(rows, 1 + len(centre), totals, risks, reverse=True)
-        return PerRow(of_block, (risks, integrals))
+        sets, width = timeline.risk_sets(rows, linear, linear.centre)[0], 1 + len(linear.centre)
+        return PerRow.join(of_block, sets, timeline.integrals(rows, sets, width))
 
     def pin(self, hessian: Array, curvature: float) -> None:
         hessian[0, 0, 0, 0] += curvature
@@ -108,81 +121,144 @@ class Cox(Family):
         offset = weighted_mean(rows, lambda block: block.with_offset(np.zeros((len(block), 1))))
         return Null(-offset, self.sample_size(rows) / rows.layout.nobs)
 
-    def _risk_sets(
-        self, rows: Rows, predict: Predictor
-    ) -> tuple[Rows, Callable[[Block, Array], RiskSets], list[Array], float]:
-        """Sorted rows, a maker of their sums at the centred η, what it carries, and that centre."""
+    def risk_sets(
+        self, rows: Rows, predict: Predictor, centre: Array = _NO_COLUMNS
+    ) -> tuple[Rows, PerRow, float]:
+        """Any rows sorted, what gives their ``RiskSets`` at η less its mean, and that mean."""
         level = float(weighted_mean(rows, lambda block: block.with_offset(predict(block)))[0])
-
-        def centred(block: Block) -> Array:
-            return predict(block) - level
-
+        if rows.in_memory and rows not in _TIMELINES and not len(centre):  # then sort η, not Z
+            given, predict = predict, lambda block: block.columns.dense
+            rows = rows.map(lambda b: replace(b, columns=Columns(given(b), np.zeros(1)), q=0))
         rows = self.arrange(rows)
-        risks = risk_carries(rows, centred)
-        return rows, lambda block, risk: RiskSets.of(block, centred, risk), risks, level
+        sets = self.timeline(rows).risk_sets(rows, lambda block: predict(block) - level, centre)[0]
+        return rows, sets, level
 
     def deviance(self, rows: Rows, predict: Predictor) -> float:
-        rows, sets, risks, _ = self._risk_sets(rows, predict)
-        return rows.sum(lambda block, risk: sets(block, risk).deviance(block), risks)
+        rows, sets, _ = self.risk_sets(rows, predict)
+        events = self.timeline(rows).events
+        shares = PerRow.join(lambda block, own: _deviance(own, events(block)[0]), sets)
+        return rows.sum(shares.function, *shares.carried)
+
+    def hazards(
+        self,
+        rows: Rows,
+        predict: Predictor,
+        further: Callable[[RiskSets], Array] | None = None,
+        centre: Array = _NO_COLUMNS,
+    ) -> tuple[Baseline, Array]:
+        """The baseline, and each time's total over its events of ``further`` values."""
+        rows, sets, level = self.risk_sets(rows, predict, centre)
+        timeline = self.timeline(rows)
+
+        def steps(block: Block, own: RiskSets) -> tuple[Any, Array, Any]:
+            slots, values = (
+                own.slots,
+                np.hstack([own.rates(1), *([further(own)] if further else [])]),
+            )
+            keys, kept = timeline.keys(block.y[slots.ends]), slots.events > 0
+            values = slots.average(values) * slots.events[:, None]
+            return keys[kept], values[kept], keys[slots.strata[:-1]]
+
+        if not rows.in_memory or len(centre):
+            event = timeline.response.event
+            count = rows.sum(lambda b: len(np.unique(timeline.keys(b.y[event(b.y) > 0]))))
+            what = f"A baseline hazard at {count:,} event times"
+            remedy = "Round the times, to days say, and fit again."
+            require_memory(24.0 * count * (3 + len(centre)), what, remedy)
+        found = PerRow.join(steps, sets)
+        parts = zip(*rows.each(found.function, *found.carried), strict=True)
+        keys, values, latest = map(np.concatenate, parts)
+        keys, at = np.unique(keys.conj(), return_inverse=True)  # by rising time
+        totals, ends = (
+            np.zeros((len(keys), values.shape[1])),
+            np.full(len(timeline.response.strata) or 1, -np.inf),
+        )
+        np.add.at(totals, at, values)
+        np.maximum.at(ends, latest.real.astype(np.intp), -latest.imag)
+        hazard = accumulate(totals[:, 0].copy(), runs(keys.real))
+        return Baseline(keys.imag, hazard, level, keys.real.astype(np.intp), ends), totals[:, 1:]
 
     def baseline(self, rows: Rows, predict: Predictor) -> Baseline:
-        rows, sets, risks, level = self._risk_sets(rows, predict)
-
-        def steps(block: Block, risk: Array) -> Array:
-            sums = sets(block, risk)
-            return np.column_stack([block.y[sums.ends, 0], sums.jumps])
-
-        if not rows.in_memory:
-            count = rows.sum(lambda block: len(np.unique(block.y[block.y[:, 1] > 0, 0])))
-            what = f"A baseline hazard at {count:,} event times"
-            require_memory(64.0 * count, what, "Round the times, to days say, and fit again.")
-        times, jumps = np.concatenate(list(rows.each(steps, risks)))[::-1].T
-        ends = np.append(times[1:] != times[:-1], True)[: len(times)]
-        return Baseline(times[ends], np.cumsum(jumps)[ends], level)
+        return self.hazards(rows, predict)[0]
 
     def martingale(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
         """A function that gives a block's events less those that the model expects."""
-        baseline = self.baseline(rows, predict)
+        response = _response(rows.layout)
+        baseline, spared = self.hazards(rows, predict, RiskSets.spared)
 
         def of_block(block: Block) -> Array:
-            eta = block.with_offset(predict(block))[:, 0]
-            return block.y[:, 1] - baseline.cumulative(block.y[:, 0], eta)
+            y, eta = block.y, block.with_offset(predict(block))[:, 0]
+            at = baseline.steps(response.time(y), response.stratum(y))
+            totals = np.append(baseline.hazard, 0.0)
+            hazard = totals[at] - response.event(y) * np.append(spared, 0.0)[at]
+            if (start := response.start(y)) is not None:
+                hazard -= totals[baseline.steps(start, response.stratum(y))]
+            return response.event(y) - hazard * finite_exp(eta - baseline.level)
 
         return of_block
 
     def residuals(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
-        martingale = self.martingale(rows, predict)
+        martingale, event = self.martingale(rows, predict), _response(rows.layout).event
 
         def of_block(block: Block) -> Array:
-            status, excess = block.y[:, 1], martingale(block)
+            status, excess = event(block.y), martingale(block)
             squared = -2 * (excess + xlogy(status, status - excess))
             return np.sign(excess) * np.sqrt(np.maximum(squared, 0.0))
 
         return of_block
 
-    def glmnet_name(self, layout: Layout) -> str | None:
-        return self.name
-
     def inverse_link(self, eta: Array) -> Array:
         return finite_exp(eta)
 
     def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
-        measures = {"No. events": self.sample_size(rows)}
+        response, measures = _response(rows.layout), {"No. events": self.sample_size(rows)}
         if rows.in_memory:
-            time, status, eta, weights = rows.collect(
-                lambda b: np.column_stack([b.y, b.with_offset(predict(b)), b.weights])
-            ).T
-            measures["Concordance"] = concordance(time, status, eta, weights)
+            eta = rows.collect(lambda block: block.with_offset(predict(block)))[:, 0]
+            y = rows.collect(lambda block: block.y)
+            weights = response.case_weights(y, rows.collect(lambda block: block.weights))
+            measures["Concordance"] = concordance(
+                response.time(y),
+                response.event(y),
+                eta,
+                weights,
+                response.start(y),
+                response.stratum(y),
+            )
         return measures
 
     def sample_size(self, rows: Rows) -> float:
-        return float(rows.sum(lambda block: block.weights @ block.y[:, 1]))
+        response = _response(rows.layout)
+        return float(
+            rows.sum(lambda b: response.case_weights(b.y, b.weights) @ response.event(b.y))
+        )
 
     def outcome(self, rows: Rows) -> Callable[[Block], Array]:
-        """−log time. A time of 0 has no log, and counts as half the shortest positive time."""
-        shortest = min(rows.each(lambda b: b.y[:, 0].min(where=b.y[:, 0] > 0, initial=np.inf)))
-        floor = shortest / 2 if np.isfinite(shortest) else 1.0
-        return lambda block: -np.log(np.maximum(block.y[:, :1], floor))
+        """−log of the person's time at risk. A time of 0 counts as half the shortest other one."""
+        response = _response(rows.layout)
+
+        def follow_up(block: Block) -> Array:
+            start = response.start(block.y)
+            length = response.time(block.y) - (0.0 if start is None else start)
+            return response.case_weights(block.y, length)
+
+        floor = 0.0
+        if not response.has_start:
+            shortest = min(rows.each(lambda b: b.y[:, 0].min(where=b.y[:, 0] > 0, initial=np.inf)))
+            floor = shortest / 2 if np.isfinite(shortest) else 1.0
+        return lambda block: -np.log(np.maximum(follow_up(block), floor))[:, None]
 
     def distance(self, block: Block) -> tuple[Array | None, Array | None]:
-        return block.y[:, 0], np.column_stack([1 - block.y[:, 1], block.y[:, 1]])
+        event = Survival().event(block.y)
+        return Survival().time(block.y), np.column_stack([1 - event, event])
+
+
+def _response(layout: Layout) -> Survival:
+    assert isinstance(layout.response, Survival)
+    return layout.response
+
+
+def _deviance(own: RiskSets, observed: Array) -> float:
+    """A block's share of −2 × the log partial likelihood."""
+    return float(
+        2 * (own.slots.events @ own.slots.average(np.log(own.at_risk)) - observed @ own.eta)
+    )

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from pyfairml.design.request import Request
 from pyfairml.design.sample import prepare
-from pyfairml.families import FAMILIES
+from pyfairml.families import find_family
 from pyfairml.families.concordance import concordance
 from pyfairml.rows import rows as rows_module
 from pyfairml.rows.linear import Linear
@@ -15,7 +15,7 @@ from tests.simulate import RESPONSES, SENSITIVE, formula, simulate
 @pytest.mark.parametrize("name", RESPONSES)
 def test_derivatives_equal_finite_differences(name, monkeypatch):
     monkeypatch.setattr(rows_module, "_BLOCK_CELLS", 1)
-    family, rng = FAMILIES[name], np.random.default_rng(0)
+    family, rng = find_family(name), np.random.default_rng(0)
     table = simulate(120).assign(
         time=lambda t: t.time.round(1), w=rng.random(120), o=rng.random(120)
     )
