@@ -9,19 +9,18 @@ from typing import Any
 import pandas as pd
 
 from pyfairml.api.common import MODELS, fit_model, plan
+from pyfairml.api.public import CrossValidation, cross_validate
 from pyfairml.api.scope import in_empty_scope
 from pyfairml.cli.audit import audit_arguments
 from pyfairml.cli.console import Console, json_values, to_json
 from pyfairml.cli.options import AUDIT_OPTIONS, VALIDATION_OPTIONS, flag, given, model_options
-from pyfairml.cli.reading import read_for_formula, require_columns
+from pyfairml.cli.reading import read_data, require_columns
 from pyfairml.core.arguments import check_count, check_number
 from pyfairml.core.errors import InputError, Note, UnavailableError, announce
 from pyfairml.design.request import ROLES
 from pyfairml.files import check_output
 from pyfairml.fitted.estimates import has_coefficients
 from pyfairml.results import Results
-from pyfairml.selection.validated import CrossValidation
-from pyfairml.selection.validation import cross_validate
 
 _FOLDS = 10
 
@@ -53,7 +52,12 @@ def fit(options: Namespace, console: Console) -> None:
     _check_outputs(options)
 
     by = options.by or []
-    table = read_for_formula(options, console, [*given(options, ROLES).values(), *by])
+    table = read_data(
+        options,
+        console,
+        [*options.sensitive, *given(options, ROLES).values(), *by],
+        options.formula,
+    )
     require_columns(table, "--by", by)
     choice = _choose_r(options, console, model, arguments, table) if validates else None
     bound = bounds[0] if choice is None or choice.r is None else {"r": choice.r}
@@ -183,13 +187,13 @@ def describe(results: Results) -> dict[str, Any]:
         "family": model.fit.family.name,
         "formula": model.design.formula,
         "sensitive": list(model.design.sensitive_terms),
-        "classes": model.design.classes or None,
+        "classes": model.design.response.classes or None,
         "r": model.estimator.r,
         "nobs": results.nobs,
         "rows_dropped": model.training.n_dropped,
         "converged": results.converged,
         "fairness": json_values(results.fairness) | {"conf_int": interval},
-        "settings": model.fit.details(),
+        "settings": dict(model.fit.settings),
         "statistics": model.statistics,
         "goodness": model.goodness,
         "cov_type": model.uncertainty.method,

@@ -161,7 +161,23 @@ def _add_predict(parser: Any) -> None:
     add("--keep", action="append", metavar="COLUMN", help="copy only this column; may be repeated")
     add("--prefix", default="", metavar="TEXT", help="put this before the new columns' names")
     add("--link", action="store_true", help="add the linear predictor")
-    add("--threshold", type=number, metavar="P", help="predict the event above P (default 0.5)")
+    add(
+        "--type",
+        choices=["response", "link", "class", "terms"],
+        metavar="terms",
+        help="add the linear predictor, and each term's contribution to it",
+    )
+    add(
+        "--reasons",
+        type=int,
+        nargs="?",
+        const=4,
+        metavar="N",
+        help="add the N variables that most lowered each row's score (default 4)",
+    )
+    add("--positive", metavar="CLASS", help="for --reasons: the class whose probability is meant")
+    add("--raised", action="store_true", help="for --reasons: those that raised it, as for a price")
+    add("--threshold", type=number, metavar="P", help="select above P, not the model's threshold")
     add(
         "--times",
         type=numbers,
@@ -218,6 +234,7 @@ COMMANDS = {
         "predict",
         [
             "predict model.pfm new.csv --output scores.csv",
+            "predict model.pfm new.csv --reasons --positive repaid --keep id",
             "predict cox.pfm patients.xlsx --times 365,730 --keep id",
         ],
     ),

@@ -11,11 +11,13 @@ from pyfairml.cli.console import Console, to_json
 from pyfairml.cli.reading import read_for_model, require_columns
 from pyfairml.core.arguments import check_level
 from pyfairml.core.errors import InputError, Note, announce
-from pyfairml.design.design import Design
+from pyfairml.design.sample import Sample, encode
 from pyfairml.files import check_output, write_table
 from pyfairml.files.write import check_table_path, write_csv
 from pyfairml.fitted import predictions
+from pyfairml.fitted.explanations import Reasons, terms
 from pyfairml.fitted.model import FittedModel
+from pyfairml.responses import Response, Survival
 
 
 def predict(options: Namespace, console: Console) -> None:
@@ -25,23 +27,41 @@ def predict(options: Namespace, console: Console) -> None:
         check_table_path(options.output)
     model = load(options.model, trusted=options.trusted)._model
     design = model.design
-    _check_options(options, design)
+    _check_options(options, design.response)
+    explain = options.reasons is not None and Reasons.of(
+        model, options.reasons, options.positive, not options.raised
+    )
+    roles = {role: vars(options)[role] for role in ("offset", "exposure")}
+    needs = {"sensitive": model.fit.needs_sensitive, "strata": options.times is not None}
     used = [
         *design.predictor_variables,
-        *(design.sensitive_variables if model.fit.needs_sensitive else ()),
-        *filter(None, [options.offset or design.offset, options.exposure or design.exposure]),
+        *(design.sensitive_variables if needs["sensitive"] else ()),
+        *(design.strata_variables if needs["strata"] else ()),
+        *filter(None, (column or design.roles.get(role) for role, column in roles.items())),
     ]
-    table = read_for_model(options, console, design, used, verbatim=True)
-    copied = _input_columns(table, options.keep)
+    unreadable: dict[int, str] = {}
+    table = read_for_model(options, console, design, used, batch=unreadable)
+    copied, rows = _input_columns(table, options.keep), table.reset_index(drop=True)
     with console.step("Predicting"):
-        scores = _scores(model, table.reset_index(drop=True), options).add_prefix(options.prefix)
+        sample = encode(design, rows, response=False, skip=True, **needs, **roles)
+        announce(sample.notes)
+        scores = _scores(model, sample, options)
+        if explain:
+            scores = scores.join(explain(model, sample))
+            console.tell(f"The reasons are {explain.meaning}.")
+    faults = pd.Series(unreadable, dtype=object).reindex(rows.index)
+    faults = faults.where(faults.notna(), sample.reasons)
+    n_scored = int(faults.isna().sum())
+    if n_scored < len(rows):
+        _report_faults(faults.dropna(), n_scored)
+        scores.insert(0, "not_scored", faults)
+    scores = scores.add_prefix(options.prefix)
     if taken := [name for name in scores.columns if name in copied.columns]:
         raise InputError(
             f"The data already has a column {taken[0]!r}. Give the new columns other names, as "
             f"with --prefix new_{options.prefix}, or choose the columns to copy with --keep."
         )
     scored = pd.concat([copied, scores], axis=1)
-    n_scored = int(scores.iloc[:, 0].notna().sum())
     if options.output is not None:
         with console.step("Writing the scores"):
             write_table(scored, options.output)
@@ -54,13 +74,25 @@ def predict(options: Namespace, console: Console) -> None:
         write_csv(scored, sys.stdout)
 
 
-def _check_options(options: Namespace, design: Design) -> None:
-    if options.times is not None and design.kind != "survival":
+def _check_options(options: Namespace, response: Response) -> None:
+    if options.times is not None and not isinstance(response, Survival):
         raise InputError("--times is for survival curves, which only a Cox model has.")
     if options.threshold is not None:
-        if len(design.classes) != 2:
+        if len(response.classes) != 2:
             raise InputError("--threshold needs a model whose response has two classes.")
         check_level("--threshold", options.threshold)
+    if options.reasons is None and (options.positive is not None or options.raised):
+        raise InputError("--positive and --raised say which reasons to give. Add --reasons.")
+
+
+def _report_faults(faults: pd.Series, n_scored: int) -> None:
+    """Warn of the rows that get no score. If that is every row, the file or the model is wrong."""
+    counts = faults.value_counts()
+    commonest = "; ".join(f"{fault.rstrip('.')} ({n:,})" for fault, n in counts[:3].items())
+    if n_scored == 0:
+        raise InputError(f"No row can be scored: {commonest}.")
+    said = f"{len(faults):,} of {len(faults) + n_scored:,} rows get no score"
+    announce([Note(f"{said}: {commonest}. The column not_scored gives each one's reason.")])
 
 
 def _input_columns(table: pd.DataFrame, keep: list[str] | None) -> pd.DataFrame:
@@ -82,28 +114,26 @@ def _input_columns(table: pd.DataFrame, keep: list[str] | None) -> pd.DataFrame:
     return copied
 
 
-def _scores(model: FittedModel, table: pd.DataFrame, options: Namespace) -> pd.DataFrame:
-    sample = predictions.rows_to_predict(model, table, options.offset, options.exposure)
-    if n_lost := len(table) - len(sample.index):
-        counts = ", ".join(f"{name!r}: {n:,}" for name, n in sample.missing_counts.items())
-        text = f"{n_lost:,} of {len(table):,} rows get no score, for missing values ({counts})."
-        announce([Note(text)])
-    classes, response = model.design.classes, predictions.predict(model, sample, "response")
-    if classes:
-        columns = _named("probability", response, classes[1])
+def _scores(model: FittedModel, sample: Sample, options: Namespace) -> pd.DataFrame:
+    response, values = model.design.response, predictions.predict(model, sample, "response")
+    if classes := response.classes:
+        columns = _named("probability", values, classes[1])
         if options.threshold is None:
             chosen = predictions.predict(model, sample, "class")
         else:
-            event = response if response.ndim == 1 else response.iloc[:, 1]
-            chosen = (
-                (event > options.threshold).map(dict(enumerate(classes)).get).mask(event.isna())
-            )
+            at = (model.fit.decision_rule() or (0.5, 1))[1]
+            event = values if values.ndim == 1 else values.iloc[:, 1]
+            is_selected = (event if at else 1 - event) > options.threshold
+            chosen = is_selected.map({True: classes[at], False: classes[1 - at]}).mask(event.isna())
         columns["predicted_class"] = chosen.convert_dtypes()
     else:
-        is_cox = model.design.kind == "survival"
-        columns = _named("hazard_ratio" if is_cox else "prediction", response)
-    if options.link:
+        columns = _named("hazard_ratio" if isinstance(response, Survival) else "prediction", values)
+    if options.link or options.type in ("link", "terms"):
         columns |= _named("linear_predictor", predictions.predict(model, sample, "link"))
+    if options.type == "terms":
+        parts = terms(model, sample)
+        labels = [name if isinstance(name, str) else "_".join(map(str, name)) for name in parts]
+        columns |= _named("term", parts.set_axis(labels, axis=1))
     if options.times is not None:
         survival = predictions.predict_survival(model, sample, options.times)
         columns |= _named("survival", survival.rename(columns="{:.15g}".format))

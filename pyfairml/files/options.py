@@ -17,8 +17,11 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 class Options:
     """What the caller knows about a file. ``None`` leaves a choice to the file.
 
-    Two are for the command alone. ``unused`` names the columns that ``y ~ . - id`` leaves out.
-    With ``verbatim``, a column that is not used keeps its text unless it is plain numbers.
+    Attributes:
+        unused: The columns that ``y ~ . - id`` leaves out.
+        batch: Given for rows that are to be scored and written back. A column that is not used
+            then keeps its text unless it is plain numbers. A word where a number is needed is
+            missing, and the reason is put in this dict under its row's position.
     """
 
     sep: str | None = None
@@ -33,7 +36,7 @@ class Options:
     used: frozenset[str] | None = None
     names: frozenset[str] = frozenset()
     unused: Collection[str] = ()
-    verbatim: bool = False
+    batch: dict[int, str] | None = None
 
     def uses(self, column: str) -> bool:
         """Whether trouble in a column matters to the caller."""

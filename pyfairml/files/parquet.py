@@ -38,9 +38,6 @@ class Folder:
     files: list[Any]
     notes: list[Note]
 
-    def __iter__(self) -> Any:
-        return iter((self.dataset, self.files))
-
 
 def read_parquet(source: Source, options: Options, notes: list[Note]) -> pd.DataFrame:
     """Read a file, or a folder whose ``name=value`` subfolders become columns."""

@@ -65,12 +65,6 @@ class Source:
         """The file's name in messages."""
         return repr(str(self.path))
 
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    def reading(self, what: str) -> Any:
-        return reading(self.path, what)
-
 
 def require_room(path: Path, n_bytes: float) -> None:
     """Refuse a file whose reading would pass the memory limit."""

@@ -102,7 +102,8 @@ class Column:
     ) -> None:
         self.name, self._place, self._options, self._notes = name, place, options, notes
         self._raw, text = cells, as_text(cells)
-        self._verbatim = options.verbatim and not (options.uses(name) or name in options.numeric)
+        is_needed = options.uses(name) or name in options.numeric
+        self._verbatim = options.batch is not None and not is_needed
         absent = text == ""
         if options.na_values and not self._verbatim:
             absent |= text.isin(options.na_values)
@@ -115,6 +116,8 @@ class Column:
         self._is_wordy = name in options.text or self._has_few_numbers()
         self._floats, self._is_percent = None, False
         self._marks = "" if self._is_wordy else self._fitting_marks()
+        if not self._marks and options.batch is not None and name in options.numeric:
+            self._set_words_aside(options.batch)
         #: The decimal mark that this column proves, if any.
         self.evidence = self._marks if len(self._marks) == 1 and self._has("[.,]") else ""
 
@@ -138,6 +141,15 @@ class Column:
         if self._has(f"[−–(%{_CURRENCIES}]|-$"):
             self._digits = self._without_signs(digits)
         return "".join(mark for mark in allowed if all_match(self._digits, self._pattern(mark)))
+
+    def _set_words_aside(self, reasons: dict[int, str]) -> None:
+        fits = _search(self._digits, f"^({self._pattern('.')}|{self._pattern(',')})$")
+        words = self._cells[self._digits.index[~fits]]
+        if fits.any() or not all_match(words, "(?i:true|false)"):
+            for at, word in zip(self._raw.index.get_indexer(words.index), words, strict=True):
+                reasons.setdefault(at, f"{self.name!r} is {word[:60]!r}, which is not a number")
+            self._digits = self._cells[self._digits.index[fits]]
+            self._marks = self._fitting_marks()
 
     def _without_signs(self, cells: pd.Series) -> pd.Series:
         """Remove one currency or a percent sign, and make accountants' negatives plain."""

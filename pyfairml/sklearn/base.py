@@ -15,7 +15,7 @@ from pyfairml.api.common import fit_model
 from pyfairml.api.scope import in_empty_scope
 from pyfairml.core.errors import InputError, announce, listing
 from pyfairml.core.types import Array
-from pyfairml.design.formula import column_names, quote
+from pyfairml.design.formula import mentions, quote
 from pyfairml.fitted import predictions
 from pyfairml.sklearn.inputs import (
     Columns,
@@ -85,7 +85,7 @@ class FairEstimator(BaseEstimator):
             self._model,
             formula,
             table | responses,
-            sensitive=[*terms, *(name for name in beside if name not in column_names(terms))],
+            sensitive=[*terms, *(name for name in beside if name not in mentions(terms).names)],
             weights=weights,
             missing="raise",
             **self._arguments(),

@@ -2,6 +2,8 @@
 
 import io
 import os
+import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -89,7 +91,7 @@ def test_incomplete_rows_are_kept_and_counted(run, table, saved, flags):
     rows = table[:3].assign(x1=[9.0, np.nan, -9.0], id=["007", "=1+1", "x"], n=["7", "", "8"])
     rows.set_axis(["ann", "bo", "cy"]).to_csv("data.csv")
     outcome = run(f"{PREDICT} {flags}")
-    assert "1 of 3 rows get no score, for missing values ('x1': 1)" in outcome.err
+    assert "1 of 3 rows get no score" in outcome.err
     found = printed(outcome, dtype=str, keep_default_na=False)
     assert found[["row_name", "id", "n", "predicted_class"]].to_numpy().tolist() == [
         ["ann", "007", "7", "1"],
@@ -177,3 +179,70 @@ def test_columns_that_the_model_does_not_use_are_copied_as_written(run, table, s
     scores = pd.read_parquet("scores.parquet")
     assert scores[list(cells)].to_dict("list") == cells
     assert_array_equal(scores["amount"], new["amount"])
+
+
+def test_a_row_that_cannot_be_scored_costs_only_itself(run, table, saved):
+    training = table[(table.region != "west") | (table.grade != "a")].assign(dose=table.time)
+    results = saved(
+        "count ~ x1 + np.log(dose) + region:grade", data=training, family="poisson", exposure="w"
+    )
+    new = training[:8].reset_index(drop=True).astype({"x1": object})
+    new.loc[1, "region"] = "moon"
+    new.loc[2, ["region", "grade"]] = "west", "a"
+    new.loc[3, "dose"], new.loc[4, "w"] = -1, -2
+    new.loc[5, "x1"], new.loc[6, "x1"] = "about 3", None
+    new.to_csv("data.csv", index=False)
+    outcome = run(f"{PREDICT} --reasons --type terms")
+    found = printed(outcome)
+    assert "6 of 8 rows get no score" in outcome.err
+    assert_allclose(found.prediction[[0, 7]], results.predict(training.iloc[[0, 7]]))
+    assert found.not_scored[[0, 7]].isna().all()
+    assert found.loc[1:6, "prediction":].isna().all(axis=None)
+    for row, cause in enumerate(["moon", "west", "dose", "'w'", "about 3", "x1"], 1):
+        assert cause in found.not_scored[row]
+    new[1:2].to_csv("data.csv", index=False)
+    assert "No row can be scored" in run(PREDICT).error()
+
+
+def test_a_model_reads_later_files_as_it_read_its_own(run, table):
+    rows = table[["y", "x1", "sex"]].assign(x1=(table.x1 * 100).round() + 1000)
+    rows.loc[0, "x1"] = -999
+    text = rows.assign(x1=rows.x1.map("{:,.0f}".format)).to_csv(sep="|", index=False)
+    Path("data.csv").write_text(f"a|b|c\n{text}")
+    flags = "--na -999 --thousands , --sep '|' --header 2"
+    run(f"fit data.csv --formula y~x1 --sensitive sex --r 0.1 {flags} --save model.pfm")
+    in_python = pf.read_table("data.csv", na_values=[-999], thousands=",", header=2)
+    expected = pf.frrm("y ~ x1", rows[1:], sensitive="sex", r=0.1).predict(rows[1:])
+    expected = expected.reindex(rows.index)
+    rows.to_csv("plain.csv", index=False)
+    rows.to_parquet("plain.parquet")
+    for name in ("data.csv", "plain.csv", "plain.parquet"):
+        assert_allclose(printed(run(f"predict model.pfm {name} --na -1")).prediction, expected)
+        for results in (pf.load("model.pfm"), pf.frrm("y ~ x1", in_python, sensitive="sex", r=0.1)):
+            assert_allclose(results.predict(name), expected)
+    assert "149" in run("audit model.pfm data.csv").out
+    Path("other.csv").write_text("x1;sex\n1,050;f\n")
+    assert printed(run("predict model.pfm other.csv")).x1[0] == 1050
+    assert printed(run("predict model.pfm other.csv --decimal ,")).x1[0] == 1.05
+
+
+def test_terms_and_reasons_equal_pythons(run, table, saved):
+    results = saved("event ~ x1 + x2 + region", pf.zlrm)
+    outcome = run(f"{PREDICT} --type terms --reasons 2 --positive 0")
+    found, expected = printed(outcome), results.reasons(table, 2, positive=0)
+    assert "most lowered the probability that event is 0" in outcome.err
+    assert_allclose(found.filter(like="term_"), results.predict(table, "terms"))
+    assert_array_equal(found.filter(like="reason_").fillna(""), expected.astype(object).fillna(""))
+    raised = printed(run(f"{PREDICT} --reasons 2 --raised"))
+    assert_array_equal(raised.reason_1.fillna(""), found.reason_1.fillna(""))
+    saved("grade ~ x1", family="multinomial")
+    assert "term_b_x1" in printed(run(f"{PREDICT} --type terms"))
+    assert "with --positive" in run(f"{PREDICT} --reasons").error()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
+def test_the_rows_may_come_through_a_pipe(run, table, saved):
+    results = saved("y ~ x1", pf.frrm)
+    os.mkfifo("pipe")
+    threading.Thread(target=table.to_csv, args=["pipe"], daemon=True).start()
+    assert_allclose(printed(run("predict model.pfm pipe")).prediction, results.predict(table))
