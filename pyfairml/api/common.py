@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -15,6 +15,7 @@ from pyfairml.design.sample import Sample, prepare
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.confidence import Confident
 from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.inference.meat import check_clusters, check_cov_type
 from pyfairml.results import Results
 
 P = ParamSpec("P")
@@ -37,7 +38,9 @@ class Plan:
 
     def prepare(self, data: Any) -> Sample:
         """Encode a table, looking up other names in the scope of the user's call."""
-        return prepare(self.request, data, caller_scope())
+        sample = prepare(self.request, data, caller_scope())
+        check_clusters(self.estimator.cov_type, sample.rows.layout.has_groups)
+        return sample
 
     def results(self, estimator: Estimator, sample: Sample, fit: Fit) -> Results:
         """Wrap a fit of this plan's estimator, or of that at another r."""
@@ -85,7 +88,6 @@ def plan(model: Any, formula: str, **arguments: Any) -> Plan:
     call.apply_defaults()
     given = {key: value for key, value in call.arguments.items() if key not in ("formula", "data")}
     of_table = {key: given.pop(key) for key in _OF_THE_TABLE & set(given)}
-    _check_covariance(given.pop("cov_type", None), of_table.get("groups"))
     estimator = make_estimator(name, given)
     estimator.check_table_arguments([key for key, value in of_table.items() if value is not None])
     return Plan(estimator, Request(formula=formula, response=estimator.response, **of_table))
@@ -94,11 +96,11 @@ def plan(model: Any, formula: str, **arguments: Any) -> Plan:
 def make_estimator(name: str, arguments: Mapping[str, Any]) -> Estimator:
     """Check the keywords of a fitting function that concern the model and not the table."""
     model = MODELS[check_choice("model", name, MODELS)]
-    skipped = {"formula", "data", "cov_type", *_OF_THE_TABLE}
+    skipped = {"formula", "data", *_OF_THE_TABLE}
     given = {k: v.default for k, v in model.signature.parameters.items() if k not in skipped}
     given |= arguments
-    confidence = given.pop("confidence", None)
-    estimator = model.settings(**given)
+    confidence, cov_type = given.pop("confidence", None), given.pop("cov_type", None)
+    estimator = replace(model.settings(**given), cov_type=check_cov_type(cov_type))
     return estimator if confidence is None else Confident.of(estimator, confidence)
 
 
@@ -127,22 +129,6 @@ def caller_scope() -> Mapping[str, Any]:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "pyfairml":
         frame = frame.f_back
     return ChainMap(frame.f_locals, frame.f_globals)
-
-
-def _check_covariance(cov_type: object, groups: object) -> None:
-    """Errors are clustered exactly when the rows have groups, so ``cov_type`` must agree."""
-    if cov_type is None:
-        return
-    if cov_type == "bootstrap":
-        raise InputError("For bootstrap errors, fit without cov_type and call .bootstrap().")
-    clustered = check_choice("cov_type", cov_type, ("HC1", "cluster")) == "cluster"
-    if clustered and groups is None:
-        raise InputError("cov_type='cluster' needs each row's cluster, as in groups='school'.")
-    if not clustered and groups is not None:
-        raise InputError(
-            "cov_type='HC1' treats rows as independent and would ignore groups. Use "
-            "cov_type='cluster', or leave groups out."
-        )
 
 
 def _check_keywords(model: str, keywords: Mapping[str, Any]) -> None:

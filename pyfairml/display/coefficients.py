@@ -36,7 +36,7 @@ def estimate_tables(
                 [term, *cells]
                 for term, cells in zip(terms["term"], figures(terms, df), strict=True)
             ]
-        heading = f"{design.response_label} = {name}" if key == "class" else str(name)
+        heading = f"{design.response.label} = {name}" if key == "class" else str(name)
         tables.append(Table(rows, "l" + "r" * len(header), [heading, *header]))
     return tables
 

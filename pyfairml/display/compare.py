@@ -55,7 +55,7 @@ def stack(
     parts = []
     for name, model in models.items():
         part, design = ESTIMATES[estimates](model, alpha), model.design
-        prefix = f"{design.response_label} = " if design.classes else ""
+        prefix = f"{design.response.label} = " if design.response.classes else ""
         several = part.columns[0] != "term"
         output = [f"{prefix}{label}" for label in part.pop(part.columns[0])] if several else ""
         parts.append(part.assign(model=name, output=output))
@@ -153,8 +153,10 @@ def _fairness(model: FittedModel, style: Style) -> dict[str, str]:
 
 def _fit(model: FittedModel, style: Style) -> dict[str, str]:
     design, statistics = model.design, model.statistics
-    event = f" = {design.classes[1]}" if design.kind == "binary" else ""
-    facts = {"Response": design.response_label + event, "Observations": count(model.layout.nobs)}
+    facts = {
+        "Response": design.response.event_label or design.response.label,
+        "Observations": count(model.layout.nobs),
+    }
     if design.weights is not None:
         facts["Weights"] = f"{design.weights} ({design.weight_type})"
     for name, value in model.goodness.items():
@@ -196,10 +198,14 @@ def _notes(
         notes.append(_OVERALL if style.estimates in ("params", "ratios") else _AT_EQUAL)
     if len({model.fit.fairness.definition for model in models.values()}) > 1:
         notes.append("Unfairness under different definitions is not on one scale.")
-    if len({(m.design.response_label, m.layout.nobs) for m in models.values()}) > 1:
+    if len({(m.design.response.label, m.layout.nobs) for m in models.values()}) > 1:
         notes.append("Fit statistics for different rows or responses cannot be compared.")
     if style.estimates.endswith("ratios"):
-        firsts = (m.design.classes[0] for m in models.values() if m.design.kind == "classes")
+        firsts = (
+            m.design.response.classes[0]
+            for m in models.values()
+            if len(m.design.response.outputs) > 1
+        )
         notes += [f"Each class is set against {first}." for first in dict.fromkeys(firsts)]
     designs = [model.design for model in models.values()]
     notes += baselines(designs, bool((table["role"] == "sensitive").any()))

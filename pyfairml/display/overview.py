@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
+from pyfairml.core.figures import FigureTable
 from pyfairml.display.tables import Table, count, number
 from pyfairml.fitted.model import FittedModel
 
@@ -24,8 +27,8 @@ def specification(model: FittedModel) -> list[str]:
     design = model.design
     lines = [f"Formula: {design.formula}", f"Sensitive: {', '.join(design.sensitive_terms)}"]
     lines[1] += f" ({'' if model.fit.needs_sensitive else 'not '}read in prediction)"
-    if design.kind == "binary":
-        lines.append(f"Event: {design.response_label} = {design.classes[1]}")
+    if design.response.event_label:
+        lines.append(f"Event: {design.response.event_label}")
     if design.weights is not None:
         lines.append(f"Weights: {design.weights} ({design.weight_type} weights)")
     for name, label in (("Offset", design.offset), ("Exposure", design.exposure)):
@@ -59,8 +62,8 @@ def fit_facts(model: FittedModel) -> list[tuple[str, str]]:
         (name, count(value) if name.startswith("No.") else number(value))
         for name, value in model.goodness.items()
     ]
-    if model.fit.family.quadratic:
-        facts.append(("Residual sd", number(statistics.sigma)))
+    dispersion = model.fit.family.dispersion_facts(statistics.scale)
+    facts += [(name, number(value)) for name, value in dispersion.items()]
     figures = {
         "Log-likelihood": statistics.llf,
         "Deviance": statistics.deviance,
@@ -110,10 +113,24 @@ def relevance(model: FittedModel) -> list[Table]:
     return [Table(rows, "lrr", ["Relevance", "length scale", "1 / length scale"])]
 
 
+def figure_table(found: FigureTable) -> Table:
+    """A model's own figures. A column of whole numbers holds counts."""
+    is_count = [(c[~np.isnan(c)] % 1 == 0).all() and (c > 1).any() for c in found.values.T]
+    rows = [
+        [
+            label,
+            *(count(v) if n and v == v else number(v) for v, n in zip(row, is_count, strict=True)),
+        ]
+        for label, row in zip(found.rows, found.values, strict=True)
+    ]
+    return Table(rows, "l" + "r" * len(found.columns), [found.heading, *found.columns])
+
+
 def overview(model: FittedModel) -> list[Table]:
     """The tables at the head of a summary."""
     components = [(f"  {k}", number(v)) for k, v in model.fit.fairness.components.items()]
     return [
+        *map(figure_table, model.fit.tables),
         side_by_side(model_facts(model), fit_facts(model)),
         side_by_side(fairness_facts(model) + components, setting_facts(model)),
         *relevance(model),

@@ -76,7 +76,7 @@ def coefficient_notes(
 
 def doubts(model: FittedModel, alpha: float | None) -> list[Note]:
     """What is particular to this fit, its data and its errors, with the warnings first."""
-    notes = list(model.notes)
+    notes = [*model.notes, *model.statistics.notes]
     if alpha is not None:
         notes += model.uncertainty.notes
         if not has_coefficients(model):

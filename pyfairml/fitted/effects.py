@@ -16,6 +16,7 @@ from pyfairml.core.types import Array
 from pyfairml.design.design import Design
 from pyfairml.design.sample import encode
 from pyfairml.inference.estimator import Fit
+from pyfairml.responses.base import RowError
 from pyfairml.rows.block import Block
 from pyfairml.rows.columns import Columns
 
@@ -87,13 +88,19 @@ class Averager:
         if levels is None:
             yield name, self._derivative(name, given)
             return
-        baseline = self.average(given | {name: levels[0]}, self.shares)
+        baseline = self._at_level(given | {name: levels[0]})
+        is_column = name in self.design.predictor_names + self.design.sensitive_names
         for level in levels[1:]:
-            label = (
-                name if name in self.design.predictor_names + self.design.sensitive_names else ""
-            )
-            effect = self.average(given | {name: level}, self.shares) - baseline
-            yield label or f"{name}[T.{level}]", effect
+            found = self._at_level(given | {name: level})
+            effect = found - baseline if found and baseline else None
+            yield name if is_column else f"{name}[T.{level}]", effect
+
+    def _at_level(self, changes: dict[str, Any]) -> Effect | None:
+        """The average prediction, unless some row gets a combination that training lacked."""
+        try:
+            return self.average(changes, self.shares)
+        except RowError:
+            return None
 
     def _derivative(self, name: str, given: dict[str, Any]) -> Effect | None:
         if self.design.types[name].kind != "number":

@@ -56,7 +56,7 @@ def frame(
         }
     )
     if outputs is not None:
-        label = "class" if model.design.classes else "response"
+        label = "class" if model.design.response.classes else "response"
         table.insert(0, label, outputs.repeat(len(terms)))
     return table
 

@@ -136,21 +136,21 @@ class Reasons:
 def _score(model: FittedModel, positive: Any) -> tuple[int, int, str]:
     """The column of the prediction that is the score, whether it rises with it, and its name."""
     design = model.design
-    choices = design.classes or model.responses
+    choices = design.response.classes or model.design.response.outputs
     if positive is not None:
         at = [j for j, choice in enumerate(choices) if str(choice) == str(positive)]
         at = at or [j for j, choice in enumerate(choices) if choice == positive]
-    elif len(design.classes) == 2:
+    elif len(design.response.classes) == 2:
         at = [(model.fit.decision_rule() or (0.5, 1))[1]]
     else:
         at = [0] if len(choices) == 1 else []
     if not at:
         start = "Say" if positive is None else f"positive={positive!r} is not known. Say"
         raise InputError(f"{start} which of {listing(choices)} the score is for, with positive=.")
-    if not design.classes:
+    if not design.response.classes:
         return at[0], 1, f"the prediction of {choices[at[0]]}"
-    name = f"the probability that {design.response_label} is {choices[at[0]]}"
-    return (0, 2 * at[0] - 1, name) if len(model.responses) == 1 else (at[0], 1, name)
+    name = f"the probability that {design.response.label} is {choices[at[0]]}"
+    return (0, 2 * at[0] - 1, name) if len(model.design.response.outputs) == 1 else (at[0], 1, name)
 
 
 def _interacting(model: FittedModel) -> list[tuple[list[str], Indices]]:

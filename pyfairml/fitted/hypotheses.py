@@ -81,7 +81,11 @@ def term_tests(model: FittedModel, skip_single: bool) -> dict[str, JointTest | N
     """``zero_test`` for each term, and for all the sensitive ones together."""
     design, present = model.design, set(model.terms(model.fit.coefficients()))
     terms = {INTERCEPT: (INTERCEPT,), **design.sensitive_terms, **design.predictor_terms}
-    if design.classes and len(model.responses) > 1 and model.fit.family.is_linear:
+    if (
+        design.response.classes
+        and len(model.design.response.outputs) > 1
+        and model.fit.family.is_linear
+    ):
         del terms[INTERCEPT]  # those of class scores sum to 1, and so cannot all be 0
     terms = {label: names for label, names in terms.items() if len(names) > 1 or not skip_single}
     terms[ALL_SENSITIVE] = design.sensitive_names

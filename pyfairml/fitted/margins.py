@@ -104,7 +104,7 @@ def _measure(
     given = _settings(averager, list(roles), atexog)
     names = tqdm(roles, desc="Marginal effects", leave=False, disable=None, delay=1.0)
     found = [(roles[name], *pair) for name in names for pair in averager.effects(name, given)]
-    shape = averager.average({}, averager.shares).gradient.shape
+    shape = averager.average(given, averager.shares).gradient.shape
     nothing = Effect(np.full(shape[0], np.nan), np.zeros(shape))
     labels, effects = [name for _, name, _ in found], [e or nothing for *_, e in found]
     values = np.reshape([effect.values for effect in effects], (-1, shape[0]))
@@ -115,8 +115,9 @@ def _measure(
     if steps := [name for _, name, effect in found if effect is None]:
         notes.append(
             Note(
-                f"{listing(steps)} has no marginal effect: the prediction is not a smooth function "
-                "of a number there. Make the steps a categorical column of the table."
+                f"{listing(steps)} has no marginal effect. Either the prediction is not a smooth "
+                "function of that number (make its steps a categorical column), or the level "
+                "makes a combination that training lacked (hold the other factor with atexog)."
             )
         )
     uncertainty = of_raw(source, values.ravel(), gradient.reshape(-1, shape[1]))
@@ -152,11 +153,7 @@ def _settings(averager: Averager, names: list[str], atexog: Mapping[str, Any]) -
 
 
 def _reading(model: FittedModel, averager: Averager, atexog: Mapping[str, Any]) -> str:
-    design = model.design
-    outcome = {"survival": "hazard ratio exp(η)", "binary": "probability", "classes": "probability"}
-    what = outcome.get(design.kind, "prediction")
-    if design.classes and model.fit.family.quadratic:
-        what = "score (the probability before it is clipped to 0 to 1)"
+    what = model.fit.family.effect_on(model.design.response.quantity)
     where = "at the means" if averager.at_mean else "averaged over the rows"
     where += "".join(f", with {name} = {value}" for name, value in atexog.items())
     text = (

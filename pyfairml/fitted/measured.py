@@ -6,7 +6,6 @@ from pyfairml.core.errors import InputError, announce, listing
 from pyfairml.core.linalg import varying
 from pyfairml.design.design import Design
 from pyfairml.design.sample import Sample, encode
-from pyfairml.design.source import open_source
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 
@@ -24,7 +23,7 @@ def held_out_rows(design: Design, data: Any, **roles: Any) -> Sample | None:
 
 def require_groups(rows: Rows) -> None:
     """Refuse rows in which S does not vary. Their unfairness would be 0 under any model."""
-    found, q = moments(rows, lambda block: block.y), rows.layout.q
+    found, q = moments(rows), rows.layout.q
     if not varying(found.variance[:q], found.mean[:q]).any():
         raise InputError(
             f"The sensitive columns ({listing(rows.layout.sensitive)}) have one value in these "
@@ -34,14 +33,7 @@ def require_groups(rows: Rows) -> None:
 
 def rows_to_average(design: Design, data: Any, sensitive: bool) -> Sample:
     """Encode rows to average predictions over, with their weights if they have that column."""
-    # Weights are read only together with the response.
-    weighted = design.weights is not None and design.weights in (source := open_source(data))
-    if weighted and (absent := [name for name in design.response_variables if name not in source]):
-        raise InputError(
-            f"The data lacks the response {listing(absent)}, and rows without it are not weighted. "
-            f"Add it, or drop the column {design.weights!r} for an unweighted average."
-        )
-    sample = encode(design, data, response=weighted, sensitive=sensitive)
+    sample = encode(design, data, response=False, sensitive=sensitive, weighted=True)
     if not len(sample.index):
         raise InputError("data has no complete row to average over. Fill in the missing values.")
     announce(sample.notes)

@@ -17,6 +17,7 @@ from pyfairml.inference.estimator import Coefficients, Estimator, Fit, Statistic
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.inference.unfairness import UnfairnessError, unfairness_error
+from pyfairml.responses import Survival
 from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.columns import Columns
 from pyfairml.rows.rows import Rows
@@ -120,7 +121,7 @@ class FittedModel:
     @property
     def baseline(self) -> Baseline:
         """The baseline cumulative hazard."""
-        if self.design.kind != "survival":
+        if not isinstance(self.design.response, Survival):
             raise UnavailableError(
                 f"A {self.fit.family.name} model has no survival curve or hazard. Use predict, or "
                 "fit 'Surv(time, status) ~ ...' with fgrrm and family='cox'."
@@ -132,16 +133,11 @@ class FittedModel:
         found = self.fit.family.deviance(rows, self.fit.link)
         return bool(np.isclose(found, self.statistics.deviance, rtol=1e-6, atol=0))
 
-    @property
-    def responses(self) -> tuple[str, ...]:
-        """A label for each linear predictor."""
-        return self.layout.response[: 1 if self.design.kind == "survival" else None]
-
     def outputs(self, count: int) -> pd.Index | None:
         """The labels of ``count`` linear predictors: classes or responses. One needs no label."""
         if count == 1:
             return None
-        return pd.Index(self.design.classes or self.layout.response)
+        return pd.Index(self.design.response.outputs)
 
     def terms(self, coefficients: Coefficients) -> pd.Index:
         """The name of each coefficient."""
@@ -184,5 +180,5 @@ class FittedModel:
 
     def _no_rows(self) -> Block:
         columns = Columns.of(np.zeros((0, len(self.layout.names))))
-        y = np.zeros((0, len(self.layout.response)))
+        y = np.zeros((0, len(self.layout.response.names)))
         return Block(y, columns, self.layout.q, np.zeros(0))

@@ -24,28 +24,21 @@ _CELLS = 2**21
 def residual_squares(model: FittedModel) -> Array:
     """The residual sum of squares of each response, if there are several."""
     fit = model.fit
-    if model.design.classes or len(model.responses) == 1:
+    if model.design.response.classes or len(model.design.response.outputs) == 1:
         raise UnavailableError("The model has one response.")
     return model.once(
         "residual_squares", lambda rows: rows.sum(lambda b: b.weights @ (b.y - fit.link(b)) ** 2)
     )
 
 
-def residual_variance(model: FittedModel) -> Array:
-    """The variance of a new observation about its prediction, for each response."""
-    fit = model.fit
-    if not fit.family.quadratic or model.design.classes:
-        raise UnavailableError(
-            "Only least squares on a numeric response has an interval for a new observation. "
-            "Use the interval for the mean."
-        )
-    if posterior := fit.posterior():
+def _dispersion(model: FittedModel) -> Array:
+    """The dispersion of a new observation about its prediction, for each response."""
+    if posterior := model.fit.posterior():
         return posterior[1]
-    if len(model.layout.response) == 1:
-        return np.array([model.statistics.sigma**2])
-    squares = residual_squares(model)
+    if len(model.design.response.outputs) == 1:
+        return np.array([model.statistics.scale])
     df = model.statistics.df_resid
-    return squares / (df if df > 0 else np.nan)
+    return residual_squares(model) / (df if df > 0 else np.nan)
 
 
 class Prediction:
@@ -62,15 +55,16 @@ class Prediction:
 
     def __init__(self, model: FittedModel, sample: Sample, link: bool) -> None:
         self._model, self._sample = model, sample
-        self._kept = sample.complete if sample is not model.sample else slice(None)
-        self.row_labels = sample.index if sample is model.sample else sample.input_index
+        self._places = sample.label(np.arange(len(sample.index)), fill=sample is not model.sample)
+        self.row_labels = self._places.index
         family = model.fit.family
         self._inverse: Callable[[Array], Array] = np.asarray if link else family.inverse_link
-        self._is_linear = link or family.quadratic
+        self._is_linear = link or family.is_linear
+        self._has_quantiles = family.has_quantiles and (family.is_linear or not link)
         resampled = getattr(model.known.get("uncertainty"), "draws", None) is not None
         self._posterior = None if resampled else model.fit.posterior()
         self._source = None if self._posterior else model.uncertainty
-        self._k = 1 if model.design.kind == "survival" else len(model.layout.response)
+        self._k = len(model.design.response.outputs)
         self._eta, self._eta_error, self._mean, self._error = self._pass(self._moments, 4)
         self.predicted = self.predicted_mean = self._full(self._mean)
         self.se = self.se_mean = self._full(self._error)
@@ -83,7 +77,9 @@ class Prediction:
     @cached_property
     def se_obs(self) -> Array:
         """The standard error of a new observation, for least squares."""
-        return self._full(np.sqrt(self._error**2 + residual_variance(self._model)))
+        if not (self._has_quantiles and self._is_linear):
+            raise UnavailableError("Only least squares on numbers has se_obs. Use conf_int.")
+        return self._full(np.sqrt(self._error**2 + _dispersion(self._model)))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Lower and upper limits, along the second axis: of the mean, or of a new observation."""
@@ -92,19 +88,22 @@ class Prediction:
         source = self._source
         z = critical_value(level(self._model, alpha), source.df if source else np.inf)
         if obs:
-            return np.stack([self.predicted + sign * z * self.se_obs for sign in (-1, 1)], axis=1)
-        if source and source.raw_draws is not None:
+            limits = self._of_observations(alpha)
+        elif source and source.raw_draws is not None:
             limits = self._pass(lambda block: self._percentiles(block, alpha), 2)
         elif self._k > 1 and not self._is_linear:
             # A probability's interval is symmetric in its log odds, and so stays inside (0, 1).
             share = np.clip(self._mean, 1e-300, 1 - 1e-16)
             reach = z * self._error / (share * (1 - share))
             limits = [expit(logit(share) + sign * reach) for sign in (-1, 1)]
-        elif self._k > 1 and self._model.design.classes and self._inverse is not np.asarray:
+        elif (
+            self._k > 1 and self._model.design.response.classes and self._inverse is not np.asarray
+        ):
             limits = [np.clip(self._mean + sign * z * self._error, 0, 1) for sign in (-1, 1)]
         else:
             with np.errstate(over="ignore"):
-                limits = [self._inverse(self._eta + s * z * self._eta_error) for s in (-1, 1)]
+                ends = [self._inverse(self._eta + s * z * self._eta_error) for s in (-1, 1)]
+            limits = [np.minimum(*ends), np.maximum(*ends)]  # some links fall
         return np.stack([self._full(limit) for limit in limits], axis=1)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -112,7 +111,7 @@ class Prediction:
         model, limits = self._model, self.conf_int(alpha=alpha)
         values = {"mean": self.predicted, "mean_se": self.se}
         values |= {"mean_ci_lower": limits[:, 0], "mean_ci_upper": limits[:, 1]}
-        if model.fit.family.quadratic and not model.design.classes:
+        if self._has_quantiles:
             limits = self.conf_int(True, alpha)
             values |= {"obs_ci_lower": limits[:, 0], "obs_ci_upper": limits[:, 1]}
         outputs = model.outputs(self._k)
@@ -125,9 +124,19 @@ class Prediction:
     def __repr__(self) -> str:
         return f"<Predictions for {len(self.row_labels):,} rows: see summary_frame()>"
 
+    def _of_observations(self, alpha: float) -> list[Array]:
+        family, df = self._model.fit.family, self._source.df if self._source else np.inf
+        if not self._has_quantiles:
+            raise UnavailableError(
+                f"These predictions of a {family.name} model have no interval for a new "
+                "observation. Use the interval for the mean."
+            )
+        scale, shares = _dispersion(self._model), (alpha / 2, 1 - alpha / 2)
+        return [family.quantile(share, self._mean, self._error, scale, df) for share in shares]
+
     def _full(self, values: Array) -> Array:
-        result = np.full((len(self.row_labels), self._k), np.nan)
-        result[self._kept] = values
+        padded = np.vstack([values, np.full(self._k, np.nan)])
+        result = padded[self._places.fillna(-1).to_numpy(int)]
         return result[:, 0] if self._k == 1 else result
 
     def _pass(self, function: Callable[[Block], Any], count: int) -> list[Array]:

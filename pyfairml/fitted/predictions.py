@@ -11,8 +11,9 @@ from pyfairml.core.errors import InputError, UnavailableError, announce
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
 from pyfairml.design.sample import Sample, encode, map_samples
-from pyfairml.design.source import is_partitioned
+from pyfairml.design.table import is_partitioned
 from pyfairml.fitted.model import FittedModel
+from pyfairml.inference.estimator import Fit
 from pyfairml.rows.block import Block
 
 
@@ -72,7 +73,7 @@ def predictions(model: FittedModel, type: str, *rows: Any) -> Any:
     """``predict`` for the rows that ``for_rows`` takes."""
     if type == "class" and is_lazy(model, rows[0] if rows else None):
         # Partitions must agree on a type, whichever labels and gaps each one has.
-        labels = pd.CategoricalDtype(pd.Index(model.design.classes, tupleize_cols=False))
+        labels = pd.CategoricalDtype(pd.Index(model.design.response.classes, tupleize_cols=False))
         return for_rows(model, lambda t, s: predict(t, s, type).astype(labels), *rows)
     return for_rows(model, lambda t, s: predict(t, s, type), *rows)
 
@@ -81,7 +82,24 @@ def residuals(model: FittedModel) -> Any:
     """The deviance residuals of the training rows."""
     sample, fit = model.require_sample("resid", "Use predict(data)."), model.fit
     function = fit.family.residuals(sample.rows, fit.link)
+    if getattr(model.design.response, "grouped", False):
+        return for_rows(model, lambda bare, part: _of_groups(part, function, fit))
     return for_rows(model, lambda bare, part: bare.by_row(part, function))
+
+
+def _of_groups(sample: Sample, residual: Callable[[Block], Array], fit: Fit) -> pd.Series:
+    """The deviance residual of each row of counts, from those of its outcomes written out."""
+
+    def of_block(block: Block) -> Array:
+        mean = fit.family.inverse_link(block.with_offset(fit.link(block)))
+        return np.column_stack([block.weights, residual(block), block.y - mean])
+
+    rows, group = sample.rows, pd.factorize(sample.input_positions)[0]
+    counts, own, error = (rows.collect(of_block) if len(group) else np.zeros((0, 3))).T
+    shares = counts / np.bincount(group, counts)[group]
+    squares = np.bincount(group, counts * (own**2 + 2 * np.log(shares)))
+    signed = np.sign(np.bincount(group, counts * error)) * np.sqrt(np.maximum(squares, 0.0))
+    return sample.label(signed[group])
 
 
 def predict(model: FittedModel, sample: Sample, type: str) -> Any:
@@ -94,9 +112,9 @@ def predict(model: FittedModel, sample: Sample, type: str) -> Any:
         return model.by_row(
             sample, lambda block: family.inverse_link(block.with_offset(fit.link(block))), fill
         )
-    if not model.design.classes:
+    if not model.design.response.classes:
         raise UnavailableError(
-            f"The response {model.design.response_label!r} has no classes. "
+            f"The response {model.design.response.label!r} has no classes. "
             "Use type='response' or type='link'."
         )
 
@@ -109,7 +127,7 @@ def predict(model: FittedModel, sample: Sample, type: str) -> Any:
         return np.where((event if positive else 1 - event) > threshold, positive, 1.0 - positive)
 
     codes = model.by_row(sample, classify, fill)
-    return codes.map(dict(enumerate(model.design.classes)))
+    return codes.map(dict(enumerate(model.design.response.classes)))
 
 
 def predict_survival(model: FittedModel, sample: Sample, times: Any) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pyfairml.storage.design import design_from_format_1
 from pyfairml.storage.schema import Document
 from pyfairml.storage.values import LostFunction
 
@@ -31,10 +32,14 @@ def upgrade(document: Document, array: Callable[[int], np.ndarray]) -> Document:
     name, arguments = _call(inner)
     if inner is not estimator:
         arguments["confidence"] = estimator["confidence"]
+    arguments["cov_type"] = "cluster" if layout["has_groups"] else "HC1"
+    if statistics := known.get("statistics"):
+        is_least_squares = fit["family"]["kind"] in ("gaussian", *_FAMILIES)
+        statistics |= {"scale": statistics["sigma"] ** 2 if is_least_squares else 1.0, "notes": ()}
     settings, own = _OWN[fit["kind"]](fit)
     reads_s = fit["kind"] in ("ridge", "nclm") or name == "gaussian_eo" or inner.get("aware", False)
     return {
-        "design": document["design"],
+        "design": design_from_format_1(document["design"]),
         "model": {"name": name, "arguments": arguments, "choice": None},
         "training": {**training, **layout},
         "fit": {
@@ -42,6 +47,7 @@ def upgrade(document: Document, array: Callable[[int], np.ndarray]) -> Document:
             "family": _FAMILIES.get(fit["family"]["kind"], fit["family"]["kind"]),
             "needs_sensitive": reads_s,
             "settings": settings,
+            "tables": (),
             "linear_predictor": fit if "linear" in fit else None,
             "own": own,
         },

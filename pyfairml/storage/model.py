@@ -15,6 +15,7 @@ from pyfairml.rows.block import Block
 from pyfairml.rows.columns import Columns
 from pyfairml.storage import format_1
 from pyfairml.storage.archive import Archive, not_a_model, open_archive, write_archive
+from pyfairml.storage.design import design_from_data, design_to_data
 from pyfairml.storage.schema import (
     FORMAT,
     VERSION,
@@ -28,7 +29,7 @@ from pyfairml.storage.values import Writer, read_values
 
 def write_model(model: FittedModel, path: str | os.PathLike[str], release: str) -> list[Note]:
     """Write a model, and return what the user should know of the file."""
-    writer, design = Writer(), model.design.to_dict()
+    writer, design = Writer(), design_to_data(model.design)
     document = {"format": FORMAT, "version": VERSION, "pyfairml": release, "design": design}
     write_archive(path, document | writer(to_document(model)), writer.arrays)
     notes = model.estimator.disclosures(model.fit, model.layout.n_rows)
@@ -43,7 +44,7 @@ def write_model(model: FittedModel, path: str | os.PathLike[str], release: str) 
 
 def _trust_notes(design: Design, data: Document) -> list[Note]:
     try:
-        Design.from_dict(data)
+        design_from_data(data)
     except InputError:
         own = [name for name, helper in design.helpers.items() if not isinstance(helper, Module)]
         where = f", where your {listing(own)} is defined as it is now" if own else ""
@@ -62,7 +63,7 @@ def read_model(
     file = local_path(path)
     with open_archive(file) as archive:
         document = _latest(archive, repr(str(file)))
-        design = Design.from_dict(document["design"], trusted, scope)
+        design = design_from_data(document["design"], trusted, scope)
         model = from_document(document, design, make)
         _check_whole(model)
     return model
@@ -90,5 +91,5 @@ def _check_whole(model: FittedModel) -> None:
     zeros = Columns.of(np.zeros((1, len(layout.names))))
     with np.errstate(all="ignore"):
         shape = model.fit.link(Block(np.zeros((1, 0)), zeros, layout.q, np.ones(1))).shape
-    if shape not in ((1, 1), (1, len(layout.response))):
+    if shape != (1, len(layout.response.outputs)):
         raise ValueError("its coefficients do not match its response")

@@ -10,7 +10,8 @@ model's ``to_data``, or to change what one means:
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pyfairml.core.records import NOTES, Record
+from pyfairml.core.figures import FigureTable
+from pyfairml.core.records import NOTES, Each, Record
 from pyfairml.design.design import Design
 from pyfairml.fairness.value import Fairness
 from pyfairml.families import family_from_data
@@ -20,7 +21,6 @@ from pyfairml.fitted.margins import Margins
 from pyfairml.fitted.model import FittedModel, Training
 from pyfairml.inference.estimator import Coefficients, Estimator, LinearFit, Statistics
 from pyfairml.inference.saved import UNCERTAINTY, UNFAIRNESS_ERROR
-from pyfairml.rows.block import Layout
 from pyfairml.rows.linear import Linear
 
 FORMAT = "pyfairml-model"
@@ -35,6 +35,7 @@ _TRAINING = Record(dict, "n_dropped missing_counts", notes=NOTES)
 _FIT = Record(
     dict,
     "converged needs_sensitive settings",
+    tables=Each(Record(FigureTable, "heading rows columns values")),
     fairness=Record(Fairness, "value definition components bound active", notes=NOTES),
     notes=NOTES,
 )
@@ -45,7 +46,9 @@ _LINEAR_FIT = Record(
 _FIGURES = Record(
     dict,
     "goodness residual_squares thin_levels",
-    statistics=Record(Statistics, "deviance llf aic bic sigma df_model df_resid"),
+    statistics=Record(
+        Statistics, "deviance llf aic bic sigma df_model df_resid scale", notes=NOTES
+    ),
     uncertainty=UNCERTAINTY,
     unfairness_error=UNFAIRNESS_ERROR,
     baseline=Record(Baseline, "times hazard level"),
@@ -76,7 +79,7 @@ def to_document(model: FittedModel) -> Document:
 def from_document(document: Document, design: Design, make: MakeEstimator) -> FittedModel:
     """The model that ``to_document`` was given, without its rows."""
     estimator = make(document["model"]["name"], document["model"]["arguments"])
-    layout, data = _layout(design, _COUNTS.read(document["training"])), document["fit"]
+    layout, data = design.layout(**_COUNTS.read(document["training"])), document["fit"]
     common = {"family": family_from_data(data["family"]), **_FIT.read(data)}
     common |= _LINEAR_FIT.read(data["linear_predictor"]) or {}
     fit = estimator.from_data(common, data["own"], layout)
@@ -85,8 +88,3 @@ def from_document(document: Document, design: Design, make: MakeEstimator) -> Fi
     return FittedModel(
         estimator, design, fit, training, known=figures, choice=document["model"]["choice"]
     )
-
-
-def _layout(design: Design, counts: Mapping[str, Any]) -> Layout:
-    names = design.sensitive_names, design.predictor_names, design.response_names
-    return Layout(*names, **counts, kind=design.kind)
