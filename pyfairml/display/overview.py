@@ -31,10 +31,13 @@ def specification(model: FittedModel) -> list[str]:
         lines.append(f"Event: {design.response.event_label}")
     if design.weights is not None:
         lines.append(f"Weights: {design.weights} ({design.weight_type} weights)")
-    for name, label in (("Offset", design.offset), ("Exposure", design.exposure)):
-        if label is not None:
-            lines.append(f"{name}: {label}")
-    return lines
+    others = {
+        "Offset": design.offset,
+        "Exposure": design.exposure,
+        "Strata": ", ".join(design.strata),
+        "Persons": design.id,
+    }
+    return lines + [f"{name}: {label}" for name, label in others.items() if label]
 
 
 def model_facts(model: FittedModel) -> list[tuple[str, str]]:

@@ -18,7 +18,7 @@ from pyfairml.rows.block import Block
 
 
 def rows_to_predict(
-    model: FittedModel, data: Any, offset: Any = None, exposure: Any = None
+    model: FittedModel, data: Any, offset: Any = None, exposure: Any = None, strata: bool = False
 ) -> Sample:
     """Encode the rows to predict for, which are the training rows if there is no ``data``."""
     if data is None:
@@ -30,6 +30,7 @@ def rows_to_predict(
         data,
         response=False,
         sensitive=model.fit.needs_sensitive,
+        strata=strata,
         offset=offset,
         exposure=exposure,
     )
@@ -50,13 +51,14 @@ def for_rows(
     data: Any = None,
     offset: Any = None,
     exposure: Any = None,
+    strata: bool = False,
 ) -> Any:
     """What a function makes of the rows to predict for; of partitions, as a lazy Dask table.
 
     The function then runs on the workers, where the model has only the figures already ``known``.
     """
     if not is_lazy(model, data):
-        return function(model, rows_to_predict(model, data, offset, exposure))
+        return function(model, rows_to_predict(model, data, offset, exposure, strata))
     bare = replace(model, sample=None, known=dict(model.known))
     if data is None:
         data = rows_to_predict(model, data, offset, exposure)
@@ -66,7 +68,7 @@ def for_rows(
         return function(bare, sample)
 
     sensitive = model.fit.needs_sensitive
-    return map_samples(of_partition, model.design, data, sensitive, offset, exposure)
+    return map_samples(of_partition, model.design, data, sensitive, offset, exposure, strata=strata)
 
 
 def predictions(model: FittedModel, type: str, *rows: Any) -> Any:

@@ -4,6 +4,7 @@ This turns it into a document of format 2, and so needs none of those classes. T
 they were saved.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -33,9 +34,6 @@ def upgrade(document: Document, array: Callable[[int], np.ndarray]) -> Document:
     if inner is not estimator:
         arguments["confidence"] = estimator["confidence"]
     arguments["cov_type"] = "cluster" if layout["has_groups"] else "HC1"
-    if statistics := known.get("statistics"):
-        is_least_squares = fit["family"]["kind"] in ("gaussian", *_FAMILIES)
-        statistics |= {"scale": statistics["sigma"] ** 2 if is_least_squares else 1.0, "notes": ()}
     settings, own = _OWN[fit["kind"]](fit)
     reads_s = fit["kind"] in ("ridge", "nclm") or name == "gaussian_eo" or inner.get("aware", False)
     return {
@@ -51,7 +49,7 @@ def upgrade(document: Document, array: Callable[[int], np.ndarray]) -> Document:
             "linear_predictor": fit if "linear" in fit else None,
             "own": own,
         },
-        "figures": {figure: known.get(figure) for figure in _FIGURES.split()},
+        "figures": _figures(known, fit["family"]["kind"], layout["has_groups"]),
     }
 
 
@@ -74,6 +72,41 @@ def _untagged(data: Any, array: Callable[[int], np.ndarray]) -> Any:
         case {"function": name}:
             return LostFunction(str(name))
     return data
+
+
+def _figures(known: dict[str, Any], family: str, has_groups: bool) -> dict[str, Any]:
+    """The cached figures, with what format 1 implied in the keys that it lacked."""
+    if statistics := known.get("statistics"):
+        scale = statistics["sigma"] ** 2 if family in ("gaussian", *_FAMILIES) else 1.0
+        statistics |= {"scale": scale, "notes": ()}
+    if baseline := known.get("baseline"):
+        # Its survival curves stayed level for ever.
+        baseline |= {
+            "strata": np.zeros(len(baseline["times"]), np.intp),
+            "ends": np.array([np.inf]),
+        }
+    if error := known.get("unfairness_error"):
+        error["cross_fitted"] = False
+    for holder in (known, known.get("margins", {})):
+        if uncertainty := holder.get("uncertainty"):
+            uncertainty |= {"regions": uncertainty["pieces"], **_sampling(uncertainty, has_groups)}
+    return {figure: known.get(figure) for figure in _FIGURES.split()}
+
+
+def _sampling(uncertainty: dict[str, Any], has_groups: bool) -> dict[str, Any]:
+    """The number of clusters and a bootstrap's arguments, which format 1 held only as words."""
+    text = " ".join([uncertainty["description"], *(note["text"] for note in uncertainty["notes"])])
+    patterns = r"([\d,]+) clusters", r"seed (\d+)", r"([\d,]+) (?:bootstrap replicates f|resamples)"
+    clusters, seed, counts = (
+        [int(n.replace(",", "")) for n in re.findall(p, text)] for p in patterns
+    )
+    own_groups = bool(clusters) and not has_groups
+    return {
+        "n_clusters": clusters[0] if clusters else None,
+        "resampling": {"n": max(counts), "seed": seed[0], "own_groups": own_groups}
+        if seed
+        else None,
+    }
 
 
 def _call(estimator: dict[str, Any]) -> tuple[str, dict[str, Any]]:

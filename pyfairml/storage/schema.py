@@ -51,7 +51,7 @@ _FIGURES = Record(
     ),
     uncertainty=UNCERTAINTY,
     unfairness_error=UNFAIRNESS_ERROR,
-    baseline=Record(Baseline, "times hazard level"),
+    baseline=Record(Baseline, "times hazard level strata ends"),
     margins=Record(Margins, "terms roles n_outputs label", uncertainty=UNCERTAINTY, notes=NOTES),
 )
 
