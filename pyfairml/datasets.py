@@ -1,8 +1,9 @@
-"""The data sets of R's fairml package, as pandas frames."""
+"""The data sets of R's fairml package, and flchain from its survival package, as frames."""
 
 import hashlib
 import io
 import os
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from pyfairml.core.errors import FairModelError, InputError, listing, suggestion
 
 __all__ = ["load", "names"]
 
-_COMMIT = "f1dac101d2f9f5a47f7a5ce3140a381b75325866"  # fairml 0.8
-_BASE_URL = f"https://raw.githubusercontent.com/cran/fairml/{_COMMIT}/data"
+_BASE_URL = "https://raw.githubusercontent.com/cran"
+_FAIRML = "fairml/f1dac101d2f9f5a47f7a5ce3140a381b75325866"  # version 0.8
+_OTHER_PACKAGES = {"flchain": "survival/e4f35ec7d7d7da14bf678a48c4304bb57d7047bb"}
 _FOLDER_VARIABLE = "PYFAIRML_DATA"
 
 # Seconds to connect, and to wait for more bytes. A firewall that drops packets gives no other sign.
@@ -27,6 +29,7 @@ _SHA256 = {
     "communities.and.crime": "e877e4ba53d51d386be39b1c50ddbb3e6b656820a2e8f51dff64afdd5a612437",
     "compas": "d79bf5bf760746177b43bc838bc50b361c585cb1e0a021297f90d31c11ebf374",
     "drug.consumption": "190ca8b3838f93b5d41571fc2690dcdbd5062579ec217a6807e538d1b3572a80",
+    "flchain": "c515cd351432508ec661f21cf96bf16a0030b924d476e6c16a44e32d0ce13878",
     "german.credit": "b13b8d3d37bceed77751c0e77bdb8a5041f9c044761f8d84328090f78edab3b7",
     "health.retirement": "03f0b62e38c2d8e60e585000efa902fc70e6ae7a60a5e731910fd667c2a3ec6f",
     "law.school.admissions": "d270972df4787b2da3650f01e9176be53cdbcef2fd3032c8045a2a8d029c4308",
@@ -36,6 +39,8 @@ _SHA256 = {
     "obesity.levels": "7e5ed2b45a5da58a877bcf48cb994b508d34bffacedfbd91b88484898a6fc353",
     "vu.test": "2e0e423ac8c30dc7e700038d30b2c1120fa721f3dd630a23ca23ca693048850a",
 }
+#: An installed survival package has no .rda file, so a folder may hold what write.csv makes of it.
+_CSV_SHA256 = {"flchain": "c8268f7e6a56fb7175cf066371d431982085232bfe4eef739c85839050f8e963"}
 
 
 def names() -> list[str]:
@@ -44,7 +49,7 @@ def names() -> list[str]:
 
 
 def load(name: str) -> pd.DataFrame:
-    """Return one of R fairml's data sets.
+    """Return one of R fairml's data sets, or ``"flchain"``.
 
     The file is downloaded on first use and cached. If the environment variable ``PYFAIRML_DATA``
     names a folder, it is read from there and nothing is downloaded. Either way its SHA-256 is
@@ -59,6 +64,9 @@ def load(name: str) -> pd.DataFrame:
     name = _known_name(name)
     folder = os.environ.get(_FOLDER_VARIABLE)
     content = _read_local(name, Path(folder).expanduser()) if folder else _download(name)
+    if hashlib.sha256(content).hexdigest() == _CSV_SHA256.get(name):
+        in_r = defaultdict(lambda: "float64", sex="category", chapter="category", futime="int64")
+        return pd.read_csv(io.BytesIO(content), dtype=in_r)
 
     import rdata
 
@@ -71,19 +79,21 @@ def _known_name(name: object) -> str:
         return spelt
     # "law" is too short to be close to "law.school.admissions", but can mean nothing else.
     holding = [known for known in _SHA256 if spelt.casefold() in known.split(".")]
-    hint = suggestion(holding[0] if len(holding) == 1 else spelt, _SHA256)
+    hint = f" Did you mean {holding[0]!r}?" if len(holding) == 1 else suggestion(spelt, _SHA256)
     raise InputError(
         f"There is no data set named {name!r}.{hint} Choose from {listing(names(), most=20)}."
     )
 
 
 def _url(name: str) -> str:
-    return f"{_BASE_URL}/{name}.rda"
+    return f"{_BASE_URL}/{_OTHER_PACKAGES.get(name, _FAIRML)}/data/{name}.rda"
 
 
 def _read_local(name: str, folder: Path) -> bytes:
     path = folder / f"{name}.rda"
     remedy = f"Save {_url(name)} as {path}, or unset {_FOLDER_VARIABLE} to have it downloaded."
+    if name in _CSV_SHA256 and not path.exists() and path.with_suffix(".csv").exists():
+        path = path.with_suffix(".csv")
     if not os.path.isdir(folder):
         raise InputError(
             f"{_FOLDER_VARIABLE} is set to {folder}, which is not a folder. Set it to the folder "
@@ -96,10 +106,10 @@ def _read_local(name: str, folder: Path) -> bytes:
             f"{path.name} cannot be read from the {_FOLDER_VARIABLE} folder: {error.strerror}. "
             f"{remedy}"
         ) from None
-    if hashlib.sha256(content).hexdigest() != _SHA256[name]:
+    if hashlib.sha256(content).hexdigest() not in (_SHA256[name], _CSV_SHA256.get(name)):
         raise InputError(
-            f"{path} is not the file of fairml 0.8: its SHA-256 differs, so it is damaged or "
-            f"from another version. {remedy}"
+            f"{path} is not the expected file: its SHA-256 differs, so it was changed or is from "
+            f"another version. {remedy}"
         )
     return content
 
@@ -110,10 +120,11 @@ def _download(name: str) -> bytes:
 
     cache = pooch.os_cache("pyfairml")
     try:
-        registry = {f"{name}.rda": f"sha256:{_SHA256[name]}"}
-        store = pooch.create(cache, f"{_BASE_URL}/", registry=registry, retry_if_failed=_RETRIES)
+        folder, _, file = _url(name).rpartition("/")
+        registry = {file: f"sha256:{_SHA256[name]}"}
+        store = pooch.create(cache, f"{folder}/", registry=registry, retry_if_failed=_RETRIES)
         downloader = pooch.HTTPDownloader(timeout=_TIMEOUT, chunk_size=1 << 16)
-        path = store.fetch(f"{name}.rda", downloader=downloader)
+        path = store.fetch(file, downloader=downloader)
         return Path(path).read_bytes()
     except HTTPError as error:
         cause = f"the server refused ({error})"

@@ -27,6 +27,7 @@ IN_R = {
     "communities.and.crime": (1969, 104, 1160, 0, 187612383.38),
     "compas": (5855, 16, 0, 3, 968152911.764),
     "drug.consumption": (1885, 31, 0, 24, 511323926),
+    "flchain": (7874, 11, 7055, 2, 185532055114.2),
     "german.credit": (1000, 21, 0, 14, 1697472239),
     "health.retirement": (38653, 27, 102333, 4, 5.18103499961e13),
     "law.school.admissions": (20800, 11, 0, 5, 27198546724.2),
@@ -77,6 +78,7 @@ def server(monkeypatch, toy):
             pass
 
         def do_GET(self):
+            self.path = self.path[self.path.rindex("/") :]
             requested.append(self.path)
             self.send_error(failures.pop()) if failures else super().do_GET()
 
