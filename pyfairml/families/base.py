@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -57,14 +57,14 @@ class Baseline:
     times: Array
     hazard: Array
     level: float
-    strata: Any = 0
-    ends: Array = field(default_factory=lambda: np.full(1, np.inf))
+    strata: Indices
+    ends: Array
 
     def steps(self, times: Array, stratum: Any = None) -> Indices:
         """The position of the last event by each time, or −1 if the stratum has had none."""
         stratum = 0 if stratum is None else stratum
         at = np.searchsorted(self.strata + 1j * self.times, stratum + 1j * times, "right") - 1
-        return np.where(np.append(self.strata + 0 * self.times, -1)[at] == stratum, at, -1)
+        return np.where(np.append(self.strata, -1)[at] == stratum, at, -1)
 
     def cumulative(self, times: Array, eta: Array, stratum: Any = None) -> Array:
         """The cumulative hazard by ``times`` at linear predictors ``eta``. All three broadcast."""
@@ -185,9 +185,13 @@ class Family(ABC):
         deviance = self.deviance(rows, predict)
         return Likelihood(deviance, self.loglik(rows, deviance))
 
-    def dispersion_facts(self, scale: float) -> dict[str, float]:
-        """The dispersion as a summary shows it, by name."""
+    def facts(self, scale: float) -> dict[str, float | str]:
+        """The dispersion and the family's own settings, as a summary shows them."""
         return {}
+
+    def dispersion_facts(self, scale: float) -> dict[str, float]:
+        """The numbers among ``facts``."""
+        return {k: v for k, v in self.facts(scale).items() if not isinstance(v, str)}
 
     def quantile(self, share: float, mean: Array, error: Array, scale: Array, df: float) -> Array:
         """The value that a share of new observations lie below.

@@ -54,6 +54,9 @@ class Cox(Family):
     def effect_on(self, quantity: str) -> str:
         return f"{quantity} exp(η)"
 
+    def facts(self, scale: float) -> dict[str, float | str]:
+        return {"Ties": "Efron"} if self.efron else {}
+
     def arrange(self, rows: Rows) -> Rows:
         response = _response(rows.layout)
         name = "strata" if response.strata else self.name

@@ -69,7 +69,7 @@ class Gaussian(Pointwise):
         scale = deviance / df_resid if df_resid > 0 else np.nan
         return Likelihood(deviance, self.loglik(rows, deviance), scale)
 
-    def dispersion_facts(self, scale: float) -> dict[str, float]:
+    def facts(self, scale: float) -> dict[str, float | str]:
         return {"Residual sd": scale**0.5}
 
     def quantile(self, share: float, mean: Array, error: Array, scale: Array, df: float) -> Array:
