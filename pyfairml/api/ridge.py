@@ -10,20 +10,29 @@ from pyfairml.fairness.registry import Choice, check_definition
 from pyfairml.families import find_family
 from pyfairml.inference.meat import CovType
 from pyfairml.models.ridge.estimator import Ridge
+from pyfairml.models.safeguards.estimator import Safeguarded
 from pyfairml.results import Results
 
 
 def _settings(
-    r: Any, lambda_r: Any, lambda_: Any, definition: Choice, engine: str, family: Any = "gaussian"
-) -> Ridge:
-    return Ridge(
+    r: Any,
+    lambda_r: Any,
+    lambda_: Any,
+    definition: Choice,
+    engine: str,
+    outliers: str,
+    family: Any = "gaussian",
+    ties: str = "breslow",
+) -> Safeguarded:
+    model = Ridge(
         r=bound_or_other(r, "a fixed penalty lambda_r", lambda_r),
         lambda_r=None if lambda_r is None else check_number("lambda_r", lambda_r, infinite=True),
         lambda_=check_number("lambda_", lambda_),
-        family=find_family(family),
+        family=find_family(family, ties),
         definition=check_definition(definition),
         engine=check_choice("engine", engine, ENGINES),
     )
+    return Safeguarded.of(model, outliers)
 
 
 @fitting_function(_settings)
@@ -43,6 +52,7 @@ def frrm(
     cov_type: CovType = None,
     groups: Any = None,
     confidence: float | None = None,
+    outliers: Literal["set-aside", "keep"] = "set-aside",
 ) -> Results:
     """Fair ridge regression: least squares whose dependence on sensitive attributes is bounded.
 
@@ -66,10 +76,13 @@ def frrm(
         weights: A column name or an array.
         weight_type: With ``"frequency"``, a row of weight w counts as w observations.
         missing: Whether to drop rows with a missing value, with a warning, or to refuse them.
-        cov_type: The sandwich covariance: ``"cluster"`` if ``groups`` is given, else ``"HC1"``.
+        cov_type: The sandwich covariance: by default ``"HC3"``, or ``"jackknife"`` if ``groups``
+            is given. ``"HC1"`` and ``"cluster"`` give statsmodels' errors.
         groups: Each row's cluster, as a column name or an array.
         confidence: Such as 0.95: fit to a tighter bound, so that the model's unfairness in the
             population is at most ``r`` with this confidence.
+        outliers: By default, rows with extreme values are set aside if the other rows would break
+            the bound; ``set_aside`` lists them. ``"keep"`` fits every row, as R does.
 
     Raises:
         InputError: The data or an argument cannot be used as given.
@@ -86,6 +99,7 @@ def fgrrm(
     sensitive: str | Sequence[str],
     r: float | None = None,
     family: Any = "binomial",
+    ties: Literal["breslow", "efron"] = "breslow",
     definition: Choice = "sp-komiyama",
     lambda_: float = 0.0,
     lambda_r: float | None = None,
@@ -94,10 +108,12 @@ def fgrrm(
     weight_type: Literal["sampling", "frequency"] = "sampling",
     offset: Any = None,
     exposure: Any = None,
+    id: Any = None,
     missing: Literal["drop", "raise"] = "drop",
     cov_type: CovType = None,
     groups: Any = None,
     confidence: float | None = None,
+    outliers: Literal["set-aside", "keep"] = "set-aside",
 ) -> Results:
     """Fair generalised ridge regression: ``frrm`` for classes, counts and survival times.
 
@@ -105,10 +121,13 @@ def fgrrm(
     keeps the unfairness at or below ``r``. The other arguments are those of ``frrm``.
 
     Args:
-        family: ``"binomial"`` (the event is the second level), ``"poisson"``, ``"multinomial"``,
-            ``"gaussian"``, ``"cox"`` (write ``"Surv(time, status) ~ ..."``), or a statsmodels
-            family with its canonical link.
+        family: ``"binomial"`` (the event is the second level), ``"probit"``, ``"poisson"``,
+            ``"negative-binomial"``, ``"gamma"``, ``"tweedie"``, ``"multinomial"``, ``"gaussian"``,
+            ``"cox"`` (write ``"Surv(time, status) ~ ..."``), or any statsmodels family and link.
+        ties: How a Cox model treats tied event times.
         offset: A column name or an array, added to the linear predictor. ``predict`` needs it too.
-        exposure: For Poisson, the same, of which the log is added.
+        exposure: Under a log link, the same, of which the log is added.
+        id: For ``Surv(start, stop, status)``, each row's person. A person's rows share one
+            person's weight in the first stage and the bound, and errors are clustered on them.
     """
     return fit_model("fgrrm", **locals())

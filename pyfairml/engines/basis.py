@@ -1,5 +1,6 @@
 """The first stage: standardised coordinates in which the predictors are uncorrelated with S."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -120,7 +121,7 @@ def decorrelate(
     # Far from zero, the rounding of the values themselves is the larger noise.
     size = np.abs(moments.mean[predictors]) + np.abs(moments.mean[sensitive]) @ np.abs(first_stage)
     kept = (np.diag(residual) > _PROXY * variance) & varying(np.abs(np.diag(residual)), size / 10)
-    notes += _dropped(
+    notes += dropped(
         layout,
         predictors[~kept],
         "the sensitive attributes determine {it} exactly (a perfect proxy), so nothing is left "
@@ -129,21 +130,38 @@ def decorrelate(
     if not ridge:
         at = np.flatnonzero(kept)
         kept[at] = independent(residual[np.ix_(at, at)], variance[at])
-        notes += _dropped(layout, predictors[at[~kept[at]]], _COLLINEAR)
+        notes += dropped(layout, predictors[at[~kept[at]]], _COLLINEAR)
     scale = np.sqrt(np.concatenate([moments.variance[sensitive], np.diag(residual)[kept]]))
     centre = moments.mean[: len(layout.names)]
     return Basis(centre, sensitive, predictors[kept], first_stage[:, kept], scale), notes
 
 
-def standardise(moments: Moments, layout: Layout) -> tuple[Basis, list[Note]]:
-    """Coordinates for a model on X alone: no sensitive ones, and no decorrelation."""
+def standardise(
+    moments: Moments, layout: Layout, *, ridge: bool = False, without: Sequence[int] = ()
+) -> tuple[Basis, list[Note]]:
+    """Coordinates for a model on X alone, less the columns in ``without``: no decorrelation."""
     notes: list[Note] = []
-    predictors = _varying_predictors(moments, layout, notes)
-    kept = independent(moments.cov[np.ix_(predictors, predictors)])
-    notes += _dropped(layout, predictors[~kept], _COLLINEAR)
-    predictors = predictors[kept]
+    predictors = np.setdiff1d(_varying_predictors(moments, layout, notes), np.array(without, int))
+    if not ridge:
+        kept = independent(moments.cov[np.ix_(predictors, predictors)])
+        notes += dropped(layout, predictors[~kept], _COLLINEAR)
+        predictors = predictors[kept]
     centre, scale = moments.mean[: len(layout.names)], np.sqrt(moments.variance[predictors])
     return Basis(centre, predictors[:0], predictors, np.zeros((0, len(scale))), scale), notes
+
+
+def without_proxies(
+    moments: Moments, layout: Layout, *, ridge: bool = False
+) -> tuple[Basis, list[Note]]:
+    """``standardise``, for a model that must not read S: exact proxies of S are left out too."""
+    others = decorrelate(moments, layout, ridge=True)[0].predictors
+    proxies = np.setdiff1d(_varying_predictors(moments, layout, []), others)
+    basis, notes = standardise(moments, layout, ridge=ridge, without=proxies.tolist())
+    reason = (
+        "the sensitive attributes determine {it} exactly (a perfect proxy), and this model must "
+        "predict without them"
+    )
+    return basis, notes + dropped(layout, proxies, reason)
 
 
 def usable_sensitive(moments: Moments, layout: Layout) -> tuple[Indices, list[Note]]:
@@ -157,7 +175,7 @@ def usable_sensitive(moments: Moments, layout: Layout) -> tuple[Indices, list[No
         )
     kept = kept[independent(moments.scatter[np.ix_(kept, kept)])]
     reason = "empty, or collinear with other sensitive columns; the bound still covers every group"
-    return kept, _dropped(layout, np.delete(np.arange(q), kept), reason)
+    return kept, dropped(layout, np.delete(np.arange(q), kept), reason)
 
 
 def is_indicator(moments: Moments) -> Mask:
@@ -180,14 +198,24 @@ _COLLINEAR = "collinear with earlier columns"
 def _varying_predictors(moments: Moments, layout: Layout, notes: list[Note]) -> Indices:
     predictors = np.arange(layout.q, len(layout.names))
     kept = varying(moments.variance[predictors], moments.mean[predictors])
-    notes += _dropped(layout, predictors[~kept], "constant in these rows")
+    notes += dropped(layout, predictors[~kept], "constant in these rows")
     return predictors[kept]
 
 
-def _dropped(layout: Layout, columns: Indices, reason: str) -> list[Note]:
+@dataclass(frozen=True)
+class Dropped(Note):
+    """The note on columns that a fit left out, from which one on fewer of them can be made."""
+
+    columns: tuple[int, ...] = ()
+    reason: str = ""
+
+
+def dropped(layout: Layout, columns: Indices, reason: str) -> list[Note]:
+    """The note, if any, on columns of Z that a fit leaves out. ``{it}`` stands for them."""
     if len(columns) == 0:
         return []
     one = len(columns) == 1
     names = listing(layout.names[j] for j in columns)
     ending = "Its coefficient is NaN." if one else "Their coefficients are NaN."
-    return [Note(f"Dropped {names}: {reason.format(it='it' if one else 'them')}. {ending}")]
+    text = f"Dropped {names}: {reason.format(it='it' if one else 'them')}. {ending}"
+    return [Dropped(text, columns=tuple(columns), reason=reason)]

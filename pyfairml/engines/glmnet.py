@@ -1,18 +1,29 @@
-"""The engine that hands each penalised fit to glmnet, as R fairml does."""
+"""The engine that hands each penalised fit to glmnet, as R fairml does.
+
+Two Python bindings both import as ``glmnet``. glmstar, by glmnet's authors, has five families.
+python-glmnet has three, and no offset.
+"""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from types import ModuleType
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import LinAlgError, block_diag
 
-from pyfairml.core.errors import ConvergenceError
+from pyfairml.core.errors import ConvergenceError, InputError, listing
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
-from pyfairml.engines.base import Engine
-from pyfairml.engines.bindings import Task, find_binding
 from pyfairml.engines.newton import Newton
-from pyfairml.engines.problem import Point, Problem, Trajectory, flat_part
+from pyfairml.engines.problem import Point, Problem, Trajectory
+from pyfairml.families.base import Family
+from pyfairml.rows.block import Layout
 
+_MAX_PASSES = 10_000
 # An answer counts as the optimum if a Newton step from it moves η by less than this share of sd(η).
 _ACCEPTED = 2e-7
 # glmnet's steps are not damped, so from a cold start they can diverge (Cox on flchain), and its
@@ -22,37 +33,32 @@ _APPROACH = (10.0, 1.0, 0.1, 0.01, 0.0)
 _ATTEMPTS = [(1e-20, (0.0,)), (1e-18, _APPROACH), (1e-16, _APPROACH)]
 
 
-class Glmnet(Engine):
+class Glmnet(Newton):
     """Coordinate descent by glmnet, with every answer checked.
 
     glmnet can fail with nothing but an error code and zero coefficients, or stop short with no
-    code at all. Where the likelihood has no maximum, Newton's method takes over for good, and
-    ``name`` says so.
+    code at all. It has no form for the prior on separated terms, so Newton's method fits those.
     """
 
     name = "glmnet"
     precision = 1e-7
-
-    def __init__(self) -> None:
-        self._successor: Newton | None = None
-        self._prepared: tuple[Problem, _Whitened] | None = None
+    _whitened: "_Whitened | None" = None
 
     def solve(self, problem: Problem, lambda_r: float, start: Point) -> Point:
-        if self._successor is not None:
-            return self._successor.solve(problem, lambda_r, start)
+        self._whitened = self._whitened or _Whitened(problem)
+        if problem.prior is not None:
+            self.name = f"{Newton.name} (separation)"
+            return super().solve(problem, lambda_r, start)
         try:
-            return self._checked(problem, lambda_r, start)
+            return self._checked(problem, lambda_r, self._whitened.solve(lambda_r), start)
         except ConvergenceError:
-            point = Newton().solve(problem, lambda_r, start)
-            if not problem.guard:
-                raise
-        self._successor, self.name = Newton(), f"{Newton.name} (separation)"
-        return point
+            super().solve(problem, lambda_r, start)  # raises if separation is the cause
+            raise
 
-    def _checked(self, problem: Problem, lambda_r: float, start: Point) -> Point:
-        if self._prepared is None or self._prepared[0] is not problem:
-            self._prepared = problem, _Whitened(problem)
-        theta = self._prepared[1].solve(lambda_r)
+    def advance(self, problem: Problem, lambda_r: float, start: Point) -> Point:
+        return self.solve(problem, lambda_r, start)
+
+    def _checked(self, problem: Problem, lambda_r: float, theta: Array, start: Point) -> Point:
         point = problem.at(theta, start)
         try:
             error = problem.size(Trajectory(problem, point)(lambda_r) - theta)
@@ -61,8 +67,6 @@ class Glmnet(Engine):
         spread = problem.size(theta - problem.start.theta)
         if not error < _ACCEPTED * max(spread, 1e-2):
             raise _failure(lambda_r, "stopped short of the optimum")
-        if flat_part(problem, point, lambda_r) is not None:
-            raise _failure(lambda_r, "found no finite optimum")
         return point
 
 
@@ -76,9 +80,7 @@ class _Whitened:
     def __init__(self, problem: Problem) -> None:
         layout, basis = problem.rows.layout, problem.basis
         self._problem, self._attempts = problem, _ATTEMPTS
-        self._binding = find_binding(
-            problem.family, layout.has_offset and not problem.family.quadratic
-        )
+        self._binding = find_binding(problem.family, layout)
         require_memory(
             32.0 * layout.n_rows * len(basis.scale),
             "glmnet's dense copies of the design",
@@ -140,4 +142,128 @@ class _Whitened:
 def _failure(lambda_r: float, what: str) -> ConvergenceError:
     return ConvergenceError(
         f"glmnet {what} at lambda_r = {lambda_r:.4g}. Pass engine='newton', the default."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A ridge problem in glmnet's terms: the penalty is ½ strength Σ factor_j θ_j².
+
+    Attributes:
+        strengths: A falling path of strengths. The last is the one wanted.
+        factors: glmnet rescales them to a mean of 1, so they are given with that mean.
+        threshold: glmnet stops when no update gains this share of the null deviance.
+    """
+
+    columns: Array
+    y: Array
+    weights: Array
+    offset: Array | None
+    strengths: Array
+    factors: Array
+    threshold: float
+
+
+#: Solves a task, giving the intercept stacked on the slopes, and glmnet's error code.
+Binding = Callable[[Task], tuple[Array, int]]
+
+
+def _glmstar(glmnet: ModuleType, estimator: str, task: Task) -> tuple[Array, int]:
+    from glmnet.cox import CoxFamily
+    from glmnet.paths.fastnet import FastNetControl
+
+    table = pd.DataFrame({"weight": task.weights})
+    options: dict[str, Any] = {"weight_id": "weight"}
+    if task.offset is not None:
+        table["offset"], options["offset_id"] = task.offset, "offset"
+    if estimator == "CoxNet":
+        # Only the order of the times matters, and glmnet refuses a time of 0.
+        table["time"] = 1.0 + np.unique(task.y[:, 0], return_inverse=True)[1]
+        table["status"] = task.y[:, 1]
+        options["family"] = CoxFamily(tie_breaking="breslow", event_id="time", status_id="status")
+    else:
+        table["y"], options["response_id"] = _labels(task.y), "y"
+    model = getattr(glmnet, estimator)(
+        alpha=0.0,
+        lambda_values=task.strengths.copy(),
+        penalty_factor=task.factors.copy(),
+        standardize=False,
+        control=FastNetControl(thresh=task.threshold, maxit=_MAX_PASSES, pmin=1e-15, mxitnr=100),
+        **options,
+    )
+    model.fit(task.columns.copy(order="F"), table)
+    code = int(model._fit["jerr"])
+    if code:
+        return np.zeros(0), code
+    slopes = model.coefs_[-1].reshape(len(task.factors), -1)
+    return np.vstack([np.reshape(model.intercepts_[-1], (1, -1)), slopes]), 0
+
+
+def _python_glmnet(glmnet: ModuleType, estimator: str, task: Task) -> tuple[Array, int]:
+    if task.y.shape[1] == 2:
+        # It fits any two classes as a binomial, whose slope b stands for (−b/2, b/2).
+        binary = replace(task, y=task.y[:, 1:], strengths=task.strengths / 2)
+        coefs, code = _python_glmnet(glmnet, estimator, binary)
+        return np.hstack([-coefs, coefs]) / 2, code
+    model = getattr(glmnet, estimator)(
+        alpha=0.0,
+        lambda_path=task.strengths.copy(),
+        n_splits=0,
+        standardize=False,
+        tol=task.threshold,
+        max_iter=_MAX_PASSES,
+    )
+    model.fit(
+        task.columns.copy(order="F"),
+        _labels(task.y),
+        sample_weight=task.weights.copy(),
+        relative_penalties=task.factors.copy(),
+    )
+    if model.jerr_:
+        return np.zeros(0), int(model.jerr_)
+    slopes = model.coef_path_[..., -1].reshape(-1, len(task.factors)).T
+    return np.vstack([np.reshape(model.intercept_path_[..., -1], (1, -1)), slopes]), 0
+
+
+def _labels(y: Array) -> Array:
+    return y[:, 0].copy() if y.shape[1] == 1 else y.argmax(axis=1).astype(float)
+
+
+_GLMSTAR = {
+    "gaussian": "GaussNet",
+    "binomial": "LogNet",
+    "poisson": "FishNet",
+    "multinomial": "MultiClassNet",
+    "cox": "CoxNet",
+}
+_PYTHON_GLMNET = {"gaussian": "ElasticNet", "binomial": "LogitNet", "multinomial": "LogitNet"}
+
+
+def find_binding(family: Family, layout: Layout) -> Binding:
+    """The installed binding's solver for a family, or an ``InputError`` that says what to do."""
+    name, has_offset = family.glmnet_name(layout), layout.has_offset and not family.quadratic
+    if name not in _GLMSTAR:
+        raise InputError(
+            f"glmnet cannot fit this {family.name} model. It has {listing(_GLMSTAR)} with their "
+            "usual links, and for Cox only Breslow's ties, with no strata or entry times. Pass "
+            "engine='newton', the default."
+        )
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import glmnet
+    except ImportError as error:
+        raise InputError(
+            f"glmnet cannot be imported ({error}). Pass engine='newton', the default, which gives "
+            "the same fit. Or install glmstar, which has wheels for Linux on x86-64, Windows and "
+            "Apple silicon, or elsewhere python-glmnet from conda-forge."
+        ) from error
+    if hasattr(glmnet, "GaussNet"):
+        return partial(_glmstar, glmnet, _GLMSTAR[name])
+    if hasattr(glmnet, "LogitNet") and name in _PYTHON_GLMNET and not has_offset:
+        return partial(_python_glmnet, glmnet, _PYTHON_GLMNET[name])
+    lacking = "an offset" if name in _PYTHON_GLMNET else f"the {name} family"
+    raise InputError(
+        f"The installed glmnet is not glmstar, and cannot fit {lacking}. Install glmstar (and "
+        "uninstall python-glmnet), or pass engine='newton', the default."
     )

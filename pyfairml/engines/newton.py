@@ -1,23 +1,90 @@
-"""Damped Newton steps."""
+"""Damped Newton steps: the default engine, which any other extends."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import LinAlgError
+from scipy.linalg import LinAlgError, eigh
 
 from pyfairml.core.errors import ConvergenceError
+from pyfairml.core.linalg import cholesky
 from pyfairml.core.types import Array
-from pyfairml.engines.base import Engine
-from pyfairml.engines.problem import Point, Problem, Trajectory, flat_part
+from pyfairml.engines.problem import Point, Problem, Trajectory, for_each_output
+from pyfairml.rows.block import Layout
+from pyfairml.rows.linear import Linear
 
-_MAX_STEPS = 100
+_MAX_STEPS = 200
 _MAX_HALVINGS = 40
-_STRONGEST_GUARD = 1e-2
-# Regular problems converge in fewer steps than this; only slower ones are checked for separation.
-_SUSPICIOUS = 7
 # Below this size a step changes the objective by less than its rounding, so it is not checked.
 _TRUSTED = 1e-5
 _FAR = 0.1
+# A direction with under this share of the null model's curvature has none.
+_FLAT = 1e-6
+
+
+class SeparationError(ConvergenceError):
+    """The likelihood has no maximum: it keeps rising as η moves along ``direction``."""
+
+    def __init__(self, direction: Linear) -> None:
+        super().__init__(direction)
+        self.direction = direction
+
+    def __str__(self) -> str:
+        return "Some terms predict the response perfectly, so the likelihood has no maximum."
+
+
+class Newton:
+    """One pass over the rows for each step; least squares needs none beyond its moments.
+
+    An instance serves one sample, at any number of penalties.
+    """
+
+    #: The name that the summary shows.
+    name = "newton"
+    #: How far from the optimum, in units of η, a solution may be left.
+    precision = 1e-11
+
+    def solve(self, problem: Problem, lambda_r: float, start: Point) -> Point:
+        """The optimum at λ_r, which may be 0 or ∞, from a warm start."""
+        if np.isinf(lambda_r) and start.theta[problem.basis.alpha].any():
+            start = problem.start
+        return minimise(problem, start, lambda at: Trajectory(problem, at)(lambda_r), lambda_r)
+
+    def advance(self, problem: Problem, lambda_r: float, start: Point) -> Point:
+        """A point nearer the optimum, for a search that is about to change λ_r again."""
+        point = _step(problem, lambda_r, start, Trajectory(problem, start)(lambda_r))
+        return point or self.solve(problem, lambda_r, problem.start)
+
+
+def minimise(
+    problem: Problem, start: Point, propose: Callable[[Point], Array], lambda_r: float = 0.0
+) -> Point:
+    """Step towards the θ that ``propose`` gives, the best under a point's quadratic model."""
+    point, gain = replace(start, moved=np.inf), np.inf
+    for _ in range(_MAX_STEPS):
+        try:
+            target = propose(point)
+        except LinAlgError:
+            break
+        if not np.isfinite(size := problem.size(target - point.theta)):
+            break
+        fresh = point.curvature.anchor is point.theta or problem.family.quadratic
+        stalled = fresh and size > point.moved / 4
+        if is_last_step(problem, point, target) or (stalled and size < 1e-7):
+            return problem.extrapolate(point, target)
+        # A wild value flattens the likelihood too, but then the steps go on gaining.
+        if stalled and size > _TRUSTED and gain < 1e-12 * problem.null.curvature:
+            require_maximum(problem, point, lambda_r)
+        following = _step(problem, lambda_r, point, target)
+        if following is None:
+            break
+        gain = problem.objective(point, lambda_r) - problem.objective(following, lambda_r)
+        point = following
+    require_maximum(problem, point, lambda_r)
+    raise ConvergenceError(
+        "Newton's method did not converge. Look for extreme values in the response, the offset "
+        "and the predictors, or set lambda_ above 0."
+    )
 
 
 def is_last_step(problem: Problem, point: Point, theta: Array) -> bool:
@@ -28,9 +95,64 @@ def is_last_step(problem: Problem, point: Point, theta: Array) -> bool:
     if problem.closed_form:
         return True
     size = problem.size(theta - point.theta)
-    if problem.family.quadratic:
+    if problem.family.quadratic or not point.is_exact:
         return size < 1e-9
     return size * (size + problem.size(point.theta - point.curvature.anchor)) < 1e-12
+
+
+def has_events(layout: Layout) -> bool:
+    """Whether the response has events, which some rows may lack. Only then can terms separate."""
+    return layout.response.events(np.zeros((0, len(layout.response.names)))).shape[1] > 0
+
+
+def require_maximum(problem: Problem, point: Point, lambda_r: float) -> None:
+    """Raise ``SeparationError`` if the penalised likelihood is flat along some part of θ.
+
+    Under separation the fitted probabilities, and with them the curvature, go to zero along the
+    direction that diverges.
+    """
+    is_held = problem.ridge and (lambda_r or not problem.basis.q)
+    if is_held or problem.family.quadratic or not has_events(problem.rows.layout):
+        return
+    typical, alpha = problem.null.curvature, point.curvature.alpha
+    matrix = point.curvature.matrix / typical
+    diagonal = np.arange(len(matrix))
+    matrix[diagonal[alpha], diagonal[alpha]] += min(lambda_r / typical, 1e3)
+    gram = for_each_output(problem.gram, point.theta.shape[1])
+    try:
+        cholesky(matrix - _FLAT * gram)
+    except LinAlgError:
+        if not np.isfinite(matrix).all():
+            return
+        values, vectors = eigh(gram, matrix + _FLAT * gram)
+        flat = values * 2 * _FLAT >= min(1.0, values[-1] * 2 * _FLAT)
+        part = vectors[:, flat] @ (point.theta.ravel() @ gram @ vectors[:, flat] / values[flat])
+        raise SeparationError(problem.basis.linear(part.reshape(point.theta.shape))) from None
+
+
+def _step(problem: Problem, lambda_r: float, point: Point, target: Array) -> Point | None:
+    """Move towards ``target``, halving the step until the objective falls."""
+    step, before = target - point.theta, problem.objective(point, lambda_r)
+    if (shrunk := _shrunk(problem, point, target)) is not None:
+        trial = problem.at(shrunk)
+        if problem.objective(trial, lambda_r) < before:
+            return trial
+    size, quadratic = problem.size(step), problem.family.quadratic
+    gain = float(step.ravel() @ point.curvature.matrix @ step.ravel())
+    trusted = (
+        quadratic or size < _TRUSTED or (size < _FAR and gain < 1e-14 * problem.null.curvature)
+    )
+    # Steps that shrink slowly show that a kept Hessian has aged, as it does near an outlier.
+    refresh = size > point.moved / 20 and not quadratic
+    # Where there is next to no curvature, a step can be absurdly long.
+    skipped = 0 if quadratic else int(np.log2(max(size / (10 + problem.size(point.theta)), 1.0)))
+    for halvings in range(skipped, skipped + _MAX_HALVINGS):
+        theta = point.theta + step / 2**halvings if halvings else target
+        trial = problem.at(theta, None if refresh else point)
+        finite = np.isfinite(trial.loss) and np.isfinite(trial.hessian).all()
+        if finite and (trusted or problem.objective(trial, lambda_r) < before):
+            return replace(trial, moved=size)
+    return None
 
 
 def _shrunk(problem: Problem, point: Point, target: Array) -> Array | None:
@@ -41,75 +163,8 @@ def _shrunk(problem: Problem, point: Point, target: Array) -> Array | None:
     """
     alpha, beta = problem.basis.alpha, problem.basis.beta
     before, after = np.linalg.norm(point.theta[alpha]), np.linalg.norm(target[alpha])
-    if problem.family.quadratic or before - after < _FAR:
+    if problem.family.quadratic or before - after < _FAR * problem.null.unit:
         return None
     shrunk = target.copy()
     shrunk[beta] = point.theta[beta]
     return shrunk
-
-
-class Newton(Engine):
-    """One pass over the rows for each step; least squares needs none beyond its moments."""
-
-    name = "newton"
-    precision = 1e-11
-
-    def solve(self, problem: Problem, lambda_r: float, start: Point) -> Point:
-        while True:
-            if np.isinf(lambda_r) and start.theta[problem.basis.alpha].any():
-                start = problem.start
-            point, converged = self._iterate(problem, lambda_r, replace(start, moved=np.inf))
-            if converged:
-                return point
-            if problem.guard >= _STRONGEST_GUARD or problem.family.quadratic:
-                raise ConvergenceError(
-                    "Newton's method did not converge. Look for extreme values in the response, "
-                    "the offset and the predictors, or set lambda_ above 0."
-                )
-            # The likelihood has no maximum, or one so far out that exp(η) overflows on the way.
-            overflowed = problem.guard > 0
-            problem.raise_guard()
-            start = problem.start if overflowed else problem.at(point.theta)
-
-    def advance(self, problem: Problem, lambda_r: float, start: Point) -> Point:
-        point = self._step(problem, lambda_r, start, Trajectory(problem, start)(lambda_r))
-        return point or self.solve(problem, lambda_r, problem.start)
-
-    def _iterate(self, problem: Problem, lambda_r: float, point: Point) -> tuple[Point, bool]:
-        for count in range(_MAX_STEPS):
-            unguarded = count >= _SUSPICIOUS and not problem.guard
-            if unguarded and flat_part(problem, point, lambda_r) is not None:
-                break
-            try:
-                target = Trajectory(problem, point)(lambda_r)
-            except LinAlgError:
-                break
-            size = problem.size(target - point.theta)
-            stalled = size > point.moved / 4
-            fresh = point.curvature.anchor is point.theta or problem.family.quadratic
-            if is_last_step(problem, point, target) or (stalled and fresh and size < 1e-7):
-                return problem.extrapolate(point, target), True
-            following = self._step(problem, lambda_r, point, target)
-            if following is None:
-                break
-            point = following
-        return point, False
-
-    def _step(self, problem: Problem, lambda_r: float, point: Point, target: Array) -> Point | None:
-        """Move towards ``target``, halving the step until the objective falls."""
-        step, before = target - point.theta, problem.objective(point, lambda_r)
-        if (shrunk := _shrunk(problem, point, target)) is not None:
-            trial = problem.at(shrunk)
-            if problem.objective(trial, lambda_r) < before:
-                return trial
-        size, quadratic = problem.size(step), problem.family.quadratic
-        trusted = size < _TRUSTED or quadratic
-        # Steps that shrink slowly show that a kept Hessian has aged, as it does near an outlier.
-        refresh = size > point.moved / 20 and not quadratic
-        for halvings in range(_MAX_HALVINGS):
-            theta = point.theta + step / 2**halvings if halvings else target
-            trial = problem.at(theta, None if refresh else point)
-            finite = np.isfinite(trial.loss) and np.isfinite(trial.hessian).all()
-            if finite and (trusted or problem.objective(trial, lambda_r) < before):
-                return replace(trial, moved=size)
-        return None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import LinAlgError, eigh
+from scipy.linalg import LinAlgError
 
 from pyfairml.core.linalg import cholesky, quadratic_form, solve_factored
 from pyfairml.core.types import Array
@@ -50,7 +50,7 @@ class Point:
 
     ``hessian`` is that of the loss alone, as a square matrix over the flattened θ. It was computed
     at ``curvature.anchor``, which is θ or a point close to it. ``moved`` is the size of the step
-    that led here.
+    that led here. Unless it ``is_exact``, the Hessian is a stand-in, such as Fisher's.
     """
 
     theta: Array
@@ -59,6 +59,7 @@ class Point:
     hessian: Array
     curvature: Curvature
     moved: float = np.inf
+    is_exact: bool = True
 
 
 class Problem:
@@ -67,14 +68,15 @@ class Problem:
     For least squares both penalties are divided by sd(y), as in glmnet.
 
     Attributes:
-        guard: Zero unless the likelihood has no maximum. A further penalty of
-            ½ guard · c · Var(η), with c a row's curvature under the null model, then makes the
-            fit finite and unique.
-        unit: The size of η that tolerances refer to: sd(y) for least squares, otherwise 1.
+        prior: None unless the likelihood has no maximum. Then a matrix R, with a column for each
+            of Z, and the slopes γ on Z have the normal prior that adds ½ ‖Rγ‖² / n.
+        unit: What the penalties are divided by: sd(y) for least squares, otherwise 1.
     """
 
-    def __init__(self, space: Space, ridge: float = 0.0) -> None:
-        self.space, self.ridge, self.guard = space, ridge, 0.0
+    guard = 0.0
+
+    def __init__(self, space: Space, ridge: float = 0.0, prior: Array | None = None) -> None:
+        self.space, self.ridge, self.prior = space, ridge, prior
         self.basis, self.family = space.basis, space.family
         self.rows = self.family.arrange(space.rows)
         if self.family.quadratic:
@@ -90,6 +92,11 @@ class Problem:
         theta[0] = self.null.intercept
         return self.at(theta)
 
+    def starting_at(self, guess: Array | None) -> Point:
+        """The point at a θ that may be near the optimum, or ``start`` if it is of no use."""
+        point = None if guess is None or self.closed_form else self.at(guess)
+        return point if point is not None and np.isfinite(point.loss) else self.start
+
     @cached_property
     def gram(self) -> Array:
         """The mean cross-products of [1, S̃, Ũ]."""
@@ -100,7 +107,10 @@ class Problem:
     @cached_property
     def fixed_penalty(self) -> Array:
         """The matrix P of the penalties that do not depend on λ_r, ½ θᵀPθ."""
-        penalty = self.guard * self.null.curvature * self.space.cov
+        penalty = np.zeros_like(self.space.cov)
+        if self.prior is not None:
+            root = self.basis.pull(np.insert(self.prior.T, 0, 0.0, axis=0))
+            penalty = root @ root.T / self.rows.layout.nobs
         diagonal = np.arange(len(penalty))[self.basis.beta]
         penalty[diagonal, diagonal] += self.ridge / self.unit
         return penalty
@@ -114,15 +124,10 @@ class Problem:
         spread = self.space.moments.variance[self.basis.kept] / self.basis.scale**2
         return bool(np.max(spread / pivots[1:], initial=1.0) < _MOMENTS_CONDITION)
 
-    def raise_guard(self) -> None:
-        """Turn the guard on, or make it stronger. Points made before this are no longer valid."""
-        self.guard = max(1e-8, 100 * self.guard)
-        for name in ("fixed_penalty", "start"):
-            self.__dict__.pop(name, None)
-
     def size(self, step: Array) -> float:
         """How far a change in θ moves η, in root mean square."""
-        return float(np.sqrt(max(float(quadratic_form(self.gram, step)), 0.0))) / self.unit
+        size = float(np.sqrt(max(float(quadratic_form(self.gram, step)), 0.0)))
+        return size / (self.unit * self.null.unit)
 
     def objective(self, point: Point, lambda_r: float) -> float:
         """The penalised loss."""
@@ -134,8 +139,8 @@ class Problem:
         """Expand the loss at θ, keeping the Hessian of a ``near`` point if it is near enough."""
         if near is not None and not self.family.quadratic:
             moved = self.size(theta - near.curvature.anchor)
-            near = None if self.guard or not moved < _REUSE else near
-        nobs, hessian = self.rows.layout.nobs, self.gram
+            near = near if moved < _REUSE else None
+        nobs, hessian, is_exact = self.rows.layout.nobs, self.gram, True
         if self.closed_form:
             loss, gradient = self._least_squares(theta)
         else:
@@ -146,15 +151,12 @@ class Problem:
                 if found.hessian is not None:
                     hessian = self.basis.pull_twice(found.hessian) / nobs
                     self.family.pin(hessian, self.null.curvature)
-                    hessian = hessian.reshape(theta.size, theta.size)
+                    hessian, is_exact = hessian.reshape(theta.size, theta.size), found.is_exact
         if near is not None:
             return replace(near, theta=theta, loss=loss, gradient=gradient, moved=np.inf)
-        return self.point(theta, loss, gradient, hessian)
-
-    def point(self, theta: Array, loss: float, gradient: Array, hessian: Array) -> Point:
-        """A point from its parts, under this problem's penalties."""
         matrix = hessian + for_each_output(self.fixed_penalty, theta.shape[1])
-        return Point(theta, loss, gradient, hessian, Curvature(matrix, theta, self.basis.alpha))
+        curvature = Curvature(matrix, theta, self.basis.alpha)
+        return Point(theta, loss, gradient, hessian, curvature, is_exact=is_exact)
 
     def extrapolate(self, point: Point, theta: Array) -> Point:
         """The point at a θ so close that the quadratic model is exact to rounding."""
@@ -201,27 +203,3 @@ class Trajectory:
 def for_each_output(matrix: Array, n_outputs: int) -> Array:
     """A matrix over the rows of θ, as one over the flattened θ."""
     return matrix if n_outputs == 1 else np.asarray(np.kron(matrix, np.eye(n_outputs)), float)
-
-
-def flat_part(problem: Problem, point: Point, lambda_r: float) -> Array | None:
-    """The part of θ along which the penalised likelihood has no curvature, if there is any.
-
-    Under separation the fitted probabilities, and with them the curvature, go to zero along the
-    direction that diverges. It counts as none below 1e-6 of the null model's, or 100 guards.
-    """
-    if problem.family.quadratic:
-        return None
-    typical, alpha = problem.null.curvature, point.curvature.alpha
-    matrix = point.curvature.matrix / typical
-    diagonal = np.arange(len(matrix))
-    matrix[diagonal[alpha], diagonal[alpha]] += min(lambda_r / typical, 1e3)
-    gram = for_each_output(problem.gram, point.theta.shape[1])
-    least = max(1e-6, 100 * problem.guard)
-    try:
-        cholesky(matrix - least * gram)
-    except LinAlgError:
-        values, vectors = eigh(gram, matrix + least * gram)
-        flat = values * 2 * least >= min(1.0, values[-1] * 2 * least)
-        part = vectors[:, flat] @ (point.theta.ravel() @ gram @ vectors[:, flat] / values[flat])
-        return part.reshape(point.theta.shape)
-    return None

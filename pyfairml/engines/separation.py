@@ -1,60 +1,62 @@
-"""Naming the terms whose coefficients would be infinite."""
+"""The normal prior that gives a separated likelihood a maximum."""
 
 import numpy as np
 
-from pyfairml.core.errors import Note, listing
-from pyfairml.engines.base import WarmFits
-from pyfairml.engines.problem import Point, Problem, flat_part
+from pyfairml.core.errors import ConvergenceError
+from pyfairml.core.types import Array, Indices
+from pyfairml.engines.newton import Newton, SeparationError
+from pyfairml.engines.problem import Point, Problem
+from pyfairml.engines.space import Space
+from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Linear
+from pyfairml.rows.moments import moments
+from pyfairml.rows.rows import Rows
+
+#: The sd of the prior on a separated term's effect on η (Gelman, Jakulin, Pittau and Su 2008).
+PRIOR_SD = 2.5
 
 
-def separated_columns(problem: Problem, point: Point, lambda_r: float) -> list[int]:
-    """The positions in [S, X] of the columns that diverge at a solution, strongest first."""
-    part = flat_part(problem, point, lambda_r) if problem.guard else None
-    if part is None:
-        return []
-    slopes = problem.basis.linear(part).coefs[1:]
-    loading = np.abs(slopes).max(axis=1) * np.sqrt(problem.space.moments.variance[: len(slopes)])
-    order = np.argsort(-loading, kind="stable")
-    return [int(j) for j in order if loading[j] > 0.01 * loading.max()]
+def diverging_columns(rows: Rows, error: SeparationError, known: Indices) -> Indices:
+    """The positions in Z of the columns that diverge, besides those ``known`` to."""
+    slopes = error.direction.coefs[1:]
+    loading = np.abs(slopes).max(axis=1) * np.sqrt(moments(rows).variance[: len(slopes)])
+    found = np.setdiff1d(np.flatnonzero(loading > 0.01 * loading.max(initial=0.0)), known)
+    if len(found) == 0:
+        raise ConvergenceError(
+            "The likelihood has no maximum, even with a prior on the terms that diverge. Look for "
+            "extreme values in the response, the offset and the predictors, or for a class of the "
+            "response that has no rows."
+        ) from error
+    return found
 
 
-def separation_note(names: list[str], remedy: str) -> Note:
-    """The warning for a fit in which these columns diverge."""
-    return Note(
-        f"Separation: {listing(names)} can predict the response perfectly for some rows (a level "
-        "with no events, or no rows in some class, does this), so the likelihood has no maximum. "
-        f"The fit is kept finite, but the size of these coefficients means nothing. {remedy}"
-    )
+def column_effects(rows: Rows, columns: Indices) -> Array:
+    """For each column, the row that turns the slopes on Z into its effect on η.
 
-
-def diagnose(fits: WarmFits, lambda_r: float) -> tuple[list[int], list[Note]]:
-    """The columns whose coefficients in a ridge fit mean nothing, and the warnings to give.
-
-    The fit at λ_r = 0 is examined too. A penalty on α can make a separated predictor's coefficient
-    finite, through the part of S in its residual, but no more meaningful.
+    The effect is that of a step of √(m₄ / m₂), from the column's central moments: 1 for the
+    indicator of a rare level, and 1.7 sd for a normal variable.
     """
-    problem, layout = fits.problem, fits.problem.rows.layout
-    unbounded = fits.at(0.0)
-    if not problem.guard:
-        return [], []
-    suspects = separated_columns(problem, unbounded, 0.0)
-    held = [j for j in suspects if j < layout.q and lambda_r > 0]
-    separated = [j for j in suspects if j not in held]
-    notes = []
-    if separated:
-        remedy = (
-            "They also distort the unfairness: those rows inflate its total, and can offset a "
-            "dependence on the sensitive attributes in all the others. Merge rare levels, or set "
-            "lambda_ above 0 (try lambda_=0.01)."
-        )
-        if min(separated) < layout.q:
-            remedy += " For sensitive columns, it takes an r that binds instead of lambda_."
-        notes.append(separation_note([layout.names[j] for j in separated], remedy))
-    elif held and np.isfinite(lambda_r):
-        text = (
-            f"Separation: a group marked by {listing(layout.names[j] for j in held)} has no "
-            "events, or no rows in some class, so only the penalty lambda_r keeps these "
-            "coefficients finite (lambda_ does not act on them). Merge rare levels."
-        )
-        notes.append(Note(text))
-    return separated, notes
+    found, effects = moments(rows), np.zeros((len(columns), len(rows.layout.names)))
+    mean, sd = found.mean[columns], np.sqrt(found.variance[columns])
+
+    def fourth(block: Block) -> Array:
+        return block.weights @ (block.columns.array(columns, mean) / sd) ** 4
+
+    if len(columns):
+        effects[np.arange(len(columns)), columns] = sd * np.sqrt(rows.sum(fourth) / found.total)
+    return effects
+
+
+def solve_finite(
+    space: Space, ridge: float = 0.0, start: Linear | None = None
+) -> tuple[Problem, Point, Indices]:
+    """The fit at λ_r = 0, and the columns, if any, that needed the prior to be finite."""
+    columns, prior = np.zeros(0, np.intp), None
+    while True:
+        problem = Problem(space, ridge, prior)
+        first = problem.starting_at(None if start is None else space.basis.theta(start))
+        try:
+            return problem, Newton().solve(problem, 0.0, first), columns
+        except SeparationError as error:
+            columns = np.union1d(columns, diverging_columns(space.rows, error, columns))
+            prior = column_effects(space.rows, columns) / (PRIOR_SD * problem.null.unit)

@@ -8,8 +8,15 @@ import numpy as np
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import Basis
 from pyfairml.families.base import Family
-from pyfairml.rows.moments import Moments
+from pyfairml.families.pointwise import Pointwise
+from pyfairml.rows.moments import Moments, moments
 from pyfairml.rows.rows import Rows
+
+
+def outcome_moments(rows: Rows, family: Family) -> Moments:
+    """The moments of [S, X, y*]. They take no pass over a training sample if y* is y."""
+    is_y = isinstance(family, Pointwise) and not (family.quadratic and rows.layout.has_offset)
+    return moments(rows, None if is_y else family.outcome(rows))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyfairml.core.errors import Note
 from pyfairml.core.linalg import independent, share
 from pyfairml.core.types import Array
 from pyfairml.engines.problem import Point
@@ -29,12 +28,12 @@ class Context:
 
     Attributes:
         space: The rows to measure on, in the coordinates of the fit.
-        reference: Gives θ_S of the unpenalised fit to the training rows, and notes on that fit.
+        reference: Gives θ_S of the unpenalised fit to the training rows.
         held_out: Whether these are other rows than the first stage was learnt on.
     """
 
     space: Space
-    reference: Callable[[], tuple[Array, tuple[Note, ...]]]
+    reference: Callable[[], Any] = lambda: None
     held_out: bool = False
 
     @cached_property
@@ -86,6 +85,8 @@ class Definition(ABC):
     description: str
     #: Whether the value is 0 at α = 0, so that every bound can be met.
     vanishes: bool = False
+    #: Whether it is meant to hold the R² of η on S to about r.
+    is_parity: bool = False
     #: Whether the value is known to be a smooth function of θ.
     smooth: bool = True
     #: Whether r = 0 asks for the λ_r with the least value, and not for α = 0.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyfairml.core.errors import Note
+from pyfairml.core.errors import InputError, Note
 from pyfairml.core.linalg import quadratic_form, share
 from pyfairml.core.types import Array
 from pyfairml.engines.problem import Point
@@ -41,6 +41,11 @@ class IndividualFairness(Definition):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         at, rows = self.basis.sensitive, self.space.rows
+        if getattr(rows.layout.response, "has_persons", False):
+            raise InputError(
+                "if-berk compares pairs of rows, which has no meaning when a person has several. "
+                "Choose another definition, such as 'sp-variance'."
+            )
         centre, scale = self.space.moments.mean[at], self.basis.scale[: self.basis.q]
 
         def narrow(block: Block) -> Block:
@@ -61,10 +66,9 @@ class IndividualFairness(Definition):
         half = ordered.sum(of_block, *sums.carried) / rows.layout.nobs**2
         #: M / n², for the standardised S.
         self.matrix = half + half.T
-        self.reference, self.notes = context.reference()
+        self.reference = context.reference()
         self.unconstrained = float(quadratic_form(self.matrix, self.reference))
-        if not self.matrix.any():
-            self.notes = (_VACUOUS,)
+        self.notes = () if self.matrix.any() else (_VACUOUS,)
 
     def ratio(self, theta: Array) -> Array:
         """f(α) / f(α₀)."""

@@ -15,7 +15,9 @@ from pyfairml.engines.problem import Point, Problem
 from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context, Definition, Derivative
 from pyfairml.fairness.value import Fairness
+from pyfairml.families.binomial import Binomial
 from pyfairml.families.pointwise import Pointwise
+from pyfairml.responses import Binary
 from pyfairml.rows.block import Block
 from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear
@@ -44,7 +46,7 @@ def _auxiliary(response: Callable[[Block], Array], block: Block) -> Block:
 
 
 def _infimum(point: Point) -> float:
-    """The least loss, of which the guard keeps a separated GLM short.
+    """The least loss, of which the ridge keeps a separated GLM short.
 
     The loss that is left decays exponentially, so it equals the Newton decrement gᵀH⁻¹g.
     """
@@ -80,14 +82,16 @@ class KomiyamaDeviances(Definition):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.smooth = self.space.family.response not in ("binary", "classes")
+        self.smooth = not self.space.rows.layout.response.classes
+        is_binary = isinstance(self.space.rows.layout.response, Binary)
+        self.family = Binomial() if is_binary else self.space.family
         self._known: dict[bytes, _Models] = {}
         self._latest: dict[tuple[int, ...], Array] = {}
 
     def _auxiliary_rows(self, response: Callable[[Block], Array]) -> Rows:
         """Rows with [S, y] as their predictors, and another response."""
         layout = self.space.rows.layout
-        names = layout.sensitive + layout.response
+        names = layout.sensitive + layout.response.names
         return self.space.rows.map(
             partial(_auxiliary, response), replace(layout, sensitive=(), predictors=names)
         )
@@ -96,7 +100,7 @@ class KomiyamaDeviances(Definition):
     def _bases(self) -> tuple[Moments, Basis, Basis]:
         """The moments of [S, y], and the bases of the GLMs on S alone and on both."""
         rows = self._auxiliary_rows(lambda block: block.y)
-        found = moments(rows, lambda block: block.y)
+        found = moments(rows)
         both, _ = standardise(found, rows.layout)
         count = int(np.sum(both.predictors < self.space.rows.layout.q))
         alone = replace(
@@ -109,10 +113,6 @@ class KomiyamaDeviances(Definition):
 
     def _solve(self, problem: Problem) -> Point:
         """An auxiliary GLM's optimum, from that of the latest one of its shape."""
-        if not self.smooth:
-            # Predicted classes are often separated. Where they are not, the guard moves the
-            # deviance by its square, which is below rounding.
-            problem.raise_guard()
         shape, start = (len(problem.gram), len(problem.null.intercept)), None
         if shape in self._latest:
             start = problem.at(self._latest[shape])
@@ -124,7 +124,10 @@ class KomiyamaDeviances(Definition):
 
     def _fit(self, rows: Rows) -> _Models:
         found, *bases = self._bases
-        problems = [Problem(Space(rows, self.space.family, basis, found)) for basis in bases]
+        # Predicted classes are often separated. Where they are not, so slight a ridge moves the
+        # deviance by its square, which is below rounding.
+        ridge = 0.0 if self.smooth else 1e-8
+        problems = [Problem(Space(rows, self.family, basis, found), ridge) for basis in bases]
         points = [self._solve(problem) for problem in problems]
         null = problems[0].start
         by_s, by_both = (null.loss - _infimum(point) for point in points)
@@ -184,13 +187,20 @@ class KomiyamaDeviances(Definition):
         found = self._models(point.theta) if self.smooth else None
         if found is None:
             return None
-        (mean, models), centre = found, self.basis.centre
+        (mean, models), centre, family = found, self.basis.centre, self.family
+        assert isinstance(family, Pointwise)
+        linear, step = self.basis.linear(point.theta), 1e-5 * family.null(self.space.rows).unit
 
         def of_block(block: Block) -> Array:
-            # The weights sum to 0, which leaves −2 μ log m of each Poisson deviance.
-            other = _auxiliary(mean, block)
-            logs = np.hstack([linear(other) for linear in models.linears]) @ models.weights
-            return block.columns.sums(-2 * other.y * (block.weights * logs)[:, None], centre)
+            # Each GLM is at its optimum, so only its response moves its deviance.
+            other, eta = _auxiliary(mean, block), block.with_offset(linear(block))
+            fitted = [other.with_offset(glm(other)) for glm in models.linears]
+            above, below = (
+                models.weights @ [family.row_deviance(family.inverse_link(at), f) for f in fitted]
+                for at in (eta + step, eta - step)
+            )
+            slope = block.weights * (above - below) / (2 * step)
+            return block.columns.sums(slope[:, None], centre)
 
         rows = self.space.rows
         gradient = self.basis.pull(rows.sum(of_block)) / rows.layout.nobs
@@ -204,7 +214,7 @@ class KomiyamaDeviances(Definition):
         return Derivative(gradient, surrogate)
 
     def noise(self, theta: Array, rows: Rows) -> PerRow:
-        found, family = self._models(theta), self.space.family
+        found, family = self._models(theta), self.family
         if found is None:
             return PerRow(lambda block: np.zeros((len(block), 1)))
         assert isinstance(family, Pointwise)

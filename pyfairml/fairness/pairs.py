@@ -18,9 +18,7 @@ def by_position(rows: Rows, family: Family) -> Rows:
         position = family.distance(block)[0]
         return np.zeros(0) if position is None else -position
 
-    if family.ordered:
-        return family.arrange(rows)
-    if family.response in ("binary", "classes"):
+    if rows.layout.response.classes:
         return rows
     return rows.sorted_by(key, split_ties=True, name=family.name)
 

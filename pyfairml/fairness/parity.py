@@ -38,7 +38,7 @@ class VarianceParity(Definition):
         "the share of the variation in the model's score that comes from the sensitive attributes "
         "(statistical parity)"
     )
-    vanishes = True
+    vanishes = is_parity = True
 
     def ratio(self, theta: Array) -> Array:
         """Var(Sα) / Var(η)."""
@@ -122,7 +122,7 @@ class KomiyamaDeviance(Definition):
         "the share of the model's gain in fit, measured by deviance, that would be lost if the "
         "sensitive attributes' coefficients were set to zero (statistical parity)"
     )
-    vanishes = True
+    vanishes = is_parity = True
     squared = False
 
     def __init__(self, context: Context) -> None:

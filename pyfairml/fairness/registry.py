@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from pyfairml.core.arguments import check_choice, check_number
-from pyfairml.core.errors import InputError, Note
+from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array
 from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context, Definition
@@ -72,9 +72,4 @@ def prepare_for_fit(
     mixture: Mixture, space: Space, reference: Array | None = None, held_out: bool = False
 ) -> Definition:
     """Prepare a choice for a finished fit, which has kept any ``reference`` that it needs."""
-
-    def given() -> tuple[Array, tuple[Note, ...]]:
-        assert reference is not None
-        return reference, ()
-
-    return prepare_definition(mixture, Context(space, given, held_out))
+    return prepare_definition(mixture, Context(space, lambda: reference, held_out))

@@ -9,16 +9,17 @@ import numpy as np
 
 from pyfairml.core.errors import InfeasibleError, Note, UnavailableError
 from pyfairml.core.figures import FigureTable
-from pyfairml.core.linalg import varying
-from pyfairml.core.types import Array, Indices, ResponseKind
-from pyfairml.engines.basis import Basis, standardise
-from pyfairml.engines.newton import Newton
-from pyfairml.engines.problem import Problem
-from pyfairml.engines.space import Space
+from pyfairml.core.linalg import regression, share, varying
+from pyfairml.core.types import Array, Indices
+from pyfairml.engines.basis import standardise
+from pyfairml.engines.separation import solve_finite
+from pyfairml.engines.space import Space, outcome_moments
 from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.set_aside import SetAside
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.inference.influence import Influence
+from pyfairml.responses import Response
 from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear, Predictor
@@ -63,6 +64,9 @@ class Fit(ABC):
         settings: What is particular to this model, such as ``lambda_r``, under its name in
             ``Results``: numbers, text, or a number for each column.
         tables: Figures that head the summary.
+        set_aside: The training rows that the bound was not imposed on.
+        solver: Work on the training rows that errors and fits at other bounds can reuse. It is
+            never saved or pickled.
     """
 
     family: Family
@@ -72,6 +76,11 @@ class Fit(ABC):
     needs_sensitive: bool
     settings: Mapping[str, Any] = field(default_factory=dict)
     tables: tuple[FigureTable, ...] = ()
+    set_aside: SetAside = field(default_factory=SetAside)
+    solver: Any = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "solver": None}
 
     @abstractmethod
     def link(self, block: Block) -> Array:
@@ -197,7 +206,7 @@ class Estimator(ABC):
 
     @property
     @abstractmethod
-    def response(self) -> ResponseKind:
+    def response(self) -> Response:
         """What the response must be."""
 
     @property
@@ -216,6 +225,20 @@ class Estimator(ABC):
     @abstractmethod
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         """The unfairness of a fit on other rows."""
+
+    @property
+    def allowed_share(self) -> float:
+        """About how much of the variance of η the bound lets S explain."""
+        return self.r or 0.0
+
+    def excess(self, fit: Fit, fitted: Rows, rows: Rows) -> float:
+        """The unfairness of a fit to ``fitted`` on some of those rows, or more, over its ``aim``.
+
+        Rows can fool a measure of the coefficients, so the R² of η on S is held to the aim too.
+        """
+        level = max(self.allowed_share, sensitive_share(fitted, fit.link))
+        own = self.unfairness(fit, rows).value / aim(max(self.r or 0.0, fit.fairness.value))
+        return max(own, sensitive_share(rows, fit.link) / aim(level))
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
         """How each training row moves a fit. ``None``, for no derivative, means the bootstrap."""
@@ -277,11 +300,13 @@ class Estimator(ABC):
     def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit | InfeasibleError]:
         """The fit at each r of a grid, in order, or the reason that there is none.
 
-        Models override this to share work between the fits, and are quickest on a falling grid.
+        The fits share their work through ``rebound``, and are quickest on a falling grid.
         """
+        fit = None
         for r in grid:
             try:
-                yield self.at(r).fit(rows)
+                fit = self.at(r).fit(rows) if fit is None else self.at(r).rebound(fit, rows)
+                yield fit
             except InfeasibleError as error:
                 yield error
 
@@ -301,7 +326,7 @@ class Wrapper(Estimator):
         return self.inner.title
 
     @property
-    def response(self) -> ResponseKind:
+    def response(self) -> Response:
         return self.inner.response
 
     @property
@@ -313,6 +338,10 @@ class Wrapper(Estimator):
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         return self.inner.unfairness(fit, rows)
+
+    @property
+    def allowed_share(self) -> float:
+        return self.inner.allowed_share
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
         return self.inner.influence(fit, rows)
@@ -333,7 +362,7 @@ class Wrapper(Estimator):
         return self.inner.unaware(free, rows)
 
     def arguments(self) -> dict[str, Any]:
-        return self.inner.arguments()
+        return self.inner.arguments() | ({"cov_type": self.cov_type} if self.cov_type else {})
 
     def to_data(self, fit: Fit) -> dict[str, Any]:
         return self.inner.to_data(fit)
@@ -354,16 +383,25 @@ class Wrapper(Estimator):
         return replace(self, r=r, inner=self.inner.at(r))
 
 
+def aim(bound: float) -> float:
+    """The most that a share may be among the ordinary rows, if it is bounded among all of them."""
+    return 1.5 * bound + 0.005
+
+
+def sensitive_share(rows: Rows, link: Predictor) -> float:
+    """The R² of η on [1, S], summed over the linear predictors."""
+    found, q, d = moments(rows, link), rows.layout.q, len(rows.layout.names)
+    varies = varying(found.variance, found.mean)
+    cov = found.cov * np.outer(varies, varies)
+    explained = np.sum(cov[:q, d:] * regression(cov[:q, :q], cov[:q, d:]))
+    return float(share(explained, np.trace(cov[d:, d:])))
+
+
 def fit_predictors(family: Family, rows: Rows, ridge: float = 0.0) -> LinearFit:
     """The family's usual model on X, with a ridge penalty on the standardised columns."""
-    layout, found = rows.layout, moments(rows, family.outcome(rows))
-    basis, _ = standardise(found, layout)
-    if ridge > 0:  # the penalty settles collinear columns, so they stay
-        at = np.arange(layout.q, len(layout.names))
-        at = at[varying(found.variance[at], found.mean[at])]
-        basis = Basis(basis.centre, at[:0], at, np.zeros((0, len(at))), np.sqrt(found.variance[at]))
-    problem = Problem(Space(rows, family, basis, found), ridge)
-    linear = basis.linear(Newton().solve(problem, 0.0, problem.start).theta)
+    found = outcome_moments(rows, family)
+    basis, _ = standardise(found, rows.layout, ridge=ridge > 0)
+    linear = basis.linear(solve_finite(Space(rows, family, basis, found), ridge)[1].theta)
     return LinearFit(
         family=family,
         fairness=Fairness(np.nan, "none"),

@@ -1,7 +1,5 @@
 """Designs on which a plain solver gives noise, an exception or no answer at all."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,48 +82,6 @@ def test_more_columns_than_rows_need_a_ridge(engine):
     penalty = 30 * 0.5 / wide.y.std(ddof=0) * np.diag(U.var(axis=0))
     assert_allclose(result.params[2:], np.linalg.solve(U.T @ U + penalty, U.T @ wide.y), atol=1e-7)
     assert result.fairness.value == pytest.approx(0.05)
-
-
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial", "cox"])
-def test_a_level_with_no_events_is_named(table, family, engine):
-    rare = np.arange(len(table)) < 12
-    table = table.assign(site=np.where(rare, "rare", "main"))
-    table.loc[rare, ["event", "count", "status", "grade"]] = [0, 0, 0, "a"]
-    message = ["Separation: 'site[T.rare]' can", "lambda_"]
-    result = warned(message, family, table, "x1 + site", r=0.05, engine=engine)
-    assert np.abs(matrix(result.params)).max() < 50
-    assert result.fairness.value <= 0.05
-    warned(message, family, table, "x1 + site", r=0, engine=engine)
-    unbounded = warned(message, family, table, "x1 + site", r=1, engine=engine)
-    without = fit(family, table[~rare], "x1", r=1)
-    assert_allclose(unbounded.raw_params.loc["x1"], without.raw_params.loc["x1"], atol=1e-5)
-    with warnings.catch_warnings(action="error"):
-        fit(family, table, "x1 + site", r=0.05, lambda_=0.01, engine=engine)
-
-
-@pytest.mark.parametrize("family", ["binomial", "multinomial", "cox"])
-@pytest.mark.parametrize("r", [0, 0.02, 1])
-def test_complete_separation_gives_a_finite_fit(table, family, r):
-    classes = pd.qcut(table.x1, 3, labels=[*"abc"])
-    table = table.assign(event=table.x1 > 0.5, grade=classes, time=np.exp(-table.x1), status=1)
-    table["age"] = sm.OLS(table.age, sm.add_constant(table.x1)).fit().resid
-    result = warned(["Separation: 'x1'"], family, table, "x1", r=r, sensitive="age")
-    assert np.isfinite(matrix(result.params)).all()
-    assert np.isfinite(result.llf)
-    assert result.fairness.value <= r or r == 1
-
-
-def test_a_separated_sensitive_level_is_held_by_the_penalty(table):
-    table = table.assign(event=table.event * (table.sex == "f"))
-    warned(["'sex[T.m]'", "r that binds"], "binomial", table, r=1)
-    held = warned(["'sex[T.m]'", "only the penalty"], "binomial", table, r=0.05)
-    assert held.params["sex[T.m]"] > -1
-    with warnings.catch_warnings(action="error"):
-        fit("binomial", table, r=0)
-    with pytest.warns(pf.FairModelWarning) as caught:
-        fit("binomial", table, r=0.001, definition="if-berk")
-    assert "if-berk is a share" in str(caught[-1].message)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

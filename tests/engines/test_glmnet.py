@@ -8,7 +8,7 @@ import pytest
 
 import pyfairml as pf
 from pyfairml.engines import glmnet as engine
-from pyfairml.engines.bindings import find_binding
+from pyfairml.engines.glmnet import find_binding
 from tests.oracle import eta_gap, fit
 from tests.simulate import FAMILIES, simulate
 
@@ -51,8 +51,8 @@ def test_an_offset_is_fitted_or_refused(table, family):
 
 
 def break_binding(monkeypatch, spoil):
-    def broken(family, has_offset):
-        solve = find_binding(family, has_offset)
+    def broken(family, layout):
+        solve = find_binding(family, layout)
         return lambda task: spoil(solve(task)[0])
 
     monkeypatch.setattr(engine, "find_binding", broken)
@@ -76,5 +76,5 @@ def test_a_failure_is_never_returned(table, monkeypatch, spoil, message):
 def test_the_automatic_choice_is_newton_and_needs_no_glmnet(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "glmnet", None)
     assert fit("binomial", table, lambda_r=1).engine == "newton"
-    with pytest.raises(pf.InputError, match=r"cannot be imported.*Install glmstar"):
+    with pytest.raises(pf.InputError, match=r"cannot be imported.*install glmstar"):
         fit("binomial", table, r=0.05, engine="glmnet")

@@ -98,18 +98,6 @@ def test_a_model_with_no_predictors_is_a_constant(model):
     assert_same(result.fittedvalues, np.full(400, DATA["event" if model == "zlrm" else "y"].mean()))
 
 
-@pytest.mark.parametrize(
-    "bound", [{"r": 1}, {"r": 0.05}, {"r": 0}, {"r": None, "max_abs_cov": 0.1}]
-)
-@pytest.mark.parametrize("complete", [False, True])
-def test_separation_gives_a_finite_fit_and_a_warning(bound, complete):
-    leak = DATA.event * 1.0 if complete else (DATA.event == 0) & (DATA.index % 9 == 0)
-    with pytest.warns(pf.FairModelWarning, match=r"Separation.*'leak'.*lambda_"):
-        result = fit("zlrm", DATA.assign(leak=leak * 1.0), "x1 + x2 + leak + region", **bound)
-    assert np.isfinite(result.params).all()
-    assert result.fairness.value <= result.fairness.bound + 1e-9
-
-
 @models
 def test_a_path_equals_separate_fits_in_any_order(model):
     grid = [0.1, 1, 0.02, 0, 0.3, 0.2]

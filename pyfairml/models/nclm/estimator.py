@@ -1,7 +1,7 @@
 """The non-convex linear model of Komiyama et al. (2018), in closed form."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,7 @@ from scipy.linalg import LinAlgError
 from pyfairml.core.errors import InputError, Note
 from pyfairml.core.linalg import cholesky, quadratic_form, share, solve
 from pyfairml.core.memory import require_memory
-from pyfairml.core.types import Array, ResponseKind
-from pyfairml.engines.basis import decorrelate, require_enough_rows
+from pyfairml.core.types import Array, Indices
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
 from pyfairml.engines.space import Space
@@ -19,11 +18,13 @@ from pyfairml.fairness.base import Context
 from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.parity import KomiyamaVariance
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
+from pyfairml.families.base import Family
 from pyfairml.families.gaussian import Gaussian
-from pyfairml.inference.estimator import Estimator, Fit, fit_predictors
+from pyfairml.inference.estimator import Fit, aim, fit_predictors, sensitive_share
 from pyfairml.inference.influence import Influence
+from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.nclm.influence import nclm_influence, stretch
-from pyfairml.models.ridge.estimator import TWO_STAGES, TwoStageFit, two_stage_coefficients
+from pyfairml.models.ridge.estimator import TWO_STAGES
 from pyfairml.models.ridge.fragile import fragile_notes
 from pyfairml.models.ridge.influence import definition_noise
 from pyfairml.rows.block import Layout
@@ -35,22 +36,11 @@ from pyfairml.rows.rows import Rows
 _NOISE = 1e-20
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class NclmFit(TwoStageFit):
-    """A fit of Komiyama's model.
-
-    Attributes:
-        free: θ without the bound.
-    """
-
-    free: Array
-
-
 @dataclass(frozen=True, kw_only=True)
-class Nclm(Estimator):
+class Nclm(LikelihoodModel):
     """The settings of ``nclm``."""
 
-    lambda_: float = 0.0
+    family: Family = field(default_factory=Gaussian)
     covfun: Callable[[Array], Any] | None = None
 
     @property
@@ -62,46 +52,48 @@ class Nclm(Estimator):
         return "Komiyama's Fair Linear Regression"
 
     @property
-    def response(self) -> ResponseKind:
-        return Gaussian.response
-
-    @property
     def description(self) -> str:
         return f"{TWO_STAGES} The other coefficients are stretched to make up some of the loss."
 
     def measures(self, fit: Fit) -> list[tuple[float, str]]:
         return [(1.0, KomiyamaVariance.description)]
 
-    def fit(self, rows: Rows, start: Fit | None = None) -> NclmFit:
-        assert self.r is not None
-        return _Solver(self, rows).within(self.r)
+    def columns(self, layout: Layout) -> Indices:
+        return np.arange(len(layout.names))
 
-    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit]:
-        yield from map(_Solver(self, rows).within, grid)
+    def solver(self, rows: Rows, start: LikelihoodFit | None) -> "_Solver":
+        return _Solver(self, rows)
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in super().arguments().items() if name != "family"}
+
+    def excess(self, fit: Fit, fitted: Rows, rows: Rows) -> float:
+        level = max(self.allowed_share, fit.fairness.components.get("sample_value", 0.0))
+        return sensitive_share(rows, fit.link) / aim(level)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
-        assert isinstance(fit, TwoStageFit)
-        found = _parity(fit.space(rows), held_out=True).measure(fit.theta)
+        assert isinstance(fit, LikelihoodFit)
+        found = KomiyamaVariance(Context(fit.space(rows), held_out=True)).measure(fit.theta)
         return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
-        assert isinstance(fit, NclmFit) and self.r is not None
+        assert isinstance(fit, LikelihoodFit) and fit.reference is not None and self.r is not None
         if self.covfun is not None:
             return None
         space = fit.space(rows)
-        found = nclm_influence(space, fit.theta, fit.free, self.lambda_, self.r)
+        found = nclm_influence(space, fit.theta, fit.reference, self.lambda_, self.r)
         return replace(found, notes=(*found.notes, *fragile_notes(space)))
 
     def unaware(self, free: Fit, rows: Rows) -> Fit:
         # nclm adds λ/n to the correlations, where a Problem adds λ/sd(y).
-        sd = np.sqrt(moments(rows, lambda block: block.y).variance[-1])
+        sd = np.sqrt(moments(rows).variance[-1])
         return fit_predictors(Gaussian(), rows, self.lambda_ / rows.layout.repeats * sd)
 
     def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
-        return TwoStageFit.restored(common, layout.q)
+        return LikelihoodFit.restored(common, layout.q)
 
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
-        assert isinstance(fit, TwoStageFit)
+        assert isinstance(fit, LikelihoodFit)
         return definition_noise(((KomiyamaVariance.name, 1.0),), fit.space(rows), fit.theta)
 
 
@@ -109,20 +101,9 @@ class _Solver:
     """The unconstrained solution, of which the fit at every r is a rescaling."""
 
     def __init__(self, settings: Nclm, rows: Rows) -> None:
-        family, layout = Gaussian(), rows.layout
-        require_memory(
-            8.0 * 8 * len(layout.names) ** 2,
-            f"The covariance matrix of {len(layout.names):,} columns and its working copies",
-            "Use fewer predictors, or merge rare levels.",
-        )
-        found = moments(rows, family.outcome(rows))
-        basis, self.notes = decorrelate(found, layout, ridge=settings.lambda_ > 0)
-        if settings.lambda_ == 0:
-            varied = int(np.count_nonzero(found.variance[layout.q : len(layout.names)]))
-            remedy = "Set lambda_ above 0 (try lambda_=10), or use fewer predictors."
-            require_enough_rows(layout, 1 + basis.q + varied, remedy)
-        self.settings, self.space = settings, Space(rows, family, basis, found)
-        self.parity = _parity(self.space)
+        self.space, self.notes = settings.two_stages(rows)
+        self.rows, self.settings, layout, basis = rows, settings, rows.layout, self.space.basis
+        self.parity = KomiyamaVariance(Context(self.space))
         # The model pairs covariances of divisor n − 1 with cross-products of divisor n.
         shrink, ridge = 1 - 1 / layout.repeats, settings.lambda_ / layout.repeats
         parts = (basis.alpha, basis.beta)
@@ -153,12 +134,12 @@ class _Solver:
             return np.vstack([solve(matrix, space.cross[part]) for matrix, part in pairs])
         # Newton's method returns to the rows only if the moments are too ill-conditioned.
         penalty = ridge * float(np.sqrt(space.outcome_cov[0, 0]))
-        problem = Problem(space, penalty)
-        return Newton().solve(problem, penalty, problem.start).theta[1:]
+        self.problem = Problem(space, penalty)
+        return Newton().solve(self.problem, penalty, self.problem.start).theta[1:]
 
-    def within(self, r: float) -> NclmFit:
-        """The fit at a bound."""
-        basis, notes = self.space.basis, list(self.notes)
+    def fit(self, settings: Nclm) -> LikelihoodFit:
+        """The fit at the bound of some settings."""
+        basis, notes, r = self.space.basis, list(self.notes), settings.r or 0.0
         active = self.of_s * (1 - r) > self.of_u * r
         kappa = np.sqrt(share(self.of_s * (1 - r), self.of_u * r))
         on_alpha, on_beta = map(float, stretch(kappa, r))
@@ -178,23 +159,14 @@ class _Solver:
         if self.settings.lambda_ > 0 or self.settings.covfun is not None:
             of_s, of_u = self.of_s * on_alpha**2, self.of_u * on_beta**2
             fairness = _beside_sample(fairness, float(share(of_s, of_s + of_u)), r)
-        linear, params = two_stage_coefficients(basis, theta, self.space.family)
-        return NclmFit(
-            family=self.space.family,
+        return LikelihoodFit(
+            **LikelihoodFit.parts(basis, theta, self.space.family, self.rows.layout),
             fairness=fairness,
             notes=(*notes, *fairness.notes),
-            linear=linear,
-            params=params,
-            basis=basis,
-            theta=theta,
             settings={"lambda_": self.settings.lambda_},
-            free=self.free,
+            reference=self.free,
+            solver=self,
         )
-
-
-def _parity(space: Space, held_out: bool = False) -> KomiyamaVariance:
-    """Statistical parity, which never refers to an unpenalised fit."""
-    return KomiyamaVariance(Context(space, lambda: (np.zeros((0, 1)), ()), held_out))
 
 
 def _beside_sample(sample: Fairness, value: float, r: float) -> Fairness:

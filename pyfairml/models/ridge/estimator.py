@@ -1,28 +1,39 @@
 """Fair ridge regression (Scutari, Panero and Proissl 2022), in any family."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from pyfairml.core.errors import InfeasibleError, InputError
-from pyfairml.core.types import Array, ResponseKind
-from pyfairml.engines.basis import Basis
-from pyfairml.engines.space import Space
+from pyfairml.core.errors import FairModelError
+from pyfairml.core.types import Array, Indices
+from pyfairml.engines import ENGINES
+from pyfairml.engines.basis import decorrelate
+from pyfairml.engines.newton import Newton
+from pyfairml.engines.problem import Problem
+from pyfairml.engines.separation import solve_finite
+from pyfairml.fairness.base import Context
 from pyfairml.fairness.noise import Noise
-from pyfairml.fairness.registry import Mixture, describe, prepare_for_fit
-from pyfairml.fairness.search import Trial
-from pyfairml.fairness.value import Fairness
-from pyfairml.families.base import Family
-from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit, fit_predictors
+from pyfairml.fairness.registry import (
+    DEFINITIONS,
+    Mixture,
+    describe,
+    prepare_definition,
+    prepare_for_fit,
+)
+from pyfairml.fairness.search import Search, Trial, WarmFits
+from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
+from pyfairml.inference.estimator import Fit, aim, sensitive_share
 from pyfairml.inference.influence import Influence
+from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.ridge.influence import definition_noise, ridge_influence
-from pyfairml.models.ridge.solver import RidgeSolver
 from pyfairml.rows.block import Layout
-from pyfairml.rows.linear import Linear
-from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
+
+RidgeFit = TwoStageFit = LikelihoodFit
 
 TWO_STAGES = (
     "Each predictor is first replaced by the part of it that a straight-line function of the "
@@ -31,85 +42,20 @@ TWO_STAGES = (
     "bound requires."
 )
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TwoStageFit(LinearFit):
-    """A fit η = a + Sα + Uβ on decorrelated predictors.
-
-    Attributes:
-        basis: The first stage.
-        theta: The coefficients in its coordinates.
-    """
-
-    basis: Basis
-    theta: Array
-
-    needs_sensitive: bool = True
-
-    @classmethod
-    def restored(cls, common: dict[str, Any], q: int, **own: Any) -> Self:
-        """A saved fit, which holds no first stage B because B gives each group's means.
-
-        Unfairness depends on B only through Bβ, which is α less the raw coefficients of S. The
-        least B with that product stands in, with unit scales.
-        """
-        linear, params = common["linear"], common["params"]
-        values = np.full(linear.coefs.shape, np.nan)
-        values[params.at] = params.values
-        kept = np.flatnonzero(~np.isnan(values[1:, 0]))
-        sensitive, predictors = np.split(kept, [np.searchsorted(kept, q)])
-        through = values[1 + sensitive] - linear.coefs[1 + sensitive]
-        first_stage = through @ np.linalg.pinv(values[1 + predictors], rcond=1e-13)
-        basis = Basis(linear.centre, sensitive, predictors, first_stage, np.ones(len(kept)))
-        theta = np.vstack([linear.coefs[0], values[1 + kept]])
-        return cls(**common, **own, basis=basis, theta=theta)
-
-    def space(self, rows: Rows) -> Space:
-        """Any rows in this fit's coordinates."""
-        return Space(rows, self.family, self.basis, moments(rows, self.family.outcome(rows)))
-
-
-def two_stage_coefficients(
-    basis: Basis, theta: Array, family: Family
-) -> tuple[Linear, Coefficients]:
-    """The linear predictor and the (a, α, β) that θ stands for."""
-    linear, params = basis.linear(theta), basis.params(theta)
-    if family.has_intercept:
-        return linear, Coefficients(np.arange(len(params)), params)
-    linear.coefs[0] -= params[0]
-    return linear, Coefficients(np.arange(1, len(params)), params[1:])
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class RidgeFit(TwoStageFit):
-    """A fair ridge fit.
-
-    Attributes:
-        guard: The penalty that kept the fit finite under separation; see ``Problem``.
-        separated: The positions in [S, X] of the columns whose coefficients would be infinite.
-        reference: θ_S of the unpenalised fit, if the definition refers to it.
-    """
-
-    guard: float = 0.0
-    separated: tuple[int, ...] = ()
-    reference: Array | None = None
-
-    @property
-    def lambda_r(self) -> float:
-        """The penalty on the sensitive coefficients."""
-        return self.settings["lambda_r"]
+# A large sample is first fitted on one row in this many, if that leaves enough of them.
+_THINNING = 24
+_LEAST_PILOT_ROWS = 2000
+_PILOT_ROWS_PER_COEFFICIENT = 25
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ridge(Estimator):
+class Ridge(LikelihoodModel):
     """The settings of ``frrm`` and ``fgrrm``."""
 
     instead_of_r = ("lambda_r",)
 
-    family: Family
     definition: Mixture = (("sp-komiyama", 1.0),)
     lambda_r: float | None = None
-    lambda_: float = 0.0
     engine: str = "auto"
 
     @property
@@ -121,100 +67,153 @@ class Ridge(Estimator):
         return f"Fair {'' if self.family.quadratic else 'Generalised '}Ridge Regression"
 
     @property
-    def response(self) -> ResponseKind:
-        return self.family.response
-
-    @property
     def description(self) -> str:
         return TWO_STAGES
 
     def measures(self, fit: Fit) -> list[tuple[float, str]]:
-        return [(weight, describe(single, self.family)) for single, weight in self.definition]
+        used = fit.fairness.definition  # another than was asked for, if that had no meaning
+        mixture = ((used, 1.0),) if used in DEFINITIONS else self.definition
+        return [(weight, describe(single, self.family)) for single, weight in mixture]
 
-    def check_table_arguments(self, given: Sequence[str]) -> None:
-        for name in {"offset", "exposure"}.intersection(given).difference(self.family.accepts):
-            remedy = "Pass its log as offset." if self.family.accepts else "Leave it out."
-            raise InputError(f"The {self.family.name} family takes no {name}. {remedy}")
+    def columns(self, layout: Layout) -> Indices:
+        return np.arange(len(layout.names))
 
-    def fit(self, rows: Rows, start: Fit | None = None) -> RidgeFit:
-        solver = self._solver(rows, start.linear if isinstance(start, RidgeFit) else None)
-        if self.r is not None:
-            return _finish(solver, solver.within(self.r))
-        assert self.lambda_r is not None
-        return _finish(solver, solver.search.at(self.lambda_r))
-
-    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit | InfeasibleError]:
-        solver = self._solver(rows)
-        for r in grid:
-            try:
-                yield _finish(solver, solver.search.within(r))
-            except InfeasibleError as error:
-                yield error
-
-    def _solver(self, rows: Rows, start: Linear | None = None) -> RidgeSolver:
-        return RidgeSolver(rows, self.family, self.definition, self.lambda_, self.engine, start)
+    def solver(self, rows: Rows, start: LikelihoodFit | None) -> "RidgeSolver":
+        return RidgeSolver(self, rows, start)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
-        assert isinstance(fit, RidgeFit)
+        assert isinstance(fit, LikelihoodFit)
         definition = prepare_for_fit(self.definition, fit.space(rows), fit.reference, held_out=True)
         found = definition.measure(fit.theta)
         return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
 
+    def excess(self, fit: Fit, fitted: Rows, rows: Rows) -> float:
+        kinds = [DEFINITIONS[single] for single, _ in self.definition if isinstance(single, str)]
+        if sum(kind.is_parity for kind in kinds) < len(self.definition):
+            return super().excess(fit, fitted, rows)
+        return sensitive_share(rows, fit.link) / aim(self.allowed_share)
+
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
-        assert isinstance(fit, RidgeFit)
+        assert isinstance(fit, LikelihoodFit)
         return ridge_influence(self, fit, rows)
 
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
-        assert isinstance(fit, RidgeFit)
+        assert isinstance(fit, LikelihoodFit)
         return definition_noise(self.definition, fit.space(rows), fit.theta, fit.reference)
 
-    def unaware(self, free: Fit, rows: Rows) -> Fit:
-        return fit_predictors(self.family, rows, self.lambda_)
+    def at_penalty_of(self, fit: Fit) -> "Ridge":
+        return replace(self, r=None, lambda_r=fit.settings["lambda_r"])
 
     def arguments(self) -> dict[str, Any]:
-        mixture = self.definition
-        found = super().arguments()
+        found, mixture = super().arguments(), self.definition
         found["definition"] = mixture[0][0] if len(mixture) == 1 else dict(mixture)
-        del found["family"]
-        return found if self.name == "frrm" else {"family": self.family.to_data(), **found}
+        if self.name == "frrm":
+            del found["family"]
+        return found
 
     def to_data(self, fit: Fit) -> dict[str, Any]:
-        assert isinstance(fit, RidgeFit)
+        assert isinstance(fit, LikelihoodFit)
         scale = fit.basis.scale[: fit.basis.q, None]
-        return {
-            "separated": fit.separated,
-            "unpenalised": None if fit.reference is None else fit.reference / scale,
-        }
+        return {"unpenalised": None if fit.reference is None else fit.reference / scale}
 
-    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> RidgeFit:
-        return RidgeFit.restored(
-            common, layout.q, separated=own["separated"], reference=own["unpenalised"]
+    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
+        return LikelihoodFit.restored(common, layout.q, reference=own["unpenalised"])
+
+
+class RidgeSolver:
+    """The first stage, the engine and the search for λ_r, which all fits to one sample share."""
+
+    def __init__(self, settings: Ridge, rows: Rows, start: LikelihoodFit | None = None) -> None:
+        space, self._notes = settings.two_stages(rows)
+        self.rows, self._settings, self._start = rows, settings, start
+        self.problem = Problem(space, settings.lambda_, settings.prior)
+        self._reference: Array | None = None
+        engine = ENGINES[settings.engine]()
+        self._pilot = self._make_pilot() if type(engine) is Newton and start is None else None
+        self.fits = WarmFits(self.problem, engine, self._guess())
+
+    @cached_property
+    def search(self) -> Search:
+        """The search for λ_r under the definition."""
+        context = Context(self.problem.space, self._unpenalised)
+        return Search(self.fits, prepare_definition(self._settings.definition, context))
+
+    def fit(self, settings: Ridge) -> LikelihoodFit:
+        """The fit at the bound or the penalty of some settings."""
+        problem = self.problem
+        if not (self._pilot or self._start or problem.family.quadratic):
+            self.fits.at(0.0)  # a penalty on α can hide separation; a pilot or a start rules it out
+        trial = (
+            self.search.at(settings.lambda_r or 0.0)
+            if settings.r is None
+            else self._within(settings.r)
+        )
+        return LikelihoodFit(
+            **LikelihoodFit.parts(problem.basis, trial.theta, problem.family, self.rows.layout),
+            fairness=trial.fairness,
+            notes=(*self._notes, *trial.fairness.notes),
+            settings={
+                "lambda_r": trial.lambda_r,
+                "lambda_": problem.ridge,
+                "engine": self.fits.engine.name,
+            },
+            prior=problem.prior,
+            reference=self._reference,
+            solver=self,
         )
 
-    def at_penalty_of(self, fit: Fit) -> "Ridge":
-        assert isinstance(fit, RidgeFit)
-        return replace(self, r=None, lambda_r=fit.lambda_r)
+    def _within(self, r: float) -> Trial:
+        """The least penalised fit that meets a bound, from a similar sample's if there is one."""
+        hint, search = None, self.search
+        if search.definition.vanishes and NO_UNFAIRNESS < r < 1 and not search.has_root:
+            if self._pilot:
+                trial = self._pilot._within(r)
+                hint = trial.lambda_r, self._from_pilot(trial.theta)
+            elif self._start and not self.problem.closed_form:
+                hint = (
+                    self._start.settings["lambda_r"],
+                    self.problem.basis.theta(self._start.linear),
+                )
+        return search.within(r, hint if hint and 0 < hint[0] < np.inf else None)
 
+    def _make_pilot(self) -> "RidgeSolver | None":
+        """The same problem on a few of the rows, unless those lose a column or are separated."""
+        problem = self.problem
+        size = len(problem.gram) * len(problem.null.intercept)
+        least = _THINNING * max(_LEAST_PILOT_ROWS, _PILOT_ROWS_PER_COEFFICIENT * size)
+        if problem.family.quadratic or self.rows.layout.n_rows < least:
+            return None
+        with suppress(FairModelError):
+            settings = replace(self._settings, family=problem.family)
+            pilot = RidgeSolver(settings, self.rows.thinned(_THINNING))
+            if np.array_equal(pilot.problem.basis.kept, problem.basis.kept):
+                pilot.fits.at(0.0)
+                return pilot
+        return None
 
-def _finish(solver: RidgeSolver, trial: Trial) -> RidgeFit:
-    """The frozen result of a trial."""
-    problem = solver.problem
-    separated, notes = solver.separation(trial.lambda_r)
-    linear, params = two_stage_coefficients(problem.basis, trial.theta, problem.family)
-    return RidgeFit(
-        family=problem.family,
-        fairness=trial.fairness,
-        notes=(*solver.notes, *notes, *trial.fairness.notes),
-        linear=linear,
-        params=params,
-        basis=problem.basis,
-        theta=trial.theta,
-        settings={
-            "lambda_r": trial.lambda_r,
-            "lambda_": problem.ridge,
-            "engine": solver.fits.engine.name,
-        },
-        guard=problem.guard,
-        separated=tuple(separated),
-        reference=solver.reference,
-    )
+    def _from_pilot(self, theta: Array) -> Array:
+        assert self._pilot is not None
+        return self.problem.basis.theta(self._pilot.problem.basis.linear(theta))
+
+    def _guess(self) -> Callable[[float], Array] | None:
+        pilot, start, basis = self._pilot, self._start, self.problem.basis
+        if pilot is None:
+            return None if start is None else lambda _: basis.theta(start.linear)
+
+        def guess(lambda_r: float) -> Array:
+            theta = self._from_pilot(pilot.fits.at(lambda_r).theta)
+            theta[basis.alpha] *= np.isfinite(lambda_r)
+            return theta
+
+        return guess
+
+    def _unpenalised(self) -> Array:
+        """θ_S of the unpenalised fit. As in R, Cox's keeps ``lambda_``."""
+        space = self.problem.space
+        if self.problem.ridge == 0 or not space.family.has_intercept:
+            point = self.fits.at(0.0)
+        else:
+            basis = decorrelate(space.moments, self.rows.layout)[0]
+            point = solve_finite(replace(space, basis=basis))[1]
+        self._reference = point.theta[space.basis.alpha]
+        return self._reference

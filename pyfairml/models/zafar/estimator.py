@@ -1,78 +1,68 @@
-"""The covariance-constrained linear and logistic models of Zafar et al. (2019)."""
+"""The covariance-constrained models of Zafar et al. (2019), in any family with one predictor η."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pyfairml.core.errors import Note, listing
 from pyfairml.core.linalg import share, varying
-from pyfairml.core.memory import require_memory
-from pyfairml.core.types import Array, Indices, ResponseKind
-from pyfairml.engines.basis import Basis, decorrelate, require_enough_rows, standardise
-from pyfairml.engines.problem import Problem, flat_part
-from pyfairml.engines.separation import separated_columns, separation_note
+from pyfairml.core.types import Array, Indices
+from pyfairml.engines.basis import usable_sensitive, without_proxies
+from pyfairml.engines.newton import Newton
+from pyfairml.engines.problem import Problem
 from pyfairml.engines.space import Space
 from pyfairml.fairness.noise import Noise
 from pyfairml.fairness.value import Fairness
-from pyfairml.families.base import Family
-from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit
+from pyfairml.inference.estimator import Fit
 from pyfairml.inference.influence import Influence
-from pyfairml.models.ridge.fragile import fragile_notes
+from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.zafar.influence import zafar_influence, zafar_noise
 from pyfairml.models.zafar.programme import Constraints
 from pyfairml.models.zafar.search import Descent, Solution
 from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.linear import Linear
-from pyfairml.rows.moments import Moments, moments
+from pyfairml.rows.columns import Columns
+from pyfairml.rows.moments import Moments
 from pyfairml.rows.rows import Rows
 
 CORRELATION, COVARIANCE = "zafar-correlation", "zafar-covariance"
 
+_CONSTANT = Note(
+    "Only a constant meets the bound: however tightly the covariances are limited, the best model "
+    "stays too correlated with the sensitive attributes. Every row gets the same prediction. Add "
+    "predictors that depend less on those attributes."
+)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ZafarFit(LinearFit):
-    """A fit η = a + Xβ whose covariances with the sensitive columns are limited.
+class ZafarFit(LikelihoodFit):
+    """A fit η = a + Xβ whose covariances with the sensitive groups are limited.
 
     Attributes:
-        basis: The standardised predictors.
-        theta: The coefficients in its coordinates.
-        free: The same without the constraints.
-        constrained: The positions in S of the columns that are constrained.
-        guard: The penalty that kept the fit finite under separation; see ``Problem``.
-        separated: The positions in [S, X] of the columns whose coefficients would be infinite.
+        groups: The columns that are constrained, as combinations of those of S, (q, k).
     """
 
-    basis: Basis
-    theta: Array
-    free: Array
-    constrained: Indices
-    guard: float = 0.0
-    separated: tuple[int, ...] = ()
-    needs_sensitive: bool = False
+    groups: Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class Zafar(Estimator):
-    """The settings of ``zlm`` and ``zlrm``."""
+class Zafar(LikelihoodModel):
+    """The settings of ``zglm``, or of ``zlm`` or ``zlrm``, whichever is the ``function``."""
 
     instead_of_r = ("max_abs_cov",)
 
-    family: Family
+    function: str = "zglm"
     max_abs_cov: float | None = None
 
     @property
     def name(self) -> str:
-        return "zlm" if self.family.quadratic else "zlrm"
+        return self.function
 
     @property
     def title(self) -> str:
-        return f"Zafar's Fair {'Linear' if self.family.quadratic else 'Logistic'} Regression"
-
-    @property
-    def response(self) -> ResponseKind:
-        return self.family.response
+        kind = {"zlm": "Linear", "zlrm": "Logistic"}.get(self.function, "Generalised Linear")
+        return f"Zafar's Fair {kind} Regression"
 
     @property
     def description(self) -> str:
@@ -83,220 +73,248 @@ class Zafar(Estimator):
 
     def measures(self, fit: Fit) -> list[tuple[float, str]]:
         what = "correlation" if fit.fairness.definition == CORRELATION else "covariance"
-        return [(1.0, f"the largest absolute {what} of the model's score with a sensitive column")]
+        return [(1.0, f"the largest absolute {what} of the score with a sensitive column or group")]
 
-    def fit(self, rows: Rows, start: Fit | None = None) -> ZafarFit:
-        solver = _Solver(self.family, rows, start)
-        if self.r is not None:
-            return solver.within(self.r)
-        assert self.max_abs_cov is not None
-        return solver.finish(solver.descent.at(self.max_abs_cov), COVARIANCE, self.max_abs_cov)
+    def columns(self, layout: Layout) -> Indices:
+        return np.arange(layout.q, len(layout.names))
 
-    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit]:
-        yield from map(_Solver(self.family, rows).within, grid)
+    def solver(self, rows: Rows, start: LikelihoodFit | None) -> "_Solver":
+        return _Solver(self, rows, start)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
-        assert isinstance(fit, LinearFit)
-        layout, linear, family = rows.layout, fit.linear, self.family
-        found = _score_moments(rows, linear, family)
-        q = layout.q
-        sd = np.sqrt(found.variance) * varying(found.variance, found.mean)
-        covariances = found.cov[:q, q] * (sd[:q] > 0)
-        units = sd[:q] * sd[q]
+        names, groups = _groups_of(fit, rows.layout)
+        found = _score_moments(rows, fit, groups, with_mean=not self.family.quadratic)
+        covariances, units = _covariances(found, len(names))
         if fit.fairness.definition == COVARIANCE:
-            covariances, units = share(covariances, 1 - 1 / layout.repeats), np.ones(q)
+            covariances, units = share(covariances, 1 - 1 / rows.layout.repeats), 0 * units + 1
         values = share(np.abs(covariances), units)
         ratios = {
-            f"{sign:+}{name}": (sign * float(covariance), float(unit))
-            for name, covariance, unit in zip(layout.sensitive, covariances, units, strict=True)
-            for sign in (1, -1)
+            f"{sign}{name}": (factor * float(covariance), float(unit))
+            for name, covariance, unit in zip(names, covariances, units, strict=True)
+            for sign, factor in (("+", 1), ("-", -1))
         }
-        components = dict(zip(layout.sensitive, values.tolist(), strict=True))
-        if not family.quadratic:
-            components["probability_cor"] = _last_correlation(found, q)
+        components = dict(zip(names, values.tolist(), strict=True))
+        components |= _of_predictions(found, len(names), rows.layout)
         value = float(values.max())
         return replace(fit.fairness, value=value, components=components, ratios=(ratios,))
 
-    def influence(self, fit: Fit, rows: Rows) -> Influence:
-        assert isinstance(fit, ZafarFit)
-        space = Space(rows, self.family, fit.basis, moments(rows, self.family.outcome(rows)))
-        problem, constraints = Problem(space), _constraints(space, fit.constrained)
-        problem.guard = fit.guard
-        limit = fit.settings["max_abs_cov"]
-        found = zafar_influence(
-            problem, constraints, fit.constrained, fit.theta, limit, self.r, fit.fairness.active
-        )
-        unbounded = tuple(1 + j - rows.layout.q for j in fit.separated)
-        notes = (*found.notes, *fragile_notes(space, fit.separated))
-        return replace(found, unbounded=unbounded, notes=notes)
+    @property
+    def allowed_share(self) -> float:
+        return (self.r or 0.0) ** 2
 
-    def arguments(self) -> dict[str, Any]:
-        return {name: value for name, value in super().arguments().items() if name != "family"}
+    def excess(self, fit: Fit, fitted: Rows, rows: Rows) -> float:
+        """The aim for each correlation is 1.25 times what the bound allows, plus 0.02."""
+        groups = _groups_of(fit, rows.layout)[1]
+        covariances, units = _covariances(_score_moments(rows, fit, groups), groups.shape[1])
+        allowed = units * self.r if self.r is not None else self.max_abs_cov or 0.0
+        return float(share(np.abs(covariances), 1.25 * allowed + 0.02 * units).max())
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        assert isinstance(fit, ZafarFit)
+        problem, limit = fit.problem(rows), fit.settings["max_abs_cov"]
+        constraints = _constraints(problem, fit.groups)
+        is_plain = (
+            self.family.to_data() in ("gaussian", "binomial")
+            and not self.lambda_
+            and not rows.layout.has_offset
+        )
+        if not is_plain or (np.count_nonzero(fit.groups, axis=0) > 1).any():
+            return None
+        return zafar_influence(
+            problem,
+            constraints,
+            fit.groups.argmax(axis=0),
+            fit.theta,
+            limit,
+            self.r,
+            fit.fairness.active,
+        )
 
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise:
-        assert isinstance(fit, LinearFit)
-        found = _score_moments(rows, fit.linear, self.family)
-        return zafar_noise(rows, fit.linear, found, fit.fairness.definition == CORRELATION)
+        groups = _groups_of(fit, rows.layout)[1]
+        found = _score_moments(rows, fit, groups)
+        if groups.shape[1] == rows.layout.q:
+            return zafar_noise(rows, fit.link, found, fit.fairness.definition == CORRELATION)
+        layout = replace(rows.layout, sensitive=("",) * groups.shape[1], predictors=("eta",))
+
+        def narrow(block: Block) -> Block:
+            return replace(
+                block, columns=Columns.of(np.hstack([block.S @ groups, fit.link(block)]))
+            )
+
+        rows = rows.map(narrow, layout)
+        return zafar_noise(
+            rows,
+            lambda b: b.columns.array(slice(-1, None)),
+            found,
+            fit.fairness.definition == CORRELATION,
+        )
+
+    def arguments(self) -> dict[str, Any]:
+        hidden = ("function",) if self.function == "zglm" else ("function", "family")
+        return {name: value for name, value in super().arguments().items() if name not in hidden}
 
 
 class _Solver:
     """The work that all fits to one sample share: the moments, and the unconstrained fit."""
 
-    def __init__(self, family: Family, rows: Rows, start: Fit | None = None) -> None:
-        layout = rows.layout
-        require_memory(
-            8.0 * 12 * len(layout.names) ** 2,
-            f"The covariance matrix of {len(layout.names):,} columns and its working copies",
-            "Use fewer predictors, or merge rare levels.",
-        )
-        found = moments(rows, family.outcome(rows))
-        varied = int(np.count_nonzero(found.variance[layout.q : len(layout.names)]))
-        ridge = "frrm" if family.quadratic else "fgrrm"
-        remedy = f"Use fewer predictors, or {ridge} with lambda_ above 0."
-        require_enough_rows(layout, 1 + varied, remedy)
-        basis, self.constrained, self.notes = _usable_columns(found, layout)
-        self.problem = Problem(Space(rows, family, basis, found))
-        self.constraints = _constraints(self.problem.space, self.constrained)
+    def __init__(self, settings: Zafar, rows: Rows, start: LikelihoodFit | None) -> None:
+        family, found = settings.survey(rows)
+        basis, self._notes = without_proxies(found, rows.layout, ridge=settings.lambda_ > 0)
+        space = Space(rows, family, basis, found)
+        self.rows, self.problem = rows, Problem(space, settings.lambda_, settings.prior)
+        self._names, self._groups = sensitive_groups(rows.layout)
+        mean, cov = found.mean[: rows.layout.q], found.cov[: rows.layout.q, : rows.layout.q]
+        variance = np.einsum("jk,jk->k", self._groups, cov @ self._groups)
+        rounding = 1e-12 * np.diag(cov) @ self._groups**2
+        self._varies = (variance > rounding) & varying(np.abs(variance), mean @ self._groups)
+        self._notes += _sensitive_notes(found, rows.layout, self._varies)
         guess = None
-        if isinstance(start, ZafarFit) and not start.guard:
-            guess = basis.theta(start.basis.linear(start.free))
-        self.descent = Descent(self.problem, self.constraints, guess)
-        self._latest: tuple[Solution, float] | None = None
+        if start is not None and start.reference is not None:
+            guess = basis.theta(start.basis.linear(start.reference))
+        self._free = Newton().solve(self.problem, 0.0, self.problem.starting_at(guess))
+        self._descents: dict[bytes, Descent] = {}
+        self._latest: tuple[Solution, dict[str, float]] | None = None
 
-    def within(self, r: float) -> ZafarFit:
-        """The fit at a bound on the correlations."""
-        return self.finish(self.descent.within(r), CORRELATION, r)
+    @cached_property
+    def _all(self) -> Constraints:
+        return _constraints(self.problem, self._groups[:, self._varies])
 
-    def finish(self, solution: Solution, definition: str, bound: float) -> ZafarFit:
-        """The frozen result of a solution."""
-        problem, free, z = self.problem, self.descent.free, solution.z.copy()
-        basis, layout, notes = problem.basis, problem.rows.layout, list(self.notes)
-        if solution.c == 0 < free.c and np.linalg.norm(z[1:]) <= 1e-7 * np.linalg.norm(free.z[1:]):
-            z[0], z[1:] = problem.null.intercept[0], 0.0
-            text = (
-                "Only a constant meets the bound: however tightly the covariances are limited, the "
-                "best model stays too correlated with the sensitive attributes. Every row gets the "
-                "same prediction. Loosen the bound, or add predictors."
-            )
-            notes.append(Note(text))
-        theta = (self.constraints.axes @ z)[:, None]
-        linear = basis.linear(theta)
-        at = np.append(0, np.arange(1 + layout.q, 1 + len(layout.names)))
-        values = linear.uncentred()[at]
-        values[1:][~np.isin(at[1:] - 1, basis.predictors)] = np.nan
-        separated = self._separation(solution, notes)
-        return ZafarFit(
-            family=problem.family,
-            fairness=self._fairness(solution, z, linear, definition, bound),
-            notes=tuple(notes),
-            linear=linear,
-            params=Coefficients(at, values),
-            basis=basis,
-            theta=theta,
-            free=free.point.theta,
+    def fit(self, settings: Zafar) -> ZafarFit:
+        """The fit at the bound or the limit of some settings.
+
+        One limit c serves all constraints, so another one can tighten a fit that meets r already.
+        A group with no column of its own therefore joins them only if it would exceed the bound.
+        """
+        r, own = settings.r, np.arange(len(self._names)) < self.rows.layout.q
+        bounded = self._varies & (own | (r is None))
+        while True:
+            if bounded.tobytes() not in self._descents:
+                constraints = _constraints(self.problem, self._groups[:, bounded])
+                self._descents[bounded.tobytes()] = Descent(self.problem, constraints, self._free)
+            descent = self._descents[bounded.tobytes()]
+            solution = descent.at(settings.max_abs_cov or 0.0) if r is None else descent.within(r)
+            theta, is_constant = self._theta(descent, solution)
+            values = self._values(theta, settings)
+            over = ~bounded & (values > (r or 0.0) + 1e-10)
+            if r == 1 or not over.any():
+                break
+            bounded = bounded | over
+        problem, limit = self.problem, settings.max_abs_cov
+        fit = ZafarFit(
+            **ZafarFit.parts(problem.basis, theta, problem.family, self.rows.layout),
+            fairness=Fairness(
+                float(values.max()),
+                COVARIANCE if r is None else CORRELATION,
+                dict(zip(self._names, values.tolist(), strict=True)),
+                limit if r is None else r,
+                active=solution is not descent.free,
+            ),
+            notes=(*self._notes, *[_CONSTANT] * is_constant),
             # If r does not bind, c is the largest covariance.
-            settings={"max_abs_cov": bound if definition == COVARIANCE else solution.c},
-            constrained=self.constrained,
-            guard=problem.guard,
-            separated=tuple(separated),
+            settings={"max_abs_cov": limit if r is None else solution.c, "lambda_": problem.ridge},
+            prior=problem.prior,
+            reference=self._free.theta,
+            groups=self._groups[:, bounded],
+            solver=self,
         )
+        if not problem.family.quadratic and not (self._latest and self._latest[0] is solution):
+            found = _score_moments(self.rows, fit, self._groups, with_mean=True)
+            self._latest = solution, _of_predictions(found, len(values), self.rows.layout)
+        components = {**fit.fairness.components, **(self._latest[1] if self._latest else {})}
+        return replace(fit, fairness=replace(fit.fairness, components=components))
 
-    def _fairness(
-        self, solution: Solution, z: Array, linear: Linear, definition: str, bound: float
-    ) -> Fairness:
-        constraints, rows, family = self.constraints, self.problem.rows, self.problem.family
-        sd = float(np.linalg.norm(z[1:]))
-        unit = 1.0 if definition == CORRELATION else constraints.scale * sd
+    def _theta(self, descent: Descent, solution: Solution) -> tuple[Array, bool]:
+        """A solution's θ, and whether it is a constant that rounding had blurred."""
+        z, free = solution.z.copy(), descent.free
+        vanished = np.linalg.norm(z[1:]) <= 1e-7 * np.linalg.norm(free.z[1:])
+        if is_constant := bool(solution.c == 0 < free.c and vanished):
+            z[0], z[1:] = self.problem.null.intercept[0], 0.0
+        return (descent.constraints.axes @ z)[:, None], is_constant
+
+    def _values(self, theta: Array, settings: Zafar) -> Array:
+        """Each group's absolute correlation or covariance with η, whichever is bounded."""
+        constraints = self._all
+        z = constraints.axes.T @ self.problem.gram @ theta[:, 0]
+        sd, bound = float(np.linalg.norm(z[1:])), settings.r or settings.max_abs_cov or 0.0
+        unit = constraints.scale * sd if settings.r is None else 1.0
         found = share(np.abs(constraints.relative(z)), sd) * unit
+        values = np.zeros(len(self._names))
         # In large units, the rounding of a covariance that sits on the bound is not negligible.
-        found = np.where(found - bound < 1e-12 * unit, np.minimum(found, bound), found)
-        values = np.zeros(rows.layout.q)
-        values[self.constrained] = found
-        components = dict(zip(rows.layout.sensitive, values.tolist(), strict=True))
-        if not family.quadratic:
-            if self._latest is None or self._latest[0] is not solution:
-                scores = _score_moments(rows, linear, family)
-                self._latest = solution, _last_correlation(scores, rows.layout.q)
-            components["probability_cor"] = self._latest[1]
-        active = solution is not self.descent.free
-        return Fairness(float(values.max()), definition, components, bound, active)
-
-    def _separation(self, solution: Solution, notes: list[Note]) -> list[int]:
-        """The columns that diverge in this fit. Adds a note on them, or on those that would."""
-        problem, names = self.problem, self.problem.rows.layout.names
-        remedy = "Merge rare levels, or use fgrrm with lambda_ above 0 (try lambda_=0.01)."
-        if separated := separated_columns(problem, solution.point, 0.0):
-            flat = flat_part(problem, solution.point, 0.0)
-            assert flat is not None
-            rest = solution.z - np.linalg.solve(self.constraints.axes, flat)[:, 0]
-            remedy = (
-                "They also inflate Var(η), which lowers the correlations: without them the largest "
-                f"is {self.constraints.correlation(rest):.3g}. The other coefficients' standard "
-                f"errors take them as fixed. {remedy}"
-            )
-            notes.append(separation_note([names[j] for j in separated], remedy))
-        elif held := separated_columns(problem, self.descent.free.point, 0.0):
-            text = (
-                f"Separation: {listing(names[j] for j in held)} can predict the response perfectly "
-                f"for some rows, so only the bound keeps these coefficients finite. {remedy}"
-            )
-            notes.append(Note(text))
-        return separated
+        values[self._varies] = np.where(
+            found - bound < 1e-9 * unit, np.minimum(found, bound), found
+        )
+        return values
 
 
-def _constraints(space: Space, constrained: Indices) -> Constraints:
-    basis, found, n = space.basis, space.moments, space.rows.layout.repeats
-    sd = np.sqrt(found.variance[constrained])
-    correlations = found.cov[np.ix_(constrained, basis.predictors)] / np.outer(sd, basis.scale)
-    return Constraints.of(space.cov[1:, 1:], correlations, sd * n / (n - 1))
+def sensitive_groups(layout: Layout) -> tuple[list[str], Array]:
+    """The columns of S, and then the groups that have none of their own, such as a baseline level.
+
+    Each has a name, and is a combination of the columns of S, (q, k).
+    """
+    names, groups = list(layout.sensitive), [np.eye(layout.q)]
+    for term in layout.terms:
+        if term.is_sensitive and len(term.levels) > 2 and term.baseline is not None:
+            levels = np.arange(len(term.levels)) == term.baseline
+            found = layout.level_coefficients(term, levels[:, None] * 1.0)
+            if found is not None:
+                names.append(f"{term.label}[{term.levels[term.baseline]}]")
+                groups.append(found[1 : 1 + layout.q])
+    return names, np.hstack(groups)
 
 
-def _usable_columns(found: Moments, layout: Layout) -> tuple[Basis, Indices, list[Note]]:
-    """The standardised predictors, the sensitive columns to constrain, and notes on the others."""
-    q, size = layout.q, len(layout.names)
-    varied = np.flatnonzero(varying(found.variance[:size], found.mean[:size]))
-    first, _ = decorrelate(found, layout, ridge=True)
-    constrained = varied[varied < q]
-    proxies = np.setdiff1d(varied[varied >= q], first.predictors)
-    others = np.delete(np.arange(size), proxies)
-    scatter = found.scatter[np.ix_(others, others)]
-    basis, notes = standardise(
-        Moments(found.total, found.origin[others], found.shift[others], scatter),
-        replace(layout, predictors=tuple(layout.names[j] for j in others[q:])),
+def _groups_of(fit: Fit, layout: Layout) -> tuple[list[str], Array]:
+    """Those of the ``sensitive_groups`` that a fit's unfairness covers."""
+    names, groups = sensitive_groups(layout)
+    covered = [name in fit.fairness.components for name in names]
+    return [name for name in names if name in fit.fairness.components], groups[:, covered]
+
+
+def _constraints(problem: Problem, groups: Array) -> Constraints:
+    space, basis, q, n = problem.space, problem.basis, len(groups), problem.rows.layout.repeats
+    with_groups = groups.T @ space.moments.cov[:q]
+    sd = np.sqrt(np.einsum("kj,jk->k", with_groups[:, :q], groups))
+    correlations = with_groups[:, basis.predictors] / np.outer(sd, basis.scale)
+    return Constraints.of(space.cov[1:, 1:], correlations, sd * n / (n - 1), problem.ridge > 0)
+
+
+def _sensitive_notes(found: Moments, layout: Layout, varies: Array) -> list[Note]:
+    empty = np.flatnonzero(~varies[: layout.q])
+    collinear = np.setdiff1d(np.flatnonzero(varies[: layout.q]), usable_sensitive(found, layout)[0])
+    texts = (
+        "Dropped {} from the sensitive columns: empty or constant, so there is nothing to bound.",
+        "Collinear with other sensitive columns: {}. The bound still applies to every column, "
+        "since bounds on the others do not imply it.",
     )
-    for columns, text in (
-        (proxies, _PROXY),
-        (np.delete(np.arange(q), constrained), _EMPTY),
-        (np.setdiff1d(constrained, first.sensitive), _COLLINEAR),
-    ):
-        if len(columns):
-            notes.append(Note(text.format(listing(layout.names[j] for j in columns))))
-    basis = replace(basis, centre=found.mean[:size], predictors=others[basis.predictors])
-    return basis, constrained, notes
+    return [
+        Note(text.format(listing(layout.names[j] for j in columns)))
+        for columns, text in zip((empty, collinear), texts, strict=True)
+        if len(columns)
+    ]
 
 
-_PROXY = (
-    "Dropped {}: determined exactly by the sensitive attributes (a perfect proxy), which this "
-    "model must predict without. A dropped column's coefficient is NaN."
-)
-_EMPTY = "Dropped {} from the sensitive columns: empty or constant, so there is nothing to bound."
-_COLLINEAR = (
-    "Collinear with other sensitive columns: {}. The bound still applies to every column, since "
-    "bounds on the others do not imply it."
-)
-
-
-def _score_moments(rows: Rows, linear: Linear, family: Family) -> Moments:
-    """The moments of [S, η, the prediction]."""
+def _score_moments(rows: Rows, fit: Fit, groups: Array, with_mean: bool = False) -> Moments:
+    """The moments of [S · groups, η], and then of the prediction, which ignores any offset."""
+    link, family = fit.link, fit.family
 
     def of_block(block: Block) -> Moments:
-        eta = linear(block)
-        return Moments.of(np.hstack([block.S, eta, family.inverse_link(eta)]), block.weights)
+        eta = link(block)
+        means = [np.minimum(family.inverse_link(eta), 1e100)] * with_mean
+        return Moments.of(np.hstack([block.S @ groups, eta, *means]), block.weights)
 
     return rows.sum(of_block)
 
 
-def _last_correlation(found: Moments, q: int) -> float:
-    """The largest absolute correlation of the last column with one of the first q."""
+def _covariances(found: Moments, k: int, at: int = 0) -> tuple[Array, Array]:
+    """Those of the first k columns with the one ``at`` places on, and the products of their sds."""
     sd = np.sqrt(found.variance) * varying(found.variance, found.mean)
-    return float(share(np.abs(found.cov[:q, -1]), sd[:q] * sd[-1]).max())
+    return found.cov[:k, k + at] * (sd[:k] > 0), sd[:k] * sd[k + at]
+
+
+def _of_predictions(found: Moments, k: int, layout: Layout) -> dict[str, float]:
+    """The largest absolute correlation of the prediction with a group, if it is not that of η."""
+    if len(found.mean) == k + 1:
+        return {}
+    covariances, units = _covariances(found, k, 1)
+    name = "probability_cor" if layout.response.classes else "prediction_cor"
+    return {name: float(share(np.abs(covariances), units).max())}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import daqp
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, lapack
 from scipy.optimize import minimize_scalar
 
 from pyfairml.core.errors import ConvergenceError
@@ -49,18 +49,27 @@ class Constraints:
     scale: Array
 
     @classmethod
-    def of(cls, cov: Array, correlations: Array, scale: Array) -> "Constraints":
-        """From the covariance of the standardised predictors, and their correlations with S."""
-        axes = np.eye(1 + len(cov))
+    def of(
+        cls, cov: Array, correlations: Array, scale: Array, ridge: bool = False
+    ) -> "Constraints":
+        """From the covariance of the standardised predictors, and their correlations with S.
+
+        Under a ``ridge`` the predictors may be collinear. z then leaves out the directions that do
+        not move η, in which the penalty holds θ at 0.
+        """
         if len(cov) == 0:
-            return cls(axes, correlations, scale)
-        factor = cholesky(cov)
-        whitened = _divide(factor, correlations.T).T
+            return cls(np.eye(1), correlations, scale)
+        if ridge:
+            values, vectors = np.linalg.eigh(cov)
+            moving = values > 1e-12 * values[-1]
+            whiten = vectors[:, moving] / np.sqrt(values[moving])
+        else:
+            whiten = _divide(cholesky(cov), np.eye(len(cov)), transposed=True)
+        whitened = correlations @ whiten
         _, sizes, turn = np.linalg.svd(whitened)
         rank = int(np.sum(sizes > _UNCORRELATED))
         turn = np.roll(turn, -rank, axis=0).T
-        axes[1:, 1:] = _divide(factor, turn, transposed=True)
-        return cls(axes, whitened @ turn[:, len(cov) - rank :], scale)
+        return cls(block_diag(1.0, whiten @ turn), whitened @ turn[:, len(turn) - rank :], scale)
 
     def relative(self, z: Array) -> Array:
         """Au: each covariance over its ``scale``."""

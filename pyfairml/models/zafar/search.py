@@ -4,19 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import LinAlgError
 
 from pyfairml.core.errors import ConvergenceError
 from pyfairml.core.types import Array
-from pyfairml.engines.newton import Newton, is_last_step
+from pyfairml.engines.newton import is_last_step, minimise
 from pyfairml.engines.problem import Point, Problem
 from pyfairml.fairness.value import NO_UNFAIRNESS
 from pyfairml.models.zafar.programme import Constraints, Programme
 
 _MAX_STEPS = 200
-_MAX_HALVINGS = 40
-# Below this size a step changes the objective by less than its rounding, so it is not checked.
-_TRUSTED = 1e-5
+_FLOOR = 1e-13
 # How close to r a correlation must come.
 _CLOSE = 1e-10
 # Over a change in η of this size, the quadratic model is all but exact.
@@ -25,7 +22,7 @@ _NEAR = 1e-3
 _TEMPTING = 1.5
 _FAILED = (
     "Newton's method did not converge under the covariance constraints. Look for extreme values "
-    "in the predictors, and for levels with no events."
+    "in the response, the offset and the predictors."
 )
 
 
@@ -51,26 +48,23 @@ class Solution:
 
     def distance(self, c: float) -> float:
         """How far the quadratic model moves η, in root mean square, to reach another limit."""
-        return float(np.linalg.norm(self.programme.at(c) - self.z))
+        return float(np.linalg.norm(self.programme.at(c) - self.z)) / self.problem.null.unit
 
 
 def quadratic_model(problem: Problem, constraints: Constraints, point: Point) -> Programme:
     """The programme whose solution is the constrained Newton step from a point."""
-    axes = constraints.axes
-    pull = (point.hessian @ point.theta - point.gradient)[:, 0]
-    try:
-        return Programme(constraints, axes.T @ point.curvature.matrix @ axes, axes.T @ pull)
-    except LinAlgError:
-        raise ConvergenceError(_FAILED) from None
+    axes, theta = constraints.axes, point.theta
+    # A level that the constraints push far out has no curvature left. A floor moves no optimum.
+    floor = 0.0 if problem.family.quadratic else _FLOOR * problem.null.curvature * problem.gram
+    pull = ((point.hessian + floor) @ theta - point.gradient)[:, 0]
+    return Programme(constraints, axes.T @ (point.curvature.matrix + floor) @ axes, axes.T @ pull)
 
 
 class Descent:
-    """Fits to one sample at falling limits, each from the one before."""
+    """Fits to one sample at falling limits, each from the one before, given that with none."""
 
-    def __init__(self, problem: Problem, constraints: Constraints, guess: Array | None) -> None:
+    def __init__(self, problem: Problem, constraints: Constraints, point: Point) -> None:
         self.problem, self.constraints = problem, constraints
-        start = problem.start if guess is None or problem.closed_form else problem.at(guess)
-        point = Newton().solve(problem, 0.0, start if np.isfinite(start.loss) else problem.start)
         programme = quadratic_model(problem, constraints, point)
         #: The unconstrained fit.
         self.free = Solution(programme.slack, programme.free, point, constraints, problem)
@@ -86,42 +80,33 @@ class Descent:
             return self.free
         problem = self.problem
         start = self.free if start is None or problem.closed_form else start
-        point, programme, previous = start.point, start.programme, np.inf
-        for count in range(_MAX_STEPS):
-            z = programme.at(c)
-            theta = self._theta(z)
-            size = problem.size(theta - point.theta)
-            stalled = size > previous / 4
-            fresh = point.curvature.anchor is point.theta or problem.family.quadratic
-            if is_last_step(problem, point, theta) or (stalled and fresh and size < 1e-7):
-                return Solution(c, z, problem.extrapolate(point, theta), self.constraints, problem)
-            if count == 0 and c < start.c:
-                point = self._enter(start, c, theta)
-            else:
-                point = self._step(point, theta, refresh=stalled)
-            programme, previous = quadratic_model(problem, self.constraints, point), size
-        raise ConvergenceError(_FAILED)
+        point, z = start.point, start.programme.at(c)
+        if is_last_step(problem, point, self._theta(z)):
+            return Solution(
+                c, z, problem.extrapolate(point, self._theta(z)), self.constraints, problem
+            )
+
+        def propose(point: Point) -> Array:
+            nonlocal z
+            z = quadratic_model(problem, self.constraints, point).at(c)
+            return self._theta(z)
+
+        point = minimise(
+            problem, self._enter(start, c, self._theta(z)) if c < start.c else point, propose
+        )
+        return Solution(c, z, point, self.constraints, problem)
 
     def _enter(self, start: Solution, c: float, theta: Array) -> Point:
         """A first point that meets a tighter limit. From there on, the loss only falls."""
         problem = self.problem
         points = [problem.at(theta, start.point)]
-        if problem.size(theta - start.point.theta) > 1:
+        if problem.size(theta - start.point.theta) > 1 or not np.isfinite(points[0].loss):
             # A long step can land far out, whereas shrinking the slopes is always safe.
             null = problem.start.theta
             points.append(problem.at(null + (start.point.theta - null) * (c / start.c)))
-        return min(points, key=lambda point: problem.objective(point, 0.0))
-
-    def _step(self, point: Point, theta: Array, refresh: bool) -> Point:
-        """Move towards θ, halving the step until the objective falls."""
-        problem, step = self.problem, theta - point.theta
-        trusted = problem.size(step) < _TRUSTED or problem.family.quadratic
-        before = problem.objective(point, 0.0)
-        for halvings in range(_MAX_HALVINGS):
-            trial = problem.at(point.theta + step / 2**halvings, None if refresh else point)
-            if trusted or problem.objective(trial, 0.0) <= before + 1e-15:
-                return trial
-        raise ConvergenceError(_FAILED)
+        return min(
+            points, key=lambda point: np.nan_to_num(problem.objective(point, 0.0), nan=np.inf)
+        )
 
     def within(self, r: float) -> Solution:
         """The optimum at the largest limit whose correlations are at most r."""
@@ -155,7 +140,7 @@ class Descent:
         if self.problem.family.quadratic or above.distance(c) < _NEAR:
             return c
         c = c or above.c / 4
-        reach = max(1.0, float(np.linalg.norm(above.z[1:])) / 2)
+        reach = max(1.0, float(np.linalg.norm(above.z[1:])) / (2 * self.problem.null.unit))
         while above.distance(c) > reach and c < 0.99 * above.c:
             c = float(np.sqrt(c * above.c))
         dips = above.programme.dips(c, above.c, _TEMPTING * r)

@@ -258,8 +258,6 @@ def test_a_member_without_meaning_says_why(table, use, message):
         ({"r": 0.1, "definition": {"if-berk": 0.5}}, "sum to 1"),
         ({"r": 0.1, "definition": {"if-berk": 2, "sp-variance": -1}}, "0 or more"),
         ({"r": 0.1, "family": "logistic"}, "Choose from"),
-        ({"r": 0.1, "family": sm.families.Gamma}, "Gamma family is not available"),
-        ({"r": 0.1, "family": sm.families.Binomial(sm.families.links.Probit())}, "canonical"),
         ({"r": 0.1, "exposure": "time"}, "takes no exposure"),
         ({"r": 0.1, "family": "multinomial", "offset": "time"}, "takes no offset"),
     ],
@@ -275,11 +273,11 @@ def test_a_statsmodels_family_is_accepted(table, family):
     assert found.params.equals(fit("poisson", table, "x1", r=0.1).params)
 
 
-def test_import_loads_no_heavy_library():
+def test_a_fit_loads_no_heavy_library():
     heavy = {"statsmodels", "lifelines", "matplotlib", "sklearn", "glmnet", "dask"}
-    code = "import sys, pyfairml; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    assert "pyfairml.api.ridge" in loaded.stdout.split()
-    assert not heavy & set(loaded.stdout.split())
+    data = {"y": [0, 1, 1, 0, 1, 0], "x": [1, 2, 3, 4, 5, 6], "s": [0, 0, 1, 1, 0, 1]}
+    code = f"import sys, pyfairml; pyfairml.fgrrm('y ~ x', {data}, sensitive='s', r=0.1)"
+    command = [sys.executable, "-c", f"{code}; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "pyfairml.api.ridge" in loaded
+    assert not heavy & set(loaded)

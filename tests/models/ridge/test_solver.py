@@ -5,7 +5,7 @@ import pytest
 
 import pyfairml as pf
 from pyfairml.engines.problem import Problem
-from pyfairml.models.ridge import solver as ridge_solver
+from pyfairml.models.ridge import estimator as ridge_solver
 from pyfairml.rows import rows
 from tests.oracle import eta_gap, fit
 from tests.simulate import simulate
@@ -59,5 +59,5 @@ def test_a_bound_that_binds_only_on_the_pilot_is_left_slack(table, monkeypatch):
 def test_separation_is_found_whether_or_not_the_pilot_has_the_level(table, first, monkeypatch):
     rare = np.isin(np.arange(len(table)), np.arange(first, first + 15))
     table = table.assign(rare=rare, event=table.event * ~rare)
-    with pytest.warns(pf.FairModelWarning, match="Separation: 'rare'"):
+    with pytest.warns(pf.FairModelWarning, match="Separation.*'rare"):
         with_pilot(monkeypatch, "binomial", table, "x1 + rare", r=0.03)

@@ -1,0 +1,1 @@
+"""What keeps a few rows from carrying the bound, in any model."""
