@@ -19,6 +19,7 @@ from pyfairml.design.levels import level_codes, unseen_error
 from pyfairml.design.matrix import fill_blocks, require_room
 from pyfairml.design.missing import Attrition
 from pyfairml.design.variable import Variable, as_numbers, widen
+from pyfairml.responses import Survival
 from pyfairml.responses.base import RowError, refuse_rows, rows_text
 from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.moments import Moments, block_moments
@@ -101,10 +102,10 @@ class Encoder:
         if design.slots:
             known = [codes.get(label, np.full(n_rows, -1, np.int8)) for label in design.slots]
             arrays["codes"] = np.array(known).T
-        q = len(design.sensitive_names)
+        q, is_survival = len(design.sensitive_names), isinstance(design.response, Survival)
         blocks = [
             Block(columns=columns, q=q, **{k: v[rows] for k, v in arrays.items() if v is not None})
-            for rows, columns in fill_blocks(design.terms, inputs, n_rows)
+            for rows, columns in fill_blocks(design.terms, inputs, n_rows, is_survival)
         ]
         return Encoded(frame, blocks, beyond)
 

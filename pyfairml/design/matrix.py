@@ -12,8 +12,8 @@ from pyfairml.core.memory import require_memory
 from pyfairml.core.threads import in_order
 from pyfairml.core.types import Array, Indices
 from pyfairml.design.formula import SQUARE_MATRICES
-from pyfairml.rows.columns import Columns, choose_origin
-from pyfairml.rows.rows import block_length
+from pyfairml.rows.columns import SAMPLED_ROWS, Columns, choose_origin
+from pyfairml.rows.rows import block_length, spans
 from pyfairml.rows.terms import Product, Term
 
 #: For each factor's label, its numeric columns, or its level codes as the only column.
@@ -49,52 +49,58 @@ def require_room(
     require_memory(needed, f"A design of {n_rows:,} rows and {width:,} columns", remedy)
 
 
-def fill_blocks(terms: Sequence[Term], inputs: Inputs, n_rows: int) -> list[tuple[slice, Columns]]:
-    """The rows and the columns of each block. A term whose factors are not given stays zero."""
+def fill_blocks(
+    terms: Sequence[Term], inputs: Inputs, n_rows: int, joined: bool
+) -> list[tuple[slice, Columns]]:
+    """The rows and the columns of each block. A term whose factors are not given stays zero.
+
+    The blocks share their origin. If ``joined``, their dense columns are views of one matrix, which
+    can be sorted in place. Otherwise each is contiguous, which is quicker.
+    """
     products = [part for term in terms for part in term.products if part.width]
     is_sparse = np.array([p.is_sparse for p in products for _ in range(p.width)], dtype=bool)
-    sparse_at = np.flatnonzero(is_sparse)
-    dense_at = np.flatnonzero(~is_sparse)
-    dense_width = len(dense_at)
-    placed = {}
-    for kind in (False, True):
-        chosen = [part for part in products if part.is_sparse == kind]
-        starts = accumulate((part.width for part in chosen), initial=0)
-        pairs = zip(chosen, starts, strict=False)
-        placed[kind] = [(p, start) for p, start in pairs if p.codings[0].factor in inputs]
-    # Most columns of a wide table are one number as it stands, and need only be copied.
-    alone = [(p, start) for p, start in placed[False] if _is_one_number(p)]
-    copied = [(inputs[part.codings[0].factor][0], start) for part, start in alone]
-    placed[False] = [(part, start) for part, start in placed[False] if not _is_one_number(part)]
-    # One allocation, cut into blocks, costs far fewer page faults than one for each.
-    store = np.zeros(n_rows * dense_width)
+    sparse_at, dense_at = np.flatnonzero(is_sparse), np.flatnonzero(~is_sparse)
 
-    def fill(rows: slice) -> tuple[slice, Columns]:
-        length = rows.stop - rows.start
-        cells = store[rows.start * dense_width : rows.stop * dense_width]
-        dense = cells.reshape((length, dense_width), order="F")
+    def placed(kind: bool) -> list[tuple[Product, int]]:
+        chosen = [part for part in products if part.is_sparse == kind]
+        pairs = zip(chosen, accumulate((part.width for part in chosen), initial=0), strict=False)
+        return [(part, start) for part, start in pairs if part.codings[0].factor in inputs]
+
+    thick, thin = placed(False), placed(True)
+    # Most columns of a wide table are one number as it stands, and need only be copied.
+    copied = [(inputs[p.codings[0].factor][0], start) for p, start in thick if _is_one_number(p)]
+    computed = [(part, start) for part, start in thick if not _is_one_number(part)]
+
+    def write(dense: Array, rows: slice) -> Array:
         for column, start in copied:
             dense[:, start] = column[rows]
-        for part, start in placed[False]:
+        for part, start in computed:
             where, at, columns = _entries(part, inputs, rows)
             for shift, values in columns:
-                first = (start + shift) * length
-                if where is None:
-                    cells[first : first + length] = values
-                else:
-                    cells[at * length + where + first] = values
-        origin = np.zeros(len(is_sparse))
-        origin[dense_at] = shifts = choose_origin(dense)
+                dense[slice(None) if where is None else where, at + start + shift] = values
+        return dense
+
+    # One allocation costs far fewer page faults than one for each block.
+    width, step = len(dense_at), block_length(len(dense_at), len(is_sparse))
+    store = np.zeros((n_rows, width) if joined else n_rows * width, order="F")
+    origin = np.zeros(len(is_sparse))
+    if n_rows > step:
+        few = slice(0, n_rows, max(n_rows // SAMPLED_ROWS, 1))
+        origin[dense_at] = choose_origin(write(np.zeros((len(range(n_rows)[few]), width)), few))
+
+    def fill(rows: slice) -> tuple[slice, Columns]:
+        cells = store[rows] if joined else store[rows.start * width : rows.stop * width]
+        dense = write(cells.reshape((rows.stop - rows.start, width), order="F"), rows)
+        if n_rows <= step:
+            origin[dense_at] = choose_origin(dense)
+        shifts = origin[dense_at]
         for column in np.flatnonzero(shifts):
             dense[:, column] -= shifts[column]
         if not len(sparse_at):
             return rows, Columns(dense, origin)
-        thin = _sparse(placed[True], inputs, rows, len(sparse_at))
-        return rows, Columns(dense, origin, thin, sparse_at)
+        return rows, Columns(dense, origin, _sparse(thin, inputs, rows, len(sparse_at)), sparse_at)
 
-    step = block_length(dense_width, len(is_sparse))
-    slices = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-    return list(in_order(fill, slices))
+    return list(in_order(fill, spans(n_rows, step)))
 
 
 def _is_one_number(part: Product) -> bool:

@@ -33,7 +33,7 @@ from pyfairml.responses import Inferred, Response, Survival
 from pyfairml.rows.block import Block, require_positions, uniform
 from pyfairml.rows.moments import moments
 from pyfairml.rows.parts import OnePart, Parts, refuse_gathering
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PresortedRows, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -403,12 +403,14 @@ def _encode_frames(
     spec: Specification | None = None,
 ) -> Sample:
     """Encode the ``computed`` frames. ``frames`` gives them anew, should they be needed again."""
-    encoded = computed.then(encoder)
-    census = Census.of(encoder, encoded, with_moments=bool(spec and spec.sensitive))
+    encoded, is_training = computed.then(encoder), bool(spec and spec.sensitive)
+    census = Census.of(encoder, encoded, with_moments=is_training)
     lost = census.lost
     notes = dropped_note(lost) if encoder.response or spec else []
     notes += extrapolation_notes(census.beyond)
-    rows = census.rows(encoded)
+    rows, response = census.rows(encoded), encoder.design.response
+    if is_training and isinstance(response, Survival):
+        rows = PresortedRows.sorting(rows, lambda block: response.order(block.y))
     origin: Frame | _Partitioned = (
         _Partitioned(*partitioned, frames, census)
         if partitioned

@@ -149,8 +149,8 @@ class Block:
         return Block(columns=self.columns.take(rows), q=self.q, **taken)
 
     @staticmethod
-    def stack(blocks: Sequence["Block"]) -> "Block":
-        """Join blocks, one under another. They keep the arrays that all of them have."""
+    def stack(blocks: Sequence["Block"], in_place: bool = False) -> "Block":
+        """Join blocks as ``Columns.stack`` does. They keep the arrays that all of them have."""
         if len(blocks) == 1:
             return blocks[0]
         arrays = {name: [getattr(block, name) for block in blocks] for name in blocks[0]._arrays}
@@ -158,7 +158,9 @@ class Block:
             name: None if any(part is None for part in parts) else np.concatenate(parts)
             for name, parts in arrays.items()
         }
-        return replace(blocks[0], columns=Columns.stack([b.columns for b in blocks]), **joined)
+        return replace(
+            blocks[0], columns=Columns.stack([b.columns for b in blocks], in_place), **joined
+        )
 
 
 def require_positions(positions: Any) -> Any:

@@ -9,7 +9,7 @@ from scipy import sparse as sp
 
 from pyfairml.core.types import Array, Indices
 
-_SAMPLED_ROWS = 64
+SAMPLED_ROWS = 64
 
 
 def choose_origin(values: Array) -> Array:
@@ -18,7 +18,7 @@ def choose_origin(values: Array) -> Array:
     It is a multiple of a power of two close to the column's spread, so whole numbers survive
     subtracting it and adding it back.
     """
-    sample = values[:: max(1, len(values) // _SAMPLED_ROWS)]
+    sample = values[:: max(1, len(values) // SAMPLED_ROWS)]
     if len(sample) == 0:
         return np.zeros(values.shape[1:])
     low, high = sample.min(axis=0), sample.max(axis=0)
@@ -54,12 +54,12 @@ class Columns:
         return cls(np.subtract(values, origin, order="F"), origin)
 
     @classmethod
-    def stack(cls, parts: Sequence["Columns"]) -> "Columns":
-        """Join blocks, one under another."""
-        first = parts[0]
-        dense = np.empty((sum(map(len, parts)), first.dense.shape[1]), order="F")
-        start = 0
-        for part in parts:
+    def stack(cls, parts: Sequence["Columns"], in_place: bool = False) -> "Columns":
+        """Join blocks, one under another. ``in_place``, they are views of the whole already."""
+        first, start = parts[0], 0
+        shape = sum(map(len, parts)), first.dense.shape[1]
+        dense: Any = first.dense.base if in_place else np.empty(shape, order="F")
+        for part in () if in_place else parts:
             shift = (part.origin - first.origin)[first.dense_at]
             np.add(part.dense, shift, out=dense[start : start + len(part)])
             start += len(part)
@@ -116,7 +116,7 @@ class Columns:
         if self.sparse is not None:
             thin = self.sparse.T @ values
             result[1:][self.sparse_at] = thin.toarray() if sp.issparse(thin) else thin
-        result[1:] += np.outer(self.origin - centre, result[0])
+        result[1:] += (self.origin - centre)[:, None] * result[0]
         return result
 
     def gram(self, weights: Array | None, centre: Array) -> Array:
@@ -138,9 +138,10 @@ class Columns:
             inner[np.ix_(dense_at, sparse_at)] = mixed.T
             inner[np.ix_(sparse_at, sparse_at)] = (thin.T @ thin).toarray()
         shift = self.origin - centre
-        half = np.outer(shift, sums + total * shift / 2)
-        inner += half
-        inner += half.T
+        if shift.any():
+            half = shift[:, None] * (sums + total * shift / 2)
+            inner += half
+            inner += half.T
         result[0, 0] = total
         result[0, 1:] = result[1:, 0] = sums + total * shift
         return result

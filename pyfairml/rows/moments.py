@@ -49,7 +49,7 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         total = self.total + other.total
         gap = (other.origin - self.origin) + (other.shift - self.shift)
-        scatter = np.outer(gap, gap * (self.total * other.total / total))
+        scatter = gap[:, None] * (gap * (self.total * other.total / total))
         scatter += self.scatter
         scatter += other.scatter
         return Moments(total, self.origin, self.shift + gap * (other.total / total), scatter)
@@ -64,20 +64,22 @@ class Moments:
 
 
 def block_moments(block: Block, values: Array) -> Moments:
-    """The moments of [S, X, values] in one block."""
+    """The moments of [S, X, values] in one block. The caller decides what overflow does."""
     columns, weights, d = block.columns, block.weights, block.columns.width
-    with np.errstate(over="ignore", invalid="ignore"):
-        extra = Moments.of(values, weights)
-        gram = columns.gram(None if (weights == 1).all() else weights, columns.origin)
-        shift = gram[0, 1:] / extra.total
-        centred = (values - extra.origin - extra.shift) * weights[:, None]
-        scatter = np.empty((d + values.shape[1],) * 2)
-        scatter[:d, :d] = gram[1:, 1:] - np.outer(shift, gram[0, 1:])
-        scatter[:d, d:] = columns.sums(centred, columns.origin + shift)[1:]
+    total, is_weighted = float(weights.sum()), bool((weights != 1).any())
+    centred = values - values[0]
+    mean = weights @ centred / total
+    centred -= mean
+    weighted = centred * weights[:, None] if is_weighted else centred
+    gram = columns.gram(weights if is_weighted else None, columns.origin)
+    shift = gram[0, 1:] / total
+    scatter = np.empty((d + values.shape[1],) * 2)
+    np.subtract(gram[1:, 1:], shift[:, None] * gram[0, 1:], out=scatter[:d, :d])
+    scatter[:d, d:] = columns.sums(weighted, columns.origin + shift)[1:]
     scatter[d:, :d] = scatter[:d, d:].T
-    scatter[d:, d:] = extra.scatter
-    origin = np.concatenate([columns.origin, extra.origin])
-    return Moments(extra.total, origin, np.concatenate([shift, extra.shift]), scatter)
+    scatter[d:, d:] = weighted.T @ centred
+    origin = np.concatenate([columns.origin, values[0]])
+    return Moments(total, origin, np.concatenate([shift, mean]), scatter)
 
 
 def moments(rows: Rows, outcome: Callable[[Block], Array] | None = None) -> Moments:

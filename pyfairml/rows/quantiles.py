@@ -158,18 +158,19 @@ def near_ties(rows: Rows, values: Callable[[Block], Array]) -> tuple[Array, Arra
     """The first and the last value of each run of values that differ only by rounding.
 
     As in R's ``aeqSurv``, neighbours tie if they are within 1.5e-8, times the mean size of the
-    distinct values if that is over 1. The tolerance shrinks where it would tie values by chance:
-    if their mean size is under 0.001, or there are over some 80,000 of them.
+    distinct values if that is over 1. The tolerance shrinks where R's would tie real differences:
+    for values below that mean, if the mean is under 0.001, and among over some 80,000 values.
     """
     once = distinct(rows, values)
     sizes = np.array(list(once.each(lambda b: (len(b), np.abs(b.y).sum(), b.y[-1, 0]))))
     count, total = sizes[:, :2].sum(axis=0)
     mean = total / count
-    tolerance = min(_TIED * max(mean, min(1e3 * mean, 1.0)), 100 * mean / count**2)
+    floor, most = min(1e3 * mean, 1.0), 100 * mean / count**2
 
     def pairs(block: Block, before: float) -> Array:
         x = np.append(before, block.y)
-        at = np.flatnonzero(np.diff(x) <= tolerance)
+        scale = np.maximum(np.minimum(np.abs(x[1:]), mean), floor)
+        at = np.flatnonzero(np.diff(x) <= np.minimum(_TIED * scale, most))
         return np.column_stack([x[at], x[at + 1]])
 
     lower, upper = np.concatenate(list(once.each(pairs, [-np.inf, *sizes[:-1, 2]]))).T

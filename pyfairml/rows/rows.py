@@ -28,25 +28,37 @@ def block_length(dense_width: int, width: int) -> int:
     return max(min(_BLOCK_CELLS // max(dense_width, 1), 2**15), paying)
 
 
-def cut_sorted(whole: Block, keys: Any, split_ties: bool, spare: bool = False) -> list[Block]:
-    """Rows as blocks in rising order of their keys. Rows with equal keys keep their order.
+def spans(n_rows: int, length: int) -> list[slice]:
+    """Consecutive slices of a length, which cover some rows."""
+    return [slice(start, min(start + length, n_rows)) for start in range(0, n_rows, length)]
 
-    If ``whole`` is a ``spare`` copy, its dense columns are sorted in place, which saves another.
-    """
-    order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    length = block_length(whole.columns.dense.shape[1], whole.columns.width)
-    starts = np.arange(0, len(keys), length)
-    if not split_ties:
-        starts = np.unique(np.searchsorted(keys, keys[starts]))
-    spans = [slice(start, stop) for start, stop in pairwise([*starts, len(keys)])]
-    if not spare:
-        return list(in_order(whole.take, [order[span] for span in spans]))
+
+def _length(block: Block) -> int:
+    return block_length(block.columns.dense.shape[1], block.columns.width)
+
+
+def _reordered(whole: Block, order: Indices) -> Block:
+    """The rows in another order. The dense columns are moved in place, which saves a copy."""
     dense = whole.columns.dense
     for column in dense.T:
         column[:] = column[order]
     rest = replace(whole, columns=replace(whole.columns, dense=dense[:, :0])).take(order)
-    return list(map(replace(rest, columns=replace(rest.columns, dense=dense)).take, spans))
+    return replace(rest, columns=replace(rest.columns, dense=dense))
+
+
+def cut_sorted(whole: Block, keys: Any, split_ties: bool, spare: bool = False) -> list[Block]:
+    """Rows as blocks in rising order of their keys. Rows with equal keys keep their order.
+
+    If ``whole`` is a ``spare`` copy, it is sorted in place.
+    """
+    order = np.argsort(keys, kind="stable")
+    keys, starts = keys[order], np.arange(0, len(keys), _length(whole))
+    if not split_ties:
+        starts = np.unique(np.searchsorted(keys, keys[starts]))
+    cuts = [slice(start, stop) for start, stop in pairwise([*starts, len(keys)])]
+    if spare:
+        return list(map(_reordered(whole, order).take, cuts))
+    return list(in_order(whole.take, [order[cut] for cut in cuts]))
 
 
 def join_small(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -56,7 +68,7 @@ def join_small(blocks: Iterable[Block]) -> Iterator[Block]:
     for block in blocks:
         waiting.append(block)
         n_rows += len(block)
-        if n_rows >= block_length(block.columns.dense.shape[1], block.columns.width):
+        if n_rows >= _length(block):
             yield Block.stack(waiting)
             waiting, n_rows = [], 0
     if waiting:
@@ -183,12 +195,10 @@ class MemoryRows(Rows):
     def n_blocks(self) -> int:
         return len(self._blocks)
 
-    @classmethod
-    def split(cls, whole: Block, layout: Layout) -> "MemoryRows":
+    @staticmethod
+    def split(whole: Block, layout: Layout) -> "MemoryRows":
         """Cut one block into pieces of a size that passes run fastest on."""
-        length = block_length(whole.columns.dense.shape[1], whole.columns.width)
-        starts = range(0, len(whole), length)
-        return cls([whole.take(slice(start, start + length)) for start in starts], layout)
+        return MemoryRows(list(map(whole.take, spans(len(whole), _length(whole)))), layout)
 
     @classmethod
     def of(cls, y: Array, S: Array, X: Array, weights: Array | None = None) -> "MemoryRows":
@@ -218,7 +228,7 @@ class MemoryRows(Rows):
 
         return in_order(visit, self._blocks, *carried)
 
-    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> "Rows":
+    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> "MemoryRows":
         return MemoryRows(self._blocks, layout or self.layout, (*self._steps, function))
 
     def cached(self) -> "MemoryRows":
@@ -247,7 +257,7 @@ class MemoryRows(Rows):
         return found
 
     def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
-        return Block.stack(self.cached()._blocks)
+        return Block.stack(list(self.each(lambda block: block)) if self._steps else self._blocks)
 
     def reweighted(self, counts: Indices) -> "MemoryRows":
         """The sample in which row i occurs ``counts[i]`` times, as a bootstrap draws it."""
@@ -255,3 +265,59 @@ class MemoryRows(Rows):
         weights = whole.weights[kept] * counts[kept]
         layout = self.layout.resized(len(kept), float(weights.sum()))
         return MemoryRows.split(replace(whole.take(kept), weights=weights), layout)
+
+
+class PresortedRows(MemoryRows):
+    """Rows in the table's order that are stored in the order which a fit will sort them into.
+
+    The fit then needs no sorted copy. Sums run over the stored rows, and a pass that needs the
+    table's order gathers each of its blocks as it goes.
+    """
+
+    def __init__(self, stored: MemoryRows, whole: Block, places: Indices) -> None:
+        wanted: Any = [places[span] for span in spans(len(whole), _length(whole))]
+        super().__init__(wanted, stored.layout, (whole.take, *stored._steps))  # type: ignore[arg-type]
+        self._stored, self._whole, self._places = stored, whole, places
+
+    @classmethod
+    def sorting(cls, rows: Rows, key: Callable[[Block], Array]) -> Rows:
+        """Sort, in place, rows that were just encoded and that nothing else refers to."""
+        if not rows.in_memory or rows.n_blocks < 2:
+            return rows
+        order = np.argsort(rows.collect(key), kind="stable")
+        whole = _reordered(Block.stack(list(rows.each(lambda b: b)), in_place=True), order)
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        found = cls(MemoryRows.split(whole, rows.layout), whole, places)
+        found.known_moments = rows.known_moments
+        return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemoryRows.split, (self.to_arrays(), self.layout)
+
+    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> MemoryRows:
+        return PresortedRows(self._stored.map(function, layout), self._whole, self._places)
+
+    def cached(self) -> MemoryRows:
+        return super().cached() if self._stored._steps else self
+
+    def sum(self, function: Callable[..., T], *carried: Sequence[Any]) -> T:
+        return super().sum(function, *carried) if carried else self._stored.sum(function)
+
+    def collect(self, function: Callable[..., Array], *carried: Sequence[Any]) -> Array:
+        if carried:
+            return super().collect(function, *carried)
+        return self._stored.collect(function)[self._places]
+
+    def positions(self, predicate: Callable[[Block], Mask]) -> Indices:
+        return self._stored.positions(predicate)
+
+    def sorted_by(
+        self, key: Callable[[Block], Array], *, split_ties: bool = False, name: str | None = None
+    ) -> Rows:
+        keys = self._stored.collect(key)
+        if not (split_ties and (keys[:-1] <= keys[1:]).all()):
+            return super().sorted_by(key, split_ties=split_ties, name=name)
+        found = MemoryRows(self._stored.cached()._blocks, self.layout, order=name)
+        found.known_moments = self.known_moments
+        return found
