@@ -24,7 +24,7 @@ from distributed import Client, LocalCluster
 import pyfairml as pf
 from benchmarks.measure import print_header, print_row
 from benchmarks.workloads import SENSITIVE, TIGHT, formula, simulate
-from pyfairml.partitions import keeping, parts
+from pyfairml.partitions import keeping, tasks
 
 N_COLUMNS, FILE_ROWS = 20, 250_000
 MODELS: dict[str, tuple[str, Callable[..., pf.Results]]] = {
@@ -92,7 +92,7 @@ def large(n_rows: int) -> None:
 def traffic(name: str, n_files: int = 4) -> None:
     """Count the rows that a fit and its errors visit, and the bytes of its tasks and results."""
     family, model = MODELS[name]
-    call, seen = parts._Task.__call__, {"passes": 0.0, "sent": 0.0, "returned": 0.0}
+    call, seen = tasks._Task.__call__, {"passes": 0.0, "sent": 0.0, "returned": 0.0}
 
     def counted(task: Any, source: Any) -> Any:
         result = call(task, source)
@@ -104,7 +104,7 @@ def traffic(name: str, n_files: int = 4) -> None:
     with (
         folder_of(family, n_files * FILE_ROWS) as folder,
         dask.config.set(scheduler="synchronous"),
-        patch.object(parts._Task, "__call__", counted),
+        patch.object(tasks._Task, "__call__", counted),
         patch.object(keeping, "_SHARE", 0.0),  # as if the rows were far too many to keep
     ):
         result = model(formula(family), folder, sensitive=SENSITIVE, r=TIGHT)

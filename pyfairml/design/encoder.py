@@ -351,7 +351,7 @@ def _finished(
                 "each pass, so their files must stay as they are, and random steps such as "
                 "sample() need a random_state. Call persist() on a Dask frame to fix its rows."
             )
-    blocks = []
+    blocks, first = [], start
     for block in encoded.blocks:
         changes: dict[str, Any] = {} if unit == 1 else {"weights": block.weights / unit}
         if not (mark and again) or mark.order == again.order:
@@ -359,6 +359,10 @@ def _finished(
         if ties is not None:
             changes["y"] = y = block.y.copy()
             y[:, times] = tied(y[:, times], *ties)
+            if len(times) > 1:
+                fault = "The time differs from its start only by rounding"
+                labels = encoded.frame.index[start - first :]
+                refuse_rows(y[:, times[0]] <= y[:, times[1]], fault, y[:, times[0]], labels)
         blocks.append(replace(block, **changes))
         start += len(block)
     return blocks

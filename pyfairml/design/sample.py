@@ -29,7 +29,7 @@ from pyfairml.design.request import Request, array_label
 from pyfairml.design.specification import Specification, specify, specify_response
 from pyfairml.design.table import ScopeTable, Table, is_path, open_data, open_table
 from pyfairml.design.variable import ColumnError, Variable
-from pyfairml.responses import Inferred, Response, Survival
+from pyfairml.responses import Binary, Inferred, Response, Survival
 from pyfairml.rows.block import Block, require_positions, uniform
 from pyfairml.rows.moments import moments
 from pyfairml.rows.parts import OnePart, Parts, refuse_gathering
@@ -532,12 +532,17 @@ def _open_new(
 ) -> tuple[Table, Reader, list[Note]]:
     """Open new rows, and find the columns and the roles that they must and may have."""
     design = encoder.design
-    parts = {p: f.expression for p, f in design.response_factors.items() if encoder.response}
+    # The counts of a grouped response are the rows' weights, and are read if they are there.
+    counted = weighted and isinstance(design.response, Binary) and design.response.grouped
+    parts = {
+        p: f.expression for p, f in design.response_factors.items() if encoder.response or counted
+    }
     factors = [factor.expression for factor in encoder.factors]
-    needed = variables_of([*parts.values(), *factors])
     named = (name for name in (*design.roles.values(), *given.values()) if isinstance(name, str))
-    table = design.open(data, [*needed, *named])
-    _require_columns(design, table, needed)
+    table = design.open(data, [*variables_of([*parts.values(), *factors]), *named])
+    if not encoder.response and not all(name in table for name in design.response_variables):
+        parts = {}
+    _require_columns(design, table, variables_of([*parts.values(), *factors]))
     roles, notes = {}, []
     for role in ("id", "weights", "groups", "offset", "exposure"):
         name, value = design.roles.get(role), given.get(role)
@@ -564,7 +569,7 @@ def _open_new(
     reader = Reader(
         factors,
         roles,
-        design.response if encoder.response else None,
+        design.response if parts else None,
         parts,
         design.sensitive_variables if encoder.sensitive and encoder.response else (),
         _lone(terms) - design.levels.keys(),

@@ -63,7 +63,7 @@ def widen(values: Any, constants: Iterable[float] = ()) -> Array:
 def native(value: Any) -> Any:
     """A numpy scalar as the Python one; anything else as it is."""
     if isinstance(value, np.float32):
-        return float(str(value))
+        return widen(np.array([value])).item()
     return value.item() if isinstance(value, np.generic) else value
 
 

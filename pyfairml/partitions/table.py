@@ -43,12 +43,17 @@ class PartitionedTable(ABC):
     def parts_by(self, names: Collection[str], column: str) -> Parts:
         """Partitions in which the rows that share a value of ``column`` lie together.
 
-        Dask shuffles the rows, and they are kept, so that later passes find them in one order.
+        Dask shuffles the rows, which are then put in an order of their own and kept.
         """
         (key,) = self._keys([column])
+
+        def ordered(table: pd.DataFrame) -> pd.DataFrame:
+            hashes = pd.util.hash_pandas_object(table[key], index=True).to_numpy()
+            return table.iloc[hashes.argsort(kind="stable")]
+
         with _labels_as_they_are():
             shuffled = self.lazily(names, lambda table: table).shuffle(on=[key])
-            return _Frame(shuffled).parts(names).kept()
+            return _Frame(shuffled).parts(names).then(ordered).kept()
 
 
 def open_partitions(data: Any, **types: Any) -> PartitionedTable:
