@@ -7,29 +7,24 @@ from typing import Any, Literal
 import numpy as np
 
 from pyfairml.api.common import bound_or_other, fit_model, fitting_function
-from pyfairml.core.arguments import check_bound, check_choice, check_count, check_number
+from pyfairml.core.arguments import check_bound, check_choice, check_count, check_flag, check_number
 from pyfairml.core.errors import InputError
+from pyfairml.inference.meat import CovType
 from pyfairml.models.facil.dependence import DEFINITIONS
 from pyfairml.models.facil.estimator import Facil
-from pyfairml.models.facil.features import LengthScale
 from pyfairml.models.facil.gaussian_eo import GaussianEO
 from pyfairml.models.facil.kernels import find_kernel
+from pyfairml.models.safeguards.estimator import Safeguarded
 from pyfairml.results import Results
-
-
-def _flag(name: str, value: object, other: str = "") -> bool:
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    raise InputError(f"{name} must be True or False{other}, not {value!r}.")
 
 
 def _is_several(value: Any) -> bool:
     return isinstance(value, list | tuple) or np.ndim(value) > 0
 
 
-def _length_scale(name: str, value: Any) -> LengthScale:
-    if value is None:
-        return None
+def _length_scale(name: str, value: Any, word: str | None = None) -> Any:
+    if value is None or (isinstance(value, str) and value == word):
+        return value
     if hasattr(value, "items") and all(isinstance(key, str) for key, _ in value.items()):
         return {key: check_number(name, scale, positive=True) for key, scale in value.items()}
     if _is_several(value):
@@ -51,21 +46,17 @@ def _landmarks(value: Any) -> int | tuple[int, ...] | Literal[False] | None:
     return tuple(sorted({int(at) for at in value}))
 
 
-def _is(value: object, word: str) -> bool:
-    return isinstance(value, str) and value == word
-
-
-def _facil_settings(r: Any, mu: Any, lambda_: Any, **given: Any) -> Facil:
-    normalised, scale = given["normalised"], given["length_scale"]
+def _facil_settings(r: Any, mu: Any, lambda_: Any, outliers: Any, **given: Any) -> Safeguarded:
+    normalised = given["normalised"]
     model = Facil(
         r=bound_or_other(r, "a fixed penalty mu", mu),
         mu=None if mu is None else check_number("mu", mu, infinite=True),
         definition=check_choice("definition", given["definition"], DEFINITIONS),
-        normalised="full"
-        if _is(normalised, "full")
-        else _flag("normalised", normalised, " or 'full'"),
+        normalised=check_choice("normalised", normalised, ["full"])
+        if isinstance(normalised, str)
+        else check_flag("normalised", normalised),
         kernel=find_kernel("kernel", given["kernel"]),
-        length_scale="ard" if _is(scale, "ard") else _length_scale("length_scale", scale),
+        length_scale=_length_scale("length_scale", given["length_scale"], "ard"),
         sensitive_kernel=find_kernel("sensitive_kernel", given["sensitive_kernel"]),
         sensitive_length_scale=_length_scale(
             "sensitive_length_scale", given["sensitive_length_scale"]
@@ -73,12 +64,12 @@ def _facil_settings(r: Any, mu: Any, lambda_: Any, **given: Any) -> Facil:
         eps=check_number("eps", given["eps"], positive=True),
         lambda_=None if lambda_ is None else check_number("lambda_", lambda_),
         landmarks=_landmarks(given["landmarks"]),
-        gp=_flag("gp", given["gp"]),
-        aware=_flag("aware", given["aware"]),
+        gp=check_flag("gp", given["gp"]),
+        aware=check_flag("aware", given["aware"]),
         random_state=check_count("random_state", given["random_state"], least=0),
     )
     _check_combination(model)
-    return model
+    return Safeguarded.of(model, outliers)
 
 
 def _check_combination(model: Facil) -> None:
@@ -124,9 +115,10 @@ def facil(
     gp: bool = False,
     aware: bool = False,
     random_state: int = 0,
+    outliers: Literal["set-aside", "keep"] = "set-aside",
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
-    cov_type: Literal["HC1", "cluster"] | None = None,
+    cov_type: CovType = None,
     groups: Any = None,
     confidence: float | None = None,
     missing: Literal["drop", "raise"] = "drop",
@@ -136,7 +128,7 @@ def facil(
     It minimises (1/n)‖y − b − f‖² + λ‖f‖² + μ fᵀPf, where fᵀPf is the squared cross-covariance of
     the predictions with a kernel's features of S. Columns are standardised first. The response may
     be numeric, several numbers (``"y1 + y2 ~ ..."``), binary or categorical. ``formula``, ``data``,
-    ``sensitive`` and the arguments from ``weights`` on are as in ``frrm``.
+    ``sensitive`` and the arguments from ``outliers`` on are as in ``frrm``.
 
     Args:
         r: The share of the unconstrained model's dependence that may remain, from 0 to 1.
@@ -163,16 +155,17 @@ def facil(
     return fit_model("facil", **locals())
 
 
-@fitting_function(lambda r: GaussianEO(r=check_bound(r)))
+@fitting_function(lambda r, outliers: Safeguarded.of(GaussianEO(r=check_bound(r)), outliers))
 def gaussian_eo(
     formula: str,
     data: Any = None,
     *,
     sensitive: str | Sequence[str],
     r: float = 0.0,
+    outliers: Literal["set-aside", "keep"] = "set-aside",
     weights: Any = None,
     weight_type: Literal["sampling", "frequency"] = "sampling",
-    cov_type: Literal["HC1", "cluster"] | None = None,
+    cov_type: CovType = None,
     groups: Any = None,
     confidence: float | None = None,
     missing: Literal["drop", "raise"] = "drop",

@@ -1,25 +1,22 @@
 """Fitting to a tighter bound, so that the one asked for holds in the population."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 from scipy.optimize import brentq
 
 from pyfairml.core.errors import InfeasibleError, InputError, Note
-from pyfairml.core.types import ResponseKind
-from pyfairml.fairness.noise import Noise
-from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
-from pyfairml.inference.estimator import Estimator, Fit
-from pyfairml.inference.influence import Influence
+from pyfairml.fairness.value import NO_UNFAIRNESS
+from pyfairml.inference.estimator import Estimator, Fit, Wrapper
 from pyfairml.inference.unfairness import unfairness_error
-from pyfairml.rows.block import Layout
 from pyfairml.rows.rows import Rows
 
 #: The component of ``fairness`` that holds the bound to which the model was fitted.
 TIGHTENED = "tightened_bound"
 _TOLERANCE = 1e-6
+# That for a model whose unfairness moves in steps.
+_ROUGH = 0.01
 _MOST_OVERFIT = 0.1
 _OVERFITTED = Note(
     "Over a tenth of the deviance that this model explains is overfitting, so the confidence may "
@@ -29,10 +26,9 @@ _OVERFITTED = Note(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Confident(Estimator):
+class Confident(Wrapper):
     """Any model, at the bound where its unfairness has a one-sided upper limit of r."""
 
-    inner: Estimator
     confidence: float
 
     @classmethod
@@ -44,82 +40,51 @@ class Confident(Estimator):
             )
         if inner.r is None:
             raise InputError("confidence tightens the bound r. Give r, or leave confidence out.")
-        return cls(r=inner.r, inner=inner, confidence=float(confidence))
-
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def title(self) -> str:
-        return self.inner.title
-
-    @property
-    def response(self) -> ResponseKind:
-        return self.inner.response
-
-    def check_table_arguments(self, given: Sequence[str]) -> None:
-        self.inner.check_table_arguments(given)
-
-    def at(self, r: float) -> Self:
-        return replace(self, r=r, inner=self.inner.at(r))
-
-    def settled(self, fit: Fit) -> Self:
-        return replace(self, inner=self.inner.settled(fit))
-
-    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
-        return self.inner.unfairness(fit, rows)
-
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
-        return self.inner.unfairness_noise(fit, rows)
-
-    def at_penalty_of(self, fit: Fit) -> Estimator | None:
-        return self.inner.at_penalty_of(fit)
-
-    def unaware(self, free: Fit, rows: Rows) -> Fit:
-        return self.inner.unaware(free, rows)
+        return cls(r=inner.r, cov_type=inner.cov_type, inner=inner, confidence=float(confidence))
 
     def arguments(self) -> dict[str, Any]:
         return {**self.inner.arguments(), "confidence": self.confidence}
 
-    def to_data(self, fit: Fit) -> dict[str, Any]:
-        return self.inner.to_data(fit)
-
-    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
-        return self.inner.from_data(common, own, layout)
-
-    def disclosures(self, fit: Fit, n_rows: int) -> list[Note]:
-        return self.inner.disclosures(fit, n_rows)
-
-    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
-        """The tightened bound counts as given: its own error is of a smaller order."""
-        return self.inner.at(fit.fairness.components[TIGHTENED]).influence(fit, rows)
+    def as_fitted(self, fit: Fit, rows: Rows) -> tuple[Estimator, Fit, Rows]:
+        return untightened(self, fit).as_fitted(fit, rows)
 
     def fit(self, rows: Rows, start: Fit | None = None) -> Fit:
         r, level = self.r, f"{100 * self.confidence:g}%"
         assert r is not None
+        inner = self.inner
         tried: dict[float, tuple[Fit, float, float]] = {}  # the fit, its limit and its overfitting
 
         def excess(root: float) -> float:
             """How far the upper limit is above r. On the scale of roots it is nearly linear."""
             if root not in tried:
                 if tried:
-                    fit = self.inner.at(root**2).rebound(next(reversed(tried.values()))[0], rows)
+                    model = inner.at(root**2)
+                    fit = model.rebound(next(reversed(tried.values()))[0], rows)
                 else:
-                    fit = self.inner.fit(rows, start)
-                error = unfairness_error(self.inner, fit, rows)
+                    model, fit = inner, inner.fit(rows, start)
+                error = unfairness_error(model, fit, rows)
                 tried[root] = fit, error.limit(self.confidence), error.optimism[1]
             return min(max(tried[root][1], 0.0), 4.0) ** 0.5 - r**0.5
 
+        def feasible_excess(root: float) -> float:
+            """0 once a limit that moves in steps is close enough, which ends the search."""
+            try:
+                found = excess(root)
+            except InfeasibleError:
+                return -(r**0.5)
+            return 0.0 if not smooth and -_ROUGH * r**0.5 <= found < 0 else found
+
         high = low = r**0.5
-        lowest = 0.0
+        lowest, smooth = 0.0, getattr(inner, "smooth", True)
         while excess(low) > 0 and r < 1:
             reached = max(tried[low][0].fairness.value, 0.0) ** 0.5
             high, low = low, max(min(low, reached) - 1.2 * excess(low) - 1e-3 * low, lowest)
-            try:
-                excess(low)
-            except InfeasibleError as error:
-                low = lowest = min((1.001 * error.lowest + NO_UNFAIRNESS) ** 0.5, high)
+            while low not in tried:
+                try:
+                    excess(low)
+                except InfeasibleError as error:
+                    within = (1.001 * error.lowest + NO_UNFAIRNESS) ** 0.5
+                    low = lowest = min(within if within > low else low + 0.25 * high, high)
             if low == lowest and excess(low) > 0:
                 least = min(upper for _, upper, _ in tried.values())
                 raise InfeasibleError(
@@ -129,7 +94,7 @@ class Confident(Estimator):
                     least,
                 )
         if low < high:
-            brentq(excess, low, high, xtol=_TOLERANCE * high)
+            brentq(feasible_excess, low, high, xtol=(_TOLERANCE if smooth else _ROUGH) * high)
             low = max(root for root in tried if excess(root) <= 0)
         fit, upper, overfit = tried[low]
         bound = r if low == r**0.5 else low**2
@@ -141,3 +106,13 @@ class Confident(Estimator):
         fairness = replace(fit.fairness, bound=r, components=components)
         notes = [Note(text, warn=False), *([_OVERFITTED] if overfit > _MOST_OVERFIT else [])]
         return replace(fit, fairness=fairness, notes=(*fit.notes, *notes))
+
+
+def untightened(estimator: Estimator, fit: Fit) -> Estimator:
+    """The settings that give a fit with no ``confidence``.
+
+    Errors take the tightened bound as given, since its own error is of a smaller order.
+    """
+    if not isinstance(estimator, Confident):
+        return estimator
+    return estimator.inner.at(fit.fairness.components[TIGHTENED])

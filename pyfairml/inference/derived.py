@@ -8,8 +8,7 @@ from scipy.special import chdtrc, fdtrc
 from pyfairml.core.errors import Note
 from pyfairml.core.types import Array, Mask
 from pyfairml.inference.contrasts import Hypothesis
-from pyfairml.inference.intervals import critical_value
-from pyfairml.inference.uncertainty import Uncertainty
+from pyfairml.inference.uncertainty import Uncertainty, critical_value
 
 # An eigenvalue of a correlation matrix below this is rounding error.
 _SINGULAR = 1e-10
@@ -56,7 +55,7 @@ def _derived(source: Uncertainty, values: Array, cov: Array, draws: Array | None
         raw_cov=np.zeros((0, 0)),
         raw_draws=None,
         null_cov=None,
-        pieces=None,
+        regions=None,
         notes=(),
     )
 

@@ -1,163 +1,121 @@
-"""Drawing bootstrap samples, and refitting a model to each."""
+"""Bootstrap samples and folds, drawn by a hash of each row so that any partitioning gives the same."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
 
 import numpy as np
+from scipy.special import pdtr
 
-from pyfairml.core.errors import ConvergenceError, InfeasibleError, InputError
-from pyfairml.core.types import Indices
-from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.core.linalg import share
+from pyfairml.core.types import Array
 from pyfairml.inference.meat import require_clusters
-from pyfairml.rows.rows import MemoryRows, Rows
+from pyfairml.rows.block import Block, uniform
+from pyfairml.rows.moments import moments
+from pyfairml.rows.rows import Rows
 
-T = TypeVar("T")
-
-# Replicates are handed to workers in batches that take about this many seconds.
-_BATCH_SECONDS = 1.0
-# The time of one replicate is judged from up to this many.
-_TIMED = 10
-
-
-@dataclass(frozen=True)
-class Failure:
-    """A replicate that gave no fit. ``reason`` completes "in 3 of them, ..."."""
-
-    reason: str
+_N_FOLDS = 5
+# The distribution function of a Poisson count with mean 1, to the last digit of a uniform draw.
+_POISSON = pdtr(np.arange(20), 1.0)
 
 
-def with_clusters(rows: Rows, clusters: Indices | None) -> Rows:
-    """The rows with these clusters in place of their own, if any are given."""
-    if clusters is None:
-        return rows
-    whole = replace(rows.to_arrays(), groups=clusters)
-    return MemoryRows.split(whole, replace(rows.layout, has_groups=True))
+def numbered(rows: Rows) -> tuple[Rows, int | None]:
+    """The rows with their clusters numbered by first appearance, and the number of those.
+
+    The labels of the clusters then change no draw.
+    """
+    if not rows.layout.has_groups:
+        return rows, None
+
+    def first_rows(block: Block) -> Array:
+        codes, first = np.unique(block.groups, return_index=True)
+        return np.column_stack([block.positions[first], codes.astype(np.int64)])
+
+    found = np.vstack(list(rows.each(first_rows)))
+    codes, first = np.unique(found[found[:, 0].argsort(), 1], return_index=True)
+    require_clusters(len(codes))
+    numbers = first.argsort().argsort()
+
+    def renumber(block: Block) -> Block:
+        return replace(block, groups=numbers[codes.searchsorted(block.groups.astype(np.int64))])
+
+    return rows.map(renumber), len(codes)
+
+
+def resample(rows: Rows, seed: int, replicate: int, copies: bool = False) -> Rows:
+    """One bootstrap sample, in which each cluster or observation occurs a Poisson number of times.
+
+    That number multiplies a row's weight, unless the row is to be repeated in ``copies``.
+    """
+    counted = rows.layout.frequency and not rows.layout.has_groups
+
+    def draw(block: Block) -> Block:
+        u, weights = uniform(block.keys, (seed, replicate)), block.weights
+        counts = np.searchsorted(_POISSON, u)
+        if counted and (weights != 1).any():
+            from scipy.stats import poisson
+
+            counts, weights = np.maximum(poisson.ppf(u, weights), 0).astype(int), np.ones(len(u))
+        if copies:
+            return replace(block, weights=weights).take(np.repeat(np.arange(len(u)), counts))
+        return replace(block, weights=weights * counts).take(np.flatnonzero(counts))
+
+    return rows.derived(draw)
 
 
 @dataclass(frozen=True, eq=False)
-class Resampler:
-    """Draws replicate i from a stream of its own, so the order of the work changes nothing.
+class Folds:
+    """Rows with their fold in ``Block.extra``, for judging a model on rows that it did not see.
 
-    It draws clusters if there are any; else observations, of which a row stands for several
-    under frequency weights. With ``copies``, rows are repeated and not given more weight.
+    A cluster stays whole, and a row that stands for several observations is shared out.
     """
 
-    rows: MemoryRows
-    clusters: Indices | None
-    seed: int
-    copies: bool
+    rows: Rows
 
     @classmethod
-    def of(cls, rows: Rows, seed: int, copies: bool = False) -> "Resampler":
-        """Resample these rows."""
-        whole = rows.to_arrays()
-        clusters = whole.groups
-        if clusters is not None:
-            # Numbered by first appearance, so that the labels' type changes no draw.
-            first, codes = np.unique(clusters, return_index=True, return_inverse=True)[1:]
-            require_clusters(len(first))
-            clusters = first.argsort().argsort()[codes]
-        return cls(MemoryRows([whole], rows.layout), clusters, seed, copies)
+    def of(cls, rows: Rows) -> "Folds":
+        """Rows are first sorted by their values, so that their order changes nothing."""
+        layout, found = rows.layout, moments(rows)
+        d, counted = len(layout.names), layout.frequency and not layout.has_groups
+        mix = share(np.random.default_rng(0).normal(size=len(found.mean)), np.sqrt(found.variance))
 
-    @property
-    def n_clusters(self) -> int | None:
-        """The number of clusters, if clusters are drawn."""
-        return None if self.clusters is None else int(self.clusters.max()) + 1
+        def key(block: Block) -> Array:
+            return block.columns.dot(mix[:d, None], found.mean[:d])[:, 0] + block.y @ mix[d:]
 
-    def draw(self, replicate: int) -> MemoryRows:
-        """One bootstrap sample."""
-        rng, layout = np.random.default_rng([self.seed, replicate]), self.rows.layout
-        weights = self.rows.to_arrays().weights
-        if self.clusters is None and layout.frequency and (weights != 1).any():
-            counts = rng.multinomial(max(round(layout.nobs), 1), weights / weights.sum())
-            return self.rows.reweighted(counts / weights)  # type: ignore[arg-type]
-        size = self.n_clusters or layout.n_rows
-        counts = np.bincount(rng.integers(size, size=size), minlength=size)
-        counts = counts if self.clusters is None else counts[self.clusters]
-        return self._copied(counts) if self.copies else self.rows.reweighted(counts)
+        def assign(block: Block, start: Array) -> Block:
+            keys = start + np.arange(len(block))
+            folds = np.floor(_N_FOLDS * uniform(keys, 0))
+            if block.groups is not None:
+                folds = (block.groups % _N_FOLDS).astype(float)
+            if not counted or (block.weights <= 1).all():
+                return replace(block, extra=folds[:, None])
+            from scipy.stats import binom
 
-    def _copied(self, counts: Indices) -> MemoryRows:
-        at = np.repeat(np.arange(len(counts)), counts)
-        block = self.rows.to_arrays().take(at)
-        if self.clusters is not None:
-            # Each copy of a cluster is a cluster of its own.
-            copy = np.arange(len(at)) - np.searchsorted(at, at)
-            block = replace(block, groups=self.clusters[at] * counts.max() + copy)
-        layout = self.rows.layout.resized(len(at), float(block.weights.sum()))
-        return MemoryRows.split(block, layout)
+            left, parts = np.ceil(block.weights), []
+            unit = block.weights / left
+            for fold in range(_N_FOLDS):
+                taken = np.maximum(binom.ppf(uniform(keys, fold), left, 1 / (_N_FOLDS - fold)), 0)
+                left, extra = left - taken, np.full((len(block), 1), float(fold))
+                parts.append(
+                    replace(block, weights=unit * taken, extra=extra).take(np.flatnonzero(taken))
+                )
+            return Block.stack(parts)
 
+        ordered = numbered(rows)[0] if layout.has_groups else rows.sorted_by(key, split_ties=True)
+        return cls(ordered.derived(assign, ordered.scan(lambda block: np.array(len(block)))))
 
-@dataclass(frozen=True, eq=False)
-class _Job:
-    estimator: Estimator
-    start: Fit
-    resampler: Resampler
-    measure: Callable[[Fit, Rows], Any]
+    def training(self) -> Iterator[Rows]:
+        """For each fold, the rows of the others."""
+        for fold in range(_N_FOLDS):
+            yield self.rows.where(lambda block, fold=fold: block.extra[:, 0] != fold)
 
-    def __call__(self, replicates: range) -> list[Any]:
-        return [self._one(self.resampler.draw(replicate)) for replicate in replicates]
+    def scored(self, functions: Sequence[Callable[[Block], Array]]) -> Rows:
+        """The rows, with the values (n, k) of their own fold's function in ``Block.extra``."""
 
-    def _one(self, rows: Rows) -> Any:
-        if _lacks_an_outcome(self.start, rows):
-            return Failure("the response was constant, or lacked a class or any event")
-        try:
-            fit = self.estimator.fit(rows, self.start)
-        except InfeasibleError:
-            return Failure("no model met the bound")
-        except InputError:
-            return Failure("too few distinct rows or sensitive values were left")
-        except (ConvergenceError, np.linalg.LinAlgError):
-            return Failure("the fit did not converge")
-        return self.measure(fit, rows) if fit.converged else Failure("the fit did not converge")
+        def score(block: Block) -> Block:
+            assert block.extra is not None
+            at = [np.flatnonzero(block.extra[:, 0] == fold) for fold in range(_N_FOLDS)]
+            pairs = zip(functions, at, strict=True)
+            values = np.vstack([function(block.take(own)) for function, own in pairs if len(own)])
+            return replace(block, extra=values[np.concatenate(at).argsort()])
 
-
-def _lacks_an_outcome(fit: Fit, rows: Rows) -> bool:
-    """Whether the response is one that a fitting function would have refused."""
-    y = rows.collect(lambda block: block.y)
-    if fit.family.response == "survival":
-        return not y[:, 1].any()
-    return bool((y == y[0]).all(axis=0).any())
-
-
-def refit(
-    estimator: Estimator,
-    fit: Fit,
-    resampler: Resampler,
-    measure: Callable[[Fit, Rows], T],
-    n: int,
-    n_jobs: int | None = None,
-    forecast: Callable[[float], None] | None = None,
-) -> list[T | Failure]:
-    """Redo the whole fit on n samples, each started from ``fit``, and measure each result.
-
-    ``forecast`` is told, after the first few, how many seconds the rest would take one by one.
-    """
-    from tqdm import tqdm
-
-    job = _Job(estimator, fit, resampler, measure)
-    with tqdm(total=n, desc="Bootstrap", unit="fit", leave=False, disable=None, delay=0.5) as bar:
-        results: list[Any] = []
-        began = time.perf_counter()
-        while len(results) < min(_TIMED, n) and (
-            not results or time.perf_counter() - began < _BATCH_SECONDS
-        ):
-            results += job(range(len(results), len(results) + 1))
-        each = max((time.perf_counter() - began) / len(results), 1e-4)
-        if forecast is not None:
-            forecast(each * (n - len(results)))
-        bar.update(len(results))
-        size = int(_BATCH_SECONDS / each) + 1
-        for batch in _run(job, range(len(results), n), size, n_jobs):
-            results += batch
-            bar.update(len(batch))
-    return results
-
-
-def _run(job: _Job, replicates: range, size: int, n_jobs: int | None) -> Iterator[list[Any]]:
-    from joblib import Parallel, delayed, effective_n_jobs
-
-    size = max(1, min(size, len(replicates) // (4 * effective_n_jobs(n_jobs))))
-    batches = (replicates[start : start + size] for start in range(0, len(replicates), size))
-    return Parallel(n_jobs, return_as="generator")(delayed(job)(batch) for batch in batches)
+        return self.rows.derived(score)

@@ -1,106 +1,113 @@
 """The sandwich covariance of any model that gives its influence functions."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
-from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.inference.estimator import Estimator, Fit, LinearFit
 from pyfairml.inference.influence import Influence
-from pyfairml.inference.intervals import critical_value, limits
-from pyfairml.inference.meat import FEW_CLUSTERS, mean_covariance
-from pyfairml.inference.uncertainty import Uncertainty
+from pyfairml.inference.meat import Meat, is_corrected, mean_covariance
+from pyfairml.inference.rare import (
+    estimated_columns,
+    lone_directions,
+    raise_thin,
+    with_set_aside_levels,
+    withhold,
+)
+from pyfairml.inference.uncertainty import Uncertainty, critical_value
+from pyfairml.rows.moments import moments
+from pyfairml.rows.products import Terms
 from pyfairml.rows.rows import Rows
 
-_WIDE = 1.5
-_WIDE_NOTE = Note(
-    f"Some intervals for coefficients that the bound shapes are over {_WIDE} times as wide as "
-    "their derivatives suggest, because the data leave open how hard it binds. They may be wider "
-    "than they need be.",
-    warn=False,
+# With fewer clusters than this, their plain sandwich is too small.
+_FEW_CLUSTERS = 30
+_TOO_FEW_ROWS = Note(
+    "There are no standard errors: the model has at least as many coefficients as rows. Use fewer "
+    "predictors, or bootstrap()."
 )
 
 
 def sandwich(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty | None:
     """A Var(ψ̄) Aᵀ, clustered if the rows have groups; ``None`` if the fit has no derivative."""
+    found = _sandwich(*estimator.as_fitted(fit, rows), estimator.cov_type)
+    if found is None or not isinstance(fit, LinearFit) or fit.set_aside.directions is None:
+        return found
+    return with_set_aside_levels(found, fit, rows)
+
+
+def _sandwich(
+    estimator: Estimator, fit: Fit, rows: Rows, cov_type: str | None
+) -> Uncertainty | None:
     influence = estimator.influence(fit, rows)
-    return None if influence is None else from_influence(influence, fit)
+    if influence is None:
+        return None
+    lone = None
+    if isinstance(fit, LinearFit) and influence.n_parameters < rows.layout.nobs:
+        lone = moments(rows), lone_directions(rows, estimated_columns(fit))
+    terms = Terms.of(influence.terms)
+    meat = mean_covariance(influence.rows, terms, influence.n_parameters, cov_type, lone)
+    # Under another name than the default, what has a twin in statsmodels keeps its numbers.
+    if np.isfinite(meat.cov).all() and (is_corrected(cov_type) or estimator.r != 1):
+        meat = raise_thin(meat, terms, rows, sensitive_only=not is_corrected(cov_type))
+    found = _propagate(influence, meat, fit, cov_type)
+    if isinstance(fit, LinearFit) and lone is not None:
+        found = withhold(found, fit, rows, lone[1])
+    return found
 
 
-def from_influence(influence: Influence, fit: Fit) -> Uncertainty:
-    """The covariances and intervals that follow from a model's influence functions."""
-    layout = influence.rows.layout
-    meat = mean_covariance(influence.rows, influence.terms, influence.n_parameters)
-    if influence.bias is not None:
-        meat = replace(meat, cov=meat.cov + np.outer(influence.bias, influence.bias))
-    notes = list(influence.notes)
-    if layout.has_groups:
-        method, df = "cluster", meat.n_units - 1
-        description = f"sandwich, {meat.n_units:,} clusters"
-        if meat.n_units < FEW_CLUSTERS:
-            notes.append(
-                Note(
-                    f"With only {meat.n_units} clusters, clustered errors tend to be too small "
-                    "and intervals too narrow."
-                )
+def _propagate(influence: Influence, meat: Meat, fit: Fit, cov_type: str | None) -> Uncertainty:
+    """The covariances and intervals that follow from the covariance of the mean of ψ."""
+    middle, notes, n_clusters = meat.cov, [], None
+    if influence.unseen is not None:
+        middle = middle + influence.unseen @ influence.unseen.T
+    df = meat.n_units - influence.n_parameters if fit.family.quadratic else np.inf
+    if influence.rows.layout.has_groups:
+        df, n_clusters = meat.n_units - 1, int(meat.n_units)
+        if n_clusters < _FEW_CLUSTERS and not is_corrected(cov_type):
+            text = (
+                f"With only {n_clusters} clusters, these errors are too small. Leave cov_type out."
             )
-    else:
-        method, description = "HC1", "sandwich (HC1)"
-        df = meat.n_units - influence.n_parameters if fit.family.quadratic else np.inf
-    defined = bool(np.isfinite(meat.cov).all())
-    if defined and influence.floor is not None:
-        meat = replace(meat, cov=influence.floor(meat.cov))
-    if not defined:
-        df = np.inf
-        notes.append(
-            Note(
-                "There are no standard errors: the model has at least as many coefficients as "
-                "rows. Use fewer predictors, or bootstrap()."
-            )
-        )
+            notes.append(Note(text))
+    withheld = influence.withheld if np.isfinite(middle).all() else _TOO_FEW_ROWS
+    if withheld:
+        middle, df, notes = np.full(middle.shape, np.nan), np.inf, [withheld]
 
     def through(matrix: Array) -> Array:
-        cov = matrix @ meat.cov @ matrix.T
+        cov = matrix @ middle @ matrix.T
         return (cov + cov.T) / 2
 
-    params, cov, raw_cov, pieces = np.zeros(0), np.zeros((0, 0)), through(influence.raw), None
+    params, cov, raw_cov, regions = np.zeros(0), np.zeros((0, 0)), through(influence.raw), None
     if influence.params is not None:
         params, cov = fit.coefficients().values.ravel(), through(influence.params)
-        pieces = influence.kink(meat.cov) if influence.kink and defined else None
-        if pieces is not None:
+        regions = influence.kink(middle) if influence.kink and not withheld else None
+        if regions is not None:
             # Near a kink the derivative at the estimate understates the error, so it is raised
             # until the 95% Wald interval holds the true one. Contrasts then stay valid too.
             z = critical_value(0.05, df)
-            found, variances = limits(pieces, z), np.diag(cov)[pieces.at]
-            needed = np.abs(found - params[pieces.at, None]).max(axis=1) / z
-            extra = np.maximum(needed**2 - variances, 0.0)
-            if (np.ptp(found, axis=1) > 2 * z * _WIDE * np.sqrt(np.abs(variances))).any():
-                notes.append(_WIDE_NOTE)
-            if influence.follow is None:
-                cov[pieces.at, pieces.at] += extra
-            else:
-                moved, raw_moved = np.split(influence.follow * np.sqrt(extra), [len(params)])
-                cov += moved @ moved.T
-                raw_cov += raw_moved @ raw_moved.T
+            needed = np.abs(regions.limits(z) - params[regions.at, None]).max(axis=1) / z
+            extra = np.sqrt(np.maximum(needed**2 - np.diag(cov)[regions.at], 0.0))
+            assert influence.follow is not None
+            moved, raw_moved = np.split(influence.follow * extra, [len(params)])
+            cov += moved @ moved.T
+            raw_cov += raw_moved @ raw_moved.T
         absent = np.isnan(params) | ~influence.params.any(axis=1)
-        absent[list(influence.unbounded)] = True
         cov[absent] = cov[:, absent] = np.nan
     return Uncertainty(
-        method=method,
-        description=description,
+        method=cov_type or ("jackknife" if n_clusters else "HC3"),
+        n_clusters=n_clusters,
         df=float(df),
         params=params,
         cov=cov,
         raw_cov=raw_cov,
         null_cov=None if influence.null is None else through(influence.null),
-        pieces=pieces,
+        regions=regions,
         notes=tuple(notes),
     )
 
 
 def null_covariance(estimator: Estimator, fit: Fit, rows: Rows) -> Array | None:
     """``Uncertainty.null_cov`` for a bootstrap, whose replicates each have their own penalty."""
+    estimator, fit, rows = estimator.as_fitted(fit, rows)
     held = estimator.at_penalty_of(fit)
     found = None if held is None else sandwich(held, held.fit(rows, fit), rows)
     if found is None or len(found.params) == 0:

@@ -1,17 +1,17 @@
 """Intervals for the unfairness that a fitted model has in the population."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chndtr, chndtrinc, chndtrix, ndtr, ndtri, stdtrit
 
 from pyfairml.core.errors import InputError, UnavailableError
 from pyfairml.core.types import Array
-from pyfairml.fairness.noise import Gains
+from pyfairml.fairness.influence import Gains
 from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.meat import mean_covariance
-from pyfairml.inference.resample import Resampler
-from pyfairml.rows.rows import MemoryRows, Rows
+from pyfairml.inference.resample import numbered, resample
+from pyfairml.rows.rows import Rows
 
 _RESAMPLES = 399
 # Past this noncentrality the root of a χ² variable is normal to well within its use here.
@@ -33,6 +33,8 @@ class UnfairnessError:
         optimism: For a ratio, how much fitting added to its numerator and to its denominator, each
             over the denominator.
         held_out: Whether the rows are other than those that the model was fitted to.
+        cross_fitted: Whether the value is that of each training row's prediction by a model that
+            was fitted without it.
         df: The degrees of freedom of the variance.
         draws: The values on resampled rows, which are used instead where there is no derivative.
     """
@@ -45,6 +47,7 @@ class UnfairnessError:
     whole: tuple[float, float] = (0.0, 0.0)
     optimism: tuple[float, float] = (0.0, 0.0)
     held_out: bool = False
+    cross_fitted: bool = False
     df: float = np.inf
     draws: Array | None = None
 
@@ -94,31 +97,33 @@ def unfairness_error(
     estimator: Estimator, fit: Fit, rows: Rows, held_out: bool = False
 ) -> UnfairnessError:
     """The sampling error of a fixed model's unfairness on these rows."""
-    noise = estimator.unfairness_noise(fit, rows)
-    if noise is None:
+    cov_type, crossed = estimator.cov_type, None
+    if not held_out:
+        estimator, fit, rows = estimator.as_fitted(fit, rows)
+        crossed = estimator.cross_fitted(fit, rows)
+    influence = crossed or estimator.unfairness_influence(fit, rows)
+    if influence is None:
         value = estimator.unfairness(fit, rows).value
         return UnfairnessError(value=value, draws=_resampled(estimator, fit, rows))
-    meat = mean_covariance(noise.rows, noise.terms)
-    if noise.draws is not None:
-        return UnfairnessError(value=noise.value, draws=noise.draws(meat.cov, held_out))
-    if noise.gains is not None:
-        return UnfairnessError(
-            value=noise.value,
-            variance=max(float(meat.cov[0, 0]), 0.0),
+    meat = mean_covariance(influence.rows, influence.terms, cov_type=cov_type)
+    found = UnfairnessError(value=influence.value, cross_fitted=crossed is not None)
+    if influence.draws is not None:
+        return replace(found, draws=influence.draws(meat.cov, held_out))
+    found = replace(found, variance=max(float(meat.cov[0, 0]), 0.0), df=meat.n_units - 1)
+    if influence.gains is not None:
+        return replace(
+            found,
             squared=False,
             whole=(float(meat.cov[0, 1]), max(float(meat.cov[1, 1]), 0.0)),
-            optimism=(0.0, 0.0) if held_out else _optimism(noise.gains, noise.value, meat.cov),
-            df=meat.n_units - 1,
+            optimism=(0.0, 0.0) if held_out else _optimism(influence.gains, found.value, meat.cov),
         )
     second = meat.cov[1:, 1:]
-    return UnfairnessError(
-        value=noise.value,
-        variance=max(float(meat.cov[0, 0]), 0.0),
+    return replace(
+        found,
         bias=float(np.trace(second)),
         bias_variance=2 * float(np.sum(second**2)),
-        squared=noise.squared,
+        squared=influence.squared,
         held_out=held_out,
-        df=meat.n_units - 1,
     )
 
 
@@ -132,15 +137,11 @@ def _optimism(gains: Gains, value: float, cov: Array) -> tuple[float, float]:
 
 def _resampled(estimator: Estimator, fit: Fit, rows: Rows) -> Array:
     """The fixed model's unfairness on seeded resamples of the rows, or of their clusters."""
-    if not isinstance(rows, MemoryRows):
-        raise UnavailableError(
-            "An interval for this kind of unfairness resamples the rows, so they must be in "
-            "memory. Use a built-in definition, or a sample of the rows."
-        )
+    rows = numbered(rows)[0]
     # A user's function may ignore weights, so a row that is drawn twice must occur twice.
-    resamples = map(Resampler.of(rows, seed=0, copies=True).draw, range(_RESAMPLES))
+    resamples = (resample(rows, 0, i, copies=True) for i in range(_RESAMPLES))
     try:
-        return np.array([estimator.unfairness(fit, resample).value for resample in resamples])
+        return np.array([estimator.unfairness(fit, drawn).value for drawn in resamples])
     except InputError as error:
         raise UnavailableError(
             "This unfairness has no interval: it cannot be measured on some resamples of the rows, "

@@ -6,14 +6,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import pyfairml as pf
 from pyfairml.core.errors import ConvergenceError
-from pyfairml.inference import bootstrap as module
-from pyfairml.inference.resample import Resampler
 from pyfairml.models.ridge.estimator import Ridge
+from pyfairml.rows.block import uniform
 from tests.oracle import fit
+from tests.partitioned import partitioned
 from tests.simulate import SENSITIVE, simulate
 
 TABLE = simulate(300).assign(school=np.arange(300) % 50)
@@ -34,7 +36,6 @@ REFITS = {
     "cox": partial(fit, "cox"),
     "if-berk": partial(fit, "gaussian", definition="if-berk"),
     "function": partial(fit, "gaussian", definition=share),
-    "confidence": partial(fit, "gaussian", confidence=0.95),
     "nclm": partial(pf.nclm, "y ~ x1 + x2", sensitive=SENSITIVE, lambda_=0.1),
     "zlm": partial(pf.zlm, "y ~ x1 + x2 + region", sensitive=SENSITIVE),
 }
@@ -44,7 +45,7 @@ REFITS = {
 def test_equals_fitting_each_resampled_table_from_scratch(name):
     res, tables = REFITS[name](TABLE, r=0.05), []
     for replicate in range(10):
-        drawn = np.random.default_rng([7, replicate]).integers(300, size=300)
+        drawn = TABLE.index.repeat(stats.poisson.ppf(uniform(np.arange(300), (7, replicate)), 1))
         tables.append(REFITS[name](TABLE.iloc[drawn], r=0.05))
     found = res.bootstrap(10, 7)
     params = pd.DataFrame([each.params for each in tables])
@@ -57,7 +58,7 @@ def test_equals_fitting_each_resampled_table_from_scratch(name):
 
 def test_agrees_with_the_sandwich_under_a_binding_bound():
     """The Monte Carlo error of a standard error from 400 replicates is 3.5%."""
-    res = fit("gaussian", simulate(1000), r=0.05)
+    res = fit("gaussian", simulate(3000), r=0.05)
     found = res.bootstrap(400)
     assert_allclose(found.bse, res.bse, rtol=0.13)
     assert_allclose(found.raw_bse, res.raw_bse, rtol=0.13)
@@ -73,9 +74,10 @@ def test_is_seeded_and_does_not_depend_on_n_jobs():
     res = fit("binomial", TABLE, r=0.05)
     first = res.bootstrap(24).cov_params()
     assert_array_equal(res.bootstrap(24).cov_params(), first)
-    assert_array_equal(res.bootstrap(24, n_jobs=2).cov_params(), first)
+    with parallel_config(backend="threading"):
+        assert_array_equal(res.bootstrap(24, n_jobs=2).cov_params(), first)
     assert not np.allclose(res.bootstrap(24, 1).cov_params(), first)
-    assert res.cov_type == "HC1"
+    assert res.cov_type == "HC3"
 
 
 def test_a_fresh_seed_is_shown_so_that_the_run_can_be_repeated():
@@ -89,6 +91,7 @@ def test_clusters_are_drawn_whole():
     """Four copies of each row, as one cluster, hold no more information than the row."""
     copies = TABLE.loc[TABLE.index.repeat(4)].rename_axis("row").reset_index()
     expected = fit("gaussian", TABLE, r=0.05).bootstrap(10).bse
+    expected *= np.sqrt(300 / 299) * stats.t.ppf(0.975, 299) / stats.norm.ppf(0.975)
     plain = fit("gaussian", copies, r=0.05)
     for found in (
         plain.bootstrap(10, groups=copies.row),
@@ -100,19 +103,27 @@ def test_clusters_are_drawn_whole():
         assert "of 300 clusters" in text(found.summary())
 
 
-def test_each_copy_of_a_cluster_is_a_cluster():
-    rows = fit("gaussian", TABLE, r=0.05, cov_type="cluster", groups="school")._trained.sample.rows
-    groups = Resampler.of(rows, 0, copies=True).draw(0).to_arrays().groups
-    assert np.unique(groups, return_counts=True)[1].tolist() == [6] * 50
+def test_confidence_keeps_its_tightened_bound():
+    res = fit("gaussian", TABLE, r=0.1, confidence=0.95)
+    plain = fit("gaussian", TABLE, r=res.fairness.components["tightened_bound"])
+    assert_allclose(res.bootstrap(10).bse, plain.bootstrap(10).bse, rtol=1e-5)
 
 
 def test_frequency_weights_draw_observations_and_sampling_weights_draw_rows():
-    def rows(weight_type):
+    for weight_type in ("frequency", "sampling"):
         res = fit("gaussian", TABLE.assign(w=9), r=0.05, weights="w", weight_type=weight_type)
-        return Resampler.of(res._trained.sample.rows, 0).draw(0).layout.n_rows
+        assert_allclose(res.bootstrap(100).bse, res.bse, rtol=0.25)
 
-    assert rows("frequency") == 300
-    assert 170 < rows("sampling") < 210
+
+@pytest.mark.parametrize(
+    ("family", "groups"), [("gaussian", None), ("cox", None), ("binomial", "school")]
+)
+def test_partitions_give_the_same_replicates(family, groups):
+    whole, spread = (
+        fit(family, table, r=0.05) for table in (TABLE, partitioned(TABLE, [0, 1, 120, 300]))
+    )
+    expected = whole.bootstrap(10, groups=groups, data=TABLE)
+    assert_allclose(spread.bootstrap(10, groups=groups).conf_int(0.2), expected.conf_int(0.2), 1e-5)
 
 
 def fail_every(monkeypatch, step):
@@ -146,11 +157,15 @@ def test_no_errors_come_from_a_bootstrap_that_mostly_failed(monkeypatch):
     assert "10 of 10 bootstrap replicates failed" in text(found.summary())
 
 
-def test_a_level_with_one_row_gets_no_error():
-    table = TABLE.assign(region=TABLE.region.mask(TABLE.index == 0, "south"))
-    with pytest.warns(pf.FairModelWarning, match=r"no estimate of 'region\[T.south\]'"):
-        errors = fit("gaussian", table, r=0.05).bootstrap(60).bse
-    assert list(errors.index[errors.isna()]) == ["region[T.south]"]
+@pytest.mark.parametrize(("count", "hidden"), [(1, True), (9, True), (10, False)])
+def test_a_level_with_under_ten_rows_gets_no_error(count, hidden):
+    table = TABLE.assign(region=TABLE.region.mask(TABLE.index < count, "south"))
+    res = fit("gaussian", table, r=0.05)
+    found = res.bootstrap(100)
+    assert list(found.bse.index[found.bse.isna()]) == ["region[T.south]"] * hidden
+    assert_allclose(
+        found.get_prediction(table[:12]).se, res.get_prediction(table[:12]).se, rtol=0.4
+    )
 
 
 def test_too_few_replicates_for_the_level_are_not_silent():
@@ -164,8 +179,7 @@ def test_too_few_replicates_for_the_level_are_not_silent():
 
 
 def test_is_the_default_for_a_definition_with_no_derivative(monkeypatch):
-    run = module.bootstrap
-    monkeypatch.setattr(module, "bootstrap", lambda *given, **options: run(*given, 12, **options))
+    monkeypatch.setattr("pyfairml.inference.bootstrap.DEFAULT_REPLICATES", 12)
     res = pf.frrm("y ~ x1 + x2", TABLE, sensitive=SENSITIVE, r=0.05, definition=share)
     same = pf.frrm("y ~ x1 + x2", TABLE, sensitive=SENSITIVE, r=0.05).bootstrap(12)
     assert res.cov_type == "bootstrap"
@@ -192,6 +206,26 @@ def test_a_loaded_model_takes_the_table_and_a_saved_bootstrap_is_kept(tmp_path):
     assert_allclose(found.bse, res.bootstrap(10).bse, rtol=1e-6)
     found.save(path)
     assert str(pf.load(path).summary()) == str(found.summary())
+
+
+def test_a_loaded_model_that_was_given_arrays_takes_them_again(tmp_path):
+    roles = {"weights": 1 + np.arange(300) % 3, "exposure": np.linspace(1, 2, 300)}
+    res, path = fit("poisson", TABLE, r=0.05, **roles), tmp_path / "model.pfm"
+    res.save(path)
+    assert_allclose(
+        pf.load(path).bootstrap(10, data=TABLE, **roles).bse, res.bootstrap(10).bse, 1e-6
+    )
+    with pytest.raises(pf.InputError, match="weights="):
+        pf.load(path).bootstrap(10, data=TABLE, exposure=roles["exposure"])
+
+
+def test_groups_may_be_given_for_all_the_rows_or_for_those_that_were_fitted():
+    table = TABLE.assign(x1=TABLE.x1.mask(TABLE.index < 3))
+    with pytest.warns(pf.FairModelWarning, match="Dropped 3"):
+        res = fit("gaussian", table, r=0.05)
+    expected = res.bootstrap(10, groups=table.school).bse
+    for groups in (table.school[3:], table.school[3:].to_numpy(), table.school.to_numpy()):
+        assert_array_equal(res.bootstrap(10, groups=groups).bse, expected)
 
 
 @pytest.mark.parametrize(

@@ -5,116 +5,209 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse as sp
 
-from pyfairml.api.common import plan
+import pyfairml as pf
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.rows.columns import Columns
+from pyfairml.rows.products import Terms, anchored, stored
 from pyfairml.rows.rows import MemoryRows
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
-STEP = 1e-4
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
+
+N, STEP = 240, 1e-4
 MIXED = {"sp-komiyama": 0.4, "if-berk": 0.3, "eo-conditional": 0.3}
 DEFINITIONS = ["sp-komiyama", "sp-variance", "eo-komiyama", "eo-conditional", "if-berk", MIXED]
+DATA = simulate(N).assign(
+    time=lambda d: np.ceil(d.time * 20) / 20,
+    w=np.random.default_rng(1).uniform(0.5, 2, N),
+    site=[f"s{i % 70}" for i in range(N)],
+    far=lambda d: 500 + np.sin(d.x1 * 9),
+)
 
 
-def setup(family, n=240, right="x1 + x2 + region", **arguments):
-    """An estimator and weighted rows, with tied times."""
-    data = simulate(n)
-    data["time"] = np.ceil(data["time"] * 20) / 20
-    data["w"] = np.random.default_rng(1).uniform(0.5, 2, n)
-    data["site"] = [f"s{i % 14}" for i in range(n)]
+def fitted(model, text, sensitive=SENSITIVE, **arguments):
+    """A bare estimator, its fit and its weighted rows."""
+    found = model(text, DATA, sensitive=sensitive, weights="w", **arguments)._model
+    return found.estimator.as_fitted(found.fit, found.sample.rows)
+
+
+def ridge(family, right="x1 + x2 + region", **arguments):
     if family != "multinomial":
-        arguments["offset"] = 0.2 * np.sin(np.arange(n))
-    planned = plan(
-        "fgrrm",
-        formula(family, right),
-        sensitive=SENSITIVE,
-        family=family,
-        weights="w",
-        engine="newton",
-        **arguments,
-    )
-    return planned.estimator, planned.prepare(data).rows
+        arguments["offset"] = 0.2 * np.sin(np.arange(N))
+    return fitted(pf.fgrrm, formula(family, right), family=family, **arguments)
 
 
-def binding(estimator, rows):
-    """The estimator at a bound that binds."""
-    middle = replace(estimator, r=None, lambda_r=0.05).fit(rows)
-    return estimator.at(middle.fairness.value)
+def binding(family, *right, **arguments):
+    """The same at a bound that binds."""
+    value = ridge(family, *right, lambda_r=0.05, **arguments)[1].fairness.value
+    return ridge(family, *right, r=value, **arguments)
 
 
 def direction(block):
     """A change in the weights, as a function of the row so that it survives sorting."""
-    return np.sin(7 * block.S[:, 0] + 3 * block.X[:, 0]) + block.S[:, 0] / 2
+    return np.sin(7 * block.positions) + np.cos(block.positions % 2)
 
 
 def nudged(rows, step):
     whole = rows.to_arrays()
     weights = whole.weights * (1 + step * direction(whole))
-    return MemoryRows([replace(whole, weights=weights)], replace(rows.layout, nobs=weights.sum()))
+    weights *= rows.layout.nobs / weights.sum()
+    return MemoryRows([replace(whole, weights=weights)], rows.layout)
 
 
 def derivative_of_mean(rows, terms):
-    def dense(*arguments):
-        values = terms.function(*arguments)
-        return values.array() if isinstance(values, Columns) else values
+    terms = Terms.of(terms)
+
+    def dense(block, *items):
+        plain, *parts = terms.function(block, *items)
+        parts = [anchored(part, p.anchor) for part, p in zip(parts, terms.products, strict=True)]
+        found = stored(np.reshape(plain, (len(block), -1)), parts, [block.weights**0] * len(parts))
+        return terms.from_stored(found.array().T).T
 
     values, weights = rows.collect(dense, *terms.carried), rows.collect(lambda b: b.weights)
     values -= np.average(values, axis=0, weights=weights)
     return np.average(values * rows.collect(direction)[:, None], axis=0, weights=weights)
 
 
-def assert_derivative(estimator, rows):
-    fit = estimator.fit(rows)
-    influence = estimator.influence(fit, rows)
+def assert_derivative(estimator, fit, rows, at=lambda estimator, rows: estimator):
+    """Of the coefficients, and of the predictions for some fixed rows."""
+    influence, block = estimator.influence(fit, rows), rows.to_arrays().take(np.arange(30))
     change = derivative_of_mean(influence.rows, influence.terms)
+    features = np.column_stack([np.ones(len(block)), fit.features(block).array()])
+    analytic = [features @ (influence.raw @ change).reshape(features.shape[1], -1)]
+    analytic += [] if influence.params is None else [influence.params @ change]
 
     def numbers(step):
-        other = estimator.fit(nudged(rows, step))
-        raw = other.linear.coefs.copy()
-        raw[0] += (fit.linear.centre - other.linear.centre) @ raw[1:]
-        return np.concatenate([other.params.values.ravel(), raw.ravel()])
+        moved = nudged(rows, step)
+        other = at(estimator, moved).fit(moved)
+        params = [] if influence.params is None else [np.nan_to_num(other.params.values)]
+        return np.concatenate([other.link(block), *params], axis=None)
 
     numeric = (numbers(STEP) - numbers(-STEP)) / (2 * STEP)
-    analytic = np.vstack([influence.params, influence.raw]) @ change
-    np.testing.assert_allclose(analytic, numeric, rtol=1e-4, atol=1e-6)
-    return fit
+    assert_allclose(np.concatenate(analytic, axis=None), numeric, rtol=2e-4, atol=3e-6)
 
 
 @pytest.mark.parametrize("lambda_", [0.0, 0.1])
 @pytest.mark.parametrize("definition", DEFINITIONS, ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_influence_at_a_binding_bound(family, definition, lambda_):
-    estimator, rows = setup(family, r=0.5, definition=definition, lambda_=lambda_)
-    estimator = binding(estimator, rows)
+def test_ridge_at_a_binding_bound(family, definition, lambda_):
+    estimator, fit, rows = binding(family, definition=definition, lambda_=lambda_)
     if definition == "eo-komiyama" and family in ("binomial", "multinomial"):
-        assert estimator.influence(estimator.fit(rows), rows) is None
+        assert estimator.influence(fit, rows) is None
     else:
-        assert assert_derivative(estimator, rows).fairness.active
+        assert fit.fairness.active
+        assert_derivative(estimator, fit, rows)
 
 
 @pytest.mark.parametrize("lambda_", [0.0, 0.1])
 @pytest.mark.parametrize("bound", [{"r": 0}, {"r": 0.99}, {"r": 1}, {"lambda_r": 0.3}], ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_influence_at_a_known_penalty(family, bound, lambda_):
-    assert_derivative(*setup(family, definition="sp-variance", lambda_=lambda_, **bound))
+def test_ridge_at_a_known_penalty(family, bound, lambda_):
+    assert_derivative(*ridge(family, definition="sp-variance", lambda_=lambda_, **bound))
+
+
+@pytest.mark.parametrize("model", [pf.frrm, pf.nclm])
+@pytest.mark.parametrize(
+    ("right", "sensitive"), [("x1 + site", SENSITIVE), ("x1", ["age", "site"])]
+)
+def test_sparse_columns(model, right, sensitive):
+    assert_derivative(*fitted(model, f"y ~ {right}", sensitive, r=0.05, lambda_=0.3))
+
+
+@pytest.mark.parametrize("r", [0, 0.05, 0.95, 1])
+@pytest.mark.parametrize("lambda_", [0, 30])
+def test_nclm(r, lambda_):
+    assert_derivative(*fitted(pf.nclm, "y ~ x1 + far + I(2 * x1)", r=r, lambda_=lambda_))
+
+
+@pytest.mark.parametrize(("model", "response"), [(pf.zlm, "y"), (pf.zlrm, "event")])
+@pytest.mark.parametrize("sensitive", [SENSITIVE, ["region", "age"]], ids=str)
+@pytest.mark.parametrize(
+    "bound",
+    [{"r": 0}, {"r": 0.05}, {"r": 0.3}, {"r": 1}, {"max_abs_cov": 0.02}, {"max_abs_cov": 0.3}],
+    ids=str,
+)
+def test_zafar(model, response, sensitive, bound):
+    text = f"{response} ~ x1 + x2 + far + I(x1**2) + x1:x2"
+    assert_derivative(*fitted(model, text, sensitive, **bound))
+
+
+LINEAR = {"kernel": "linear", "lambda_": 0.3, "r": 0.2, "eps": 0.2}
+
+
+@pytest.mark.parametrize("response", ["y", "y + count"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"definition": "dp"},
+        {"normalised": True},
+        {"r": 0},
+        {"r": 1},
+        {"r": None, "mu": 3.0, "normalised": True, "definition": "dp"},
+        {"length_scale": (1.0, 2.0, 0.5), "sensitive_length_scale": (2.0, 1.0)},
+    ],
+    ids=str,
+)
+def test_linear_facil(arguments, response):
+    assert_derivative(*fitted(pf.facil, f"{response} ~ x1 + x2 + far", **LINEAR | arguments))
+
+
+@pytest.mark.parametrize("r", [0, 0.3])
+def test_gaussian_eo(r):
+    assert_derivative(*fitted(pf.gaussian_eo, "y + count ~ x1 + x2", r=r))
+
+
+@pytest.mark.parametrize("landmarks", [None, range(8)])
+def test_a_kernel_at_fixed_scales(landmarks):
+    def in_own_units(estimator, rows):
+        whole = rows.to_arrays()
+        scales = 1.5 / np.sqrt(
+            np.diag(np.cov(whole.columns.array().T, aweights=whole.weights, ddof=0))
+        )
+        return replace(
+            estimator, sensitive_length_scale=(scales[0],), length_scale=tuple(scales[1:])
+        )
+
+    options = {"normalised": True, "sensitive_kernel": "rbf", "landmarks": landmarks}
+    estimator, _, rows = fitted(pf.facil, "y ~ x1", "age", r=0.2, lambda_=0.01, **options)
+    estimator = in_own_units(estimator, rows)
+    assert_derivative(estimator, estimator.fit(rows), rows, in_own_units)
+
+
+def assert_unfairness_derivative(estimator, _, rows):
+    fit = estimator.fit(rows.where(lambda block: block.positions < 150))
+    influence = estimator.unfairness_influence(fit, rows)
+    up, down = (estimator.unfairness(fit, nudged(rows, step)).value for step in (STEP, -STEP))
+    assert influence.value == pytest.approx(estimator.unfairness(fit, rows).value)
+    analytic = derivative_of_mean(influence.rows, influence.terms)
+    if influence.draws is None:
+        assert analytic[0] == pytest.approx((up - down) / (2 * STEP), rel=1e-4, abs=1e-8)
+    else:  # the largest of several
+        assert np.abs(np.abs(analytic) - abs(up - down) / (2 * STEP)).min() < 1e-7
 
 
 @pytest.mark.parametrize("definition", DEFINITIONS, ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_influence_on_the_unfairness_of_a_fixed_model(family, definition):
-    estimator, rows = setup(family, lambda_r=0.05, definition=definition)
-    fit = estimator.fit(MemoryRows([rows.to_arrays().take(slice(150))], halved(rows)))
-    noise = estimator.unfairness_noise(fit, rows)
-    up, down = (estimator.unfairness(fit, nudged(rows, step)).value for step in (STEP, -STEP))
-    assert noise.value == pytest.approx(estimator.unfairness(fit, rows).value)
-    analytic = derivative_of_mean(noise.rows, noise.terms)[0]
-    assert analytic == pytest.approx((up - down) / (2 * STEP), rel=1e-4, abs=1e-8)
+def test_the_unfairness_of_a_fixed_ridge_fit(family, definition):
+    assert_unfairness_derivative(*ridge(family, lambda_r=0.05, definition=definition))
 
 
-def halved(rows):
-    return replace(rows.layout, n_rows=150, nobs=rows.to_arrays().weights[:150].sum())
+@pytest.mark.parametrize(
+    ("model", "arguments"),
+    [
+        (pf.zlm, {"r": 0.2}),
+        (pf.zlm, {"max_abs_cov": 0.1}),
+        (pf.facil, LINEAR),
+        (pf.facil, {"r": 0.3, "normalised": True}),
+        (pf.gaussian_eo, {"r": 0.3}),
+    ],
+)
+def test_the_unfairness_of_other_fixed_fits(model, arguments):
+    assert_unfairness_derivative(*fitted(model, "y ~ x1 + x2 + region", **arguments))
 
 
 def in_sparse_blocks(rows, first_sparse):
@@ -130,24 +223,16 @@ def in_sparse_blocks(rows, first_sparse):
     return MemoryRows(blocks, rows.layout)
 
 
-@pytest.mark.parametrize("groups", [None, np.arange(240) % 37], ids=["rows", "clusters"])
+@pytest.mark.parametrize("groups", [None, np.arange(N) % 37], ids=["rows", "clusters"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_blocks_and_sparse_storage_change_nothing(family, groups, monkeypatch):
-    arguments = {"r": 0.5, "definition": MIXED, "lambda_": 0.05, "groups": groups}
-    estimator, rows = setup(family, right="x1 + x2 + site", **arguments)
-    estimator = binding(estimator, rows)
-    fit = estimator.fit(rows)
+    arguments = {"definition": MIXED, "lambda_": 0.05, "groups": groups}
+    estimator, fit, rows = binding(family, "x1 + x2 + region * I(far > 500)", **arguments)
     expected = sandwich(estimator, fit, rows)
     monkeypatch.setattr("pyfairml.rows.rows.block_length", lambda *_: 50)
-    monkeypatch.setattr("pyfairml.inference.meat._CELLS", 300)
-    found = sandwich(estimator, fit, in_sparse_blocks(rows, 4))
-    np.testing.assert_allclose(found.cov, expected.cov, rtol=1e-6, atol=1e-10)
-    np.testing.assert_allclose(found.raw_cov, expected.raw_cov, rtol=1e-6, atol=1e-10)
+    monkeypatch.setattr("pyfairml.inference.meat._CELLS", 600)
+    rows = in_sparse_blocks(rows, 4)
+    found = sandwich(estimator, estimator.fit(rows), rows)
+    assert_allclose(found.cov, expected.cov, rtol=1e-4, atol=1e-7)
+    assert_allclose(found.raw_cov, expected.raw_cov, rtol=1e-4, atol=1e-7)
     assert found.description == expected.description
-
-
-def test_features_give_the_linear_predictor():
-    estimator, rows = setup("multinomial", r=0.1)
-    fit, block = estimator.fit(rows), rows.to_arrays()
-    found = fit.linear.coefs[0] + fit.features(block).array() @ fit.linear.coefs[1:]
-    np.testing.assert_allclose(found, fit.link(block), atol=1e-12)

@@ -28,6 +28,10 @@ PREDICTORS = list(DESIGN)[3:]
 clustering = pytest.mark.parametrize("groups", [None, "site"], ids=["rows", "clusters"])
 
 
+def named(groups):
+    return {"groups": groups, "cov_type": "cluster" if groups else "HC1"}
+
+
 def fit(family, data=DATA, **arguments):
     return pf.fgrrm(formula(family), data, sensitive=SENSITIVE, family=family, **arguments)
 
@@ -50,7 +54,7 @@ def small_sample_factor(n_parameters, groups):
 @clustering
 @pytest.mark.parametrize("r", [0, 0.001, 0.05, 0.3, 0.9, 1])
 def test_gaussian_predictors_are_those_of_ols_at_every_r(r, groups):
-    ours = fit("gaussian", r=r, groups=groups)
+    ours = fit("gaussian", r=r, **named(groups))
     theirs = sm.OLS(DATA["y"], DESIGN).fit(use_t=True, **robust(groups, "HC1"))
     for member in ("params", "bse", "pvalues"):
         found, expected = (getattr(each, member)[PREDICTORS] for each in (ours, theirs))
@@ -69,7 +73,7 @@ def test_gaussian_predictors_are_those_of_ols_at_every_r(r, groups):
 )
 def test_without_a_bound_raw_errors_are_those_of_a_glm(family, response, likelihood, groups):
     offset = 0.3 * np.cos(np.arange(N))
-    ours = fit(family, r=1, groups=groups, offset=offset)
+    ours = fit(family, r=1, offset=offset, **named(groups))
     model = sm.GLM(DATA[response], DESIGN, likelihood(), offset=offset)
     theirs = model.fit(tol=1e-13, **robust(groups, "HC0"))
     factor = 1 if groups else np.sqrt(N / theirs.df_resid)
@@ -79,7 +83,7 @@ def test_without_a_bound_raw_errors_are_those_of_a_glm(family, response, likelih
 
 @clustering
 def test_without_a_bound_class_contrasts_are_those_of_mnlogit(groups):
-    ours = fit("multinomial", r=1, groups=groups)
+    ours = fit("multinomial", r=1, **named(groups))
     model = sm.MNLogit(DATA["grade"], DESIGN)
     theirs = model.fit(disp=False, tol=1e-12)
     at = np.ravel(theirs.params, order="F")
@@ -98,12 +102,34 @@ def test_without_a_bound_class_contrasts_are_those_of_mnlogit(groups):
 
 @clustering
 def test_without_a_bound_raw_errors_are_those_of_cox_regression(groups):
-    ours, values = fit("cox", r=1, groups=groups), DESIGN.to_numpy()[:, 1:]
+    ours, values = fit("cox", r=1, **named(groups)), DESIGN.to_numpy()[:, 1:]
     time, status = DATA["time"].to_numpy(), DATA["status"].to_numpy()
     theirs = sm.PHReg(time, values, status, ties="breslow").fit(groups=units(groups), tol=1e-12)
     cov = theirs.cov_params() * small_sample_factor(len(theirs.params), groups)
     assert_allclose(ours.raw_params, theirs.params, rtol=1e-6)
     assert_allclose(ours.raw_bse, np.sqrt(np.diag(cov)), rtol=1e-5)
+
+
+@clustering
+@pytest.mark.parametrize(
+    ("model", "response", "arguments"),
+    [
+        (pf.nclm, "y", {}),
+        (pf.zlm, "y", {}),
+        (pf.zlrm, "event", {}),
+        (pf.gaussian_eo, "y", {}),
+        (pf.facil, "y", {"kernel": "linear", "lambda_": 0}),
+    ],
+)
+def test_without_a_bound_so_are_those_of_the_other_models(model, response, arguments, groups):
+    text = f"{response} ~ x1 + x2 + region"
+    ours = model(text, DATA, sensitive=SENSITIVE, r=1, **arguments, **named(groups))
+    likelihood = sm.families.Binomial() if model is pf.zlrm else None
+    theirs = sm.GLM(DATA[response], DESIGN[ours.params.index], likelihood)
+    theirs = theirs.fit(tol=1e-13, **robust(groups, "HC0"))
+    factor = 1 if groups else np.sqrt(N / theirs.df_resid)
+    factor *= (N - 1) / N if model is pf.nclm else 1  # as are its slopes
+    assert_allclose(ours.raw_bse[1:], theirs.bse[1:] * factor, rtol=1e-5)
 
 
 def assert_same_inference(left, right):
@@ -131,7 +157,8 @@ def test_the_scale_of_sampling_weights_changes_nothing(family):
 
 def test_sampling_weights_give_the_errors_of_weighted_least_squares():
     theirs = sm.WLS(DATA["y"], DESIGN, DATA["w"]).fit(cov_type="HC1")
-    assert_allclose(fit("gaussian", r=0.05, weights="w").bse[PREDICTORS], theirs.bse[PREDICTORS])
+    ours = fit("gaussian", r=0.05, weights="w", cov_type="HC1")
+    assert_allclose(ours.bse[PREDICTORS], theirs.bse[PREDICTORS])
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "multinomial"])
@@ -141,6 +168,6 @@ def test_without_predictors_any_bound_gives_the_fit_and_the_errors_of_r_zero(fam
     settings = {"sensitive": SENSITIVE, "family": family, "definition": definition}
     bounded, fair = (pf.fgrrm(f"{response} ~ 1", data, r=r, **settings) for r in (0.05, 0))
     assert bounded.lambda_r == np.inf
-    assert bounded.cov_type == "HC1"
+    assert bounded.cov_type == "HC3"
     assert_allclose(bounded.params, fair.params, rtol=1e-8)
     assert_allclose(bounded.bse, fair.bse, rtol=1e-8)

@@ -1,15 +1,12 @@
 """Intervals at and around the point where the bound starts to bind."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import pyfairml as pf
-from pyfairml.inference.influence import Pieces
-from pyfairml.inference.intervals import distance_to_zero, limits
+from pyfairml.inference.kink import KinkRegions
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
 ALPHA = ["age", "sex[T.m]"]
@@ -19,21 +16,21 @@ def fit(family, data, right="x1 + x2", **arguments):
     return pf.fgrrm(formula(family, right), data, sensitive=SENSITIVE, family=family, **arguments)
 
 
-def pieces(low, high, centre, slope, spread):
+def regions(low, high, centre, slope, spread):
     columns = (np.array(values, float)[:, None] for values in (centre, slope, spread))
-    return Pieces(np.arange(1), np.array(low, float), np.array(high, float), *columns)
+    return KinkRegions(np.arange(1), np.array(low, float), np.array(high, float), *columns)
 
 
-def test_one_unlimited_piece_gives_walds_interval():
-    wald = pieces([-np.inf], [np.inf], [10], [3], [4])
-    assert_allclose(limits(wald, 1.5), [[2.5, 17.5]])
-    assert_allclose(distance_to_zero(wald), [2])
+def test_one_unlimited_region_gives_walds_interval():
+    wald = regions([-np.inf], [np.inf], [10], [3], [4])
+    assert_allclose(wald.limits(1.5), [[2.5, 17.5]])
+    assert_allclose(wald.distance_to_zero(), [2])
 
 
 def test_a_target_that_jumps_over_zero_is_not_significant():
-    jump = pieces([-np.inf, 0.5], [0.5, np.inf], [4, -4], [0, 0], [0.1, 0.1])
-    assert_allclose(distance_to_zero(jump), [0.5])
-    assert limits(jump, 0.49)[0, 0] > 0 > limits(jump, 0.51)[0, 0]
+    jump = regions([-np.inf, 0.5], [0.5, np.inf], [4, -4], [0, 0], [0.1, 0.1])
+    assert_allclose(jump.distance_to_zero(), [0.5])
+    assert jump.limits(0.49)[0, 0] > 0 > jump.limits(0.51)[0, 0]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -73,35 +70,92 @@ def test_shrinkage_does_not_make_noise_significant():
     assert sum(rejected) <= 6
 
 
-def test_the_summary_says_when_intervals_are_wide():
-    few, many = (fit("binomial", simulate(n), r=0.05) for n in (100, 5000))
-    assert "wider than they need be" in " ".join(str(few.summary()).split())
-    assert "need be" not in " ".join(str(many.summary()).split())
+CONSTRAINED = [(pf.nclm, "y"), (pf.zlm, "y"), (pf.zlrm, "event")]
+constrained = pytest.mark.parametrize(("model", "response"), CONSTRAINED)
 
 
-@pytest.mark.parametrize("name", ["a", "z"], ids=["baseline", "level"])
-def test_a_thin_group_with_no_events_is_not_significant_by_chance(name):
-    data = simulate(600, effect=0)
-    data["g"] = np.where(np.arange(600) % 2, "m", "n")
-    data["rare"] = np.isin(np.arange(600) % 20, [13, 16]).astype(int)
-    # Twelve rows at a rate of 1 in 10 have no event more than a quarter of the time.
-    data.loc[:11, "g"] = name
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pf.FairModelWarning)
-        result = pf.fgrrm("rare ~ x1", data, sensitive="g", lambda_r=1.0)
-        assert result.sensitive_params.abs().max() > 0
-        assert (result.pvalues[result.sensitive_params.index] > 0.05).all()
+@constrained
+def test_far_from_a_kink_the_interval_is_wald(model, response):
+    res = model(f"{response} ~ x1 + x2 + region", simulate(100_000), sensitive="age", r=0.05)
+    assert res.fairness.active
+    wald = np.outer(res.bse, [-1.96, 1.96])
+    assert_allclose(res.conf_int().sub(res.params, axis=0), wald, rtol=0.05)
 
 
-def test_a_separated_predictor_does_not_swamp_the_other_errors():
-    data = simulate(3000)
-    rare = data.index[data["event"] == 0][:4]
-    data["flag"] = data.index.isin(rare).astype(float)
-    without = fit("binomial", data.drop(rare), r=0.05)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pf.FairModelWarning)
-        result = fit("binomial", data, "x1 + x2 + flag", r=0.05)
-        assert "as given" in " ".join(str(result.summary()).split())
-    assert np.isnan(result.bse["flag"])
-    assert_allclose(result.bse[["x1", "x2"]], without.bse[["x1", "x2"]], rtol=0.1)
-    assert (result.bse[ALPHA] < 2 * without.bse[ALPHA]).all()
+@pytest.mark.parametrize(
+    ("model", "response", "name"),
+    [
+        *((*pair, "r") for pair in CONSTRAINED),
+        *((*pair, "max_abs_cov") for pair in CONSTRAINED[1:]),
+    ],
+)
+def test_nor_do_those_of_the_constrained_models(model, response, name):
+    def at(bound):
+        return model(f"{response} ~ x1 + x2", simulate(500), sensitive="age", **{name: bound})
+
+    edge = at(1 if name == "r" else 1e3).fairness.value
+    binding, slack = at(edge * (1 - 1e-5)), at(edge * (1 + 1e-5))
+    assert binding.fairness.active
+    assert not slack.fairness.active
+    assert ((binding.conf_int() - slack.conf_int()).abs().max(axis=1) < 0.03 * slack.bse).all()
+
+
+def zlm(y, S, X, r):
+    data = pd.DataFrame(X).add_prefix("x").join(pd.DataFrame(S).add_prefix("s")).assign(y=y)
+    return pf.zlm("y ~ .", data, sensitive=list(data.filter(like="s")), r=r)
+
+
+def test_an_interval_spans_a_jump_in_the_root():
+    rng = np.random.default_rng(5)
+    S = rng.normal(size=(2000, 2))
+    X = np.column_stack([S + 0.3 * rng.normal(size=S.shape), rng.normal(size=2000)])
+    y = X @ [0.6, 1, 0.8] + rng.normal(size=2000)
+    edge = zlm(y, S * [30, 1], X, r=1).fairness.value
+    slack, binding = (zlm(y, S * [30, 1], X, r=edge + gap) for gap in (0.002, -0.002))
+    assert slack.params["x0"] - binding.params["x0"] > 0.4
+    for one, other in ((slack, binding), (binding, slack)):
+        low, high = one.conf_int().to_numpy().T
+        assert ((low < other.params) & (other.params < high)).all()
+
+
+def proxies(seed, effects, n=300):
+    """Three indicators, each with its own proxy, and one fair predictor."""
+    rng = np.random.default_rng(seed)
+    S = (rng.random((n, 3)) < 0.5) * 1.0
+    X = rng.normal(size=(n, 4)) + 1.5 * np.pad(S, [(0, 0), (0, 1)])
+    return X @ effects + rng.normal(size=n), S, X
+
+
+def test_tied_constraints_give_intervals_as_wide_as_the_estimates_scatter():
+    results = [zlm(*proxies(seed, [0.7, 0.7, -0.7, 0.8]), r=0.29) for seed in range(40)]
+    widths = np.array([np.ptp(result.conf_int().to_numpy(), axis=1) for result in results])
+    scatter = 2 * 1.96 * np.std([result.params for result in results], axis=0)
+    assert (widths.mean(axis=0) > 0.8 * scatter).all()
+    assert (widths.max(axis=0) < 3 * scatter).all()
+
+
+def test_nclm_does_not_make_a_sensitive_coefficient_significant():
+    data = simulate(300, effect=0).assign(x1=lambda d: d.x1 - 0.5 * d.age)
+    data["y"] = data.x1 + np.random.default_rng(0).normal(size=300)
+    free, bound = (pf.nclm("y ~ x1", data, sensitive=SENSITIVE, r=r) for r in (1, 0.001))
+    assert_allclose(bound.pvalues[ALPHA], free.pvalues[ALPHA], atol=0.01)
+
+
+@constrained
+@pytest.mark.filterwarnings("ignore:Only a constant")
+def test_a_coefficient_fixed_at_zero_has_no_error(model, response):
+    res = model(f"{response} ~ x1", simulate(300), sensitive=SENSITIVE, r=0)
+    assert (res.params == 0).any()
+    assert (res.bse.isna() == (res.params == 0)).all()
+
+
+@constrained
+def test_sparse_columns_and_distant_origins_give_the_same_errors(model, response):
+    data = simulate(6000).assign(g=np.random.default_rng(0).integers(80, size=6000))
+    data["x1"] = (data.x1 + 1e9) - 1e9
+    sparse = model(f"{response} ~ x1 + C(g)", data.assign(x1=data.x1 + 1e9), sensitive="age", r=0.1)
+    dummies = pd.get_dummies(data.g, prefix="g", drop_first=True, dtype=float)
+    plain = model(
+        f"{response} ~ x1 + {' + '.join(dummies)}", data.join(dummies), sensitive="age", r=0.1
+    )
+    assert_allclose(sparse.bse[1:], plain.bse[1:], rtol=1e-4)

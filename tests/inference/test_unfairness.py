@@ -114,6 +114,23 @@ def test_confidence_puts_the_one_sided_upper_limit_at_r(family, definition):
     np.testing.assert_allclose(result.bse, plain.bse, rtol=1e-3)
 
 
+@pytest.mark.parametrize(("model", "response"), [(pf.nclm, "y"), (pf.zlm, "y"), (pf.zlrm, "event")])
+def test_and_so_it_does_in_the_constrained_models(model, response):
+    text = f"{response} ~ x1 + x2 + region"
+    result = model(text, DATA, sensitive=SENSITIVE, r=0.15, confidence=0.95)
+    assert result.fairness.value < 0.145
+    assert result.fairness.conf_int(0.1)[1] == pytest.approx(0.15, abs=1e-4)
+
+
+def test_few_unequal_clusters_widen_the_interval_and_tighten_the_bound():
+    groups = np.repeat(np.arange(6), [50, 50, 100, 100, 200, 1000])
+    default, plain = (
+        fit("gaussian", r=0.3, groups=groups, cov_type=name, confidence=0.95).fairness
+        for name in (None, "cluster")
+    )
+    assert default.value < plain.value
+
+
 def test_confidence_leaves_a_clearly_slack_bound_alone():
     result = fit("gaussian", r=0.9, confidence=0.95)
     assert result.lambda_r == 0

@@ -13,10 +13,11 @@ from scipy.linalg import LinAlgError, eigh, lapack, solve_triangular
 
 from pyfairml.core.linalg import solve_factored
 from pyfairml.core.types import Array
+from pyfairml.inference.leverage import left_out_share
 from pyfairml.models.facil.features import Features, Nystrom, Scaling, by_pieces
 from pyfairml.models.facil.kernels import Kernel
 from pyfairml.models.facil.tradeoff import NOISE, Smoother, Tradeoff
-from pyfairml.models.facil.tuning import Spectrum, left_out_share
+from pyfairml.models.facil.tuning import Spectrum
 from pyfairml.rows.block import Block, Layout
 
 _STRIP = 128  # rows of K that stay in cache while they are worked on

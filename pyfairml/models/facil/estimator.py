@@ -1,6 +1,6 @@
 """The settings of ``facil``, and the choice between its linear, landmark and exact forms."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -10,7 +10,7 @@ from scipy.linalg import LinAlgError
 from pyfairml.core.errors import InputError, Note
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
-from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.scores import least_squares_family
 from pyfairml.inference.estimator import Fit
@@ -22,7 +22,7 @@ from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
 from pyfairml.models.facil.inputs import Inputs, choose_inputs
 from pyfairml.models.facil.kernels import RBF, Dot, Kernel
 from pyfairml.models.facil.landmarks import points_at
-from pyfairml.models.facil.penalised import Penalised, named_scales
+from pyfairml.models.facil.penalised import Penalised
 from pyfairml.models.facil.primal import FeatureMoments
 from pyfairml.models.facil.tradeoff import Tradeoff
 from pyfairml.models.facil.tuning import Spectrum
@@ -62,6 +62,13 @@ class Facil(Penalised):
         return "Fair Linear Regression (FACIL)" if self.is_linear else "Fair Kernel Regression"
 
     @property
+    def description(self) -> str:
+        return (
+            "The score is fitted by least squares, with one penalty that keeps it smooth and "
+            "another on its dependence on the sensitive attributes."
+        )
+
+    @property
     def is_linear(self) -> bool:
         """Whether the model is linear in X, and so has coefficients."""
         return self.kernel.linear and not self.aware
@@ -70,7 +77,7 @@ class Facil(Penalised):
         layout, count = rows.layout, self._landmark_count(rows)
         if count is None:
             self._require_room(layout.n_rows)
-        first, measure = moments(rows, lambda block: block.y), self._measure(rows)
+        first, measure = moments(rows), self._measure(rows)
         on_s, notes = measure.scaling(rows, first)
         of_s = measure.features(rows, on_s)
         inputs = choose_inputs(
@@ -78,17 +85,23 @@ class Facil(Penalised):
             first,
             self.kernel,
             self.length_scale,
-            beside=(on_s, measure.kernel) if self.aware else None,
+            aware=(on_s, measure.kernel) if self.aware else None,
             lambda_=self.lambda_,
             gp=self.gp,
             seed=self.random_state,
         )
+        joint = gram = None
+        if count is None:
+            gram = Gram(rows.to_arrays(), layout, inputs.scaling, inputs.kernel)
+        else:
+            joint = FeatureMoments.of(rows, of_s, self._features(rows, inputs, count), first)
+        lambda_, more = self.lambda_, []
+        if lambda_ is None:
+            lambda_, more = self._penalty(self._spectrum(rows, inputs, joint or gram))
         try:
-            if count is None:
-                tradeoff, more = self._exact(rows, inputs, measure, of_s)
+            if joint is None:
+                tradeoff = _exact(gram, lambda_, measure, of_s)
             else:
-                joint = FeatureMoments.of(rows, of_s, self._features(rows, inputs, count), first)
-                lambda_, more = self._penalty(lambda: joint.spectrum(rows))
                 tradeoff = joint.solve(lambda_, self._cross(joint, measure))
         except LinAlgError:
             raise InputError(
@@ -111,6 +124,7 @@ class Facil(Penalised):
             and (not of_s.complete or measure.landmarks == of_s.width < layout.n_rows),
             "scaling": inputs.scaling,
             "q": layout.q,
+            "width": len(layout.names),
             "nobs": layout.nobs,
             "gp": self.gp,
             "settings": {"mu": 0.0, **settings},
@@ -177,10 +191,17 @@ class Facil(Penalised):
             )
         return Nystrom.of(inputs.scaling, inputs.kernel, points)
 
-    def _penalty(self, diagonalise: Callable[[], Spectrum]) -> tuple[float, list[Note]]:
-        if self.lambda_ is not None:
-            return self.lambda_, []
-        spectrum = diagonalise()
+    def _spectrum(self, rows: Rows, inputs: Inputs, problem: FeatureMoments | Gram) -> Spectrum:
+        """Diagonalising many rows costs 20 exact fits, so λ is then chosen on landmarks."""
+        if isinstance(problem, FeatureMoments):
+            return problem.spectrum(rows)
+        if rows.layout.n_rows <= 2 * DEFAULT_LANDMARKS:
+            return problem.spectrum()
+        features = self._features(rows, inputs, DEFAULT_LANDMARKS)
+        none = Scaling.of(moments(rows), np.arange(0))
+        return FeatureMoments.of(rows, none, features).spectrum(rows)
+
+    def _penalty(self, spectrum: Spectrum) -> tuple[float, list[Note]]:
         lambda_ = spectrum.by_marginal_likelihood() if self.gp else spectrum.by_leave_one_out()
         # The optimum is flat, so further digits would only carry rounding error into the fit.
         lambda_ = float(f"{lambda_:.3g}")
@@ -192,17 +213,6 @@ class Facil(Penalised):
         )
         return lambda_, [Note(text)] if spectrum.interpolates(lambda_) else []
 
-    def _exact(
-        self, rows: Rows, inputs: Inputs, measure: Dependence, of_s: Features
-    ) -> tuple[Tradeoff, list[Note]]:
-        whole = rows.to_arrays()
-        gram = Gram(whole, rows.layout, inputs.scaling, inputs.kernel)
-        lambda_, notes = self._penalty(gram.spectrum)
-        values, n_outputs = np.hstack([whole.y, of_s(whole)]), whole.y.shape[1]
-        joint = Moments.of(values, whole.weights)
-        contrasts = (values - joint.mean) @ measure.contrast(joint.cov, n_outputs)
-        return gram.solve(lambda_, contrasts, float(joint.variance[n_outputs:].sum())), notes
-
     def _cross(self, joint: FeatureMoments, measure: Dependence) -> Array:
         cross = measure.cross(joint.cov, joint.y.stop, joint.of_s.width)
         if self.normalised == "full":
@@ -212,18 +222,20 @@ class Facil(Penalised):
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
         return None if self.normalised == "full" else super().influence(fit, rows)
 
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
-        return None if self.normalised == "full" else super().unfairness_noise(fit, rows)
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
+        return None if self.normalised == "full" else super().unfairness_influence(fit, rows)
 
-    def dependences(self, fit: KernelFit, rows: Rows) -> tuple[float, float]:
+    def cross_fitted(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
+        return None if self.normalised == "full" else super().cross_fitted(fit, rows)
+
+    def dependences(self, fit: KernelFit, rows: Rows) -> tuple[Array, Array]:
         if self.normalised != "full":
             return super().dependences(fit, rows)
         # This penalty is on the coefficients, so it cannot be read from the predictions.
-        first = moments(rows, lambda block: block.y)
-        joint = FeatureMoments.of(rows, fit.dependence.scaling(rows, first)[0], fit.scaling)
-        cross = self._cross(joint, fit.dependence)
-        own, whole = (((cross.T @ w) ** 2).sum() for w in (fit.solution.coefs, fit.solution.free))
-        return float(own), float(whole)
+        joint = FeatureMoments.of(rows, fit.dependence.scaling(rows, moments(rows))[0], fit.scaling)
+        cross, solution = self._cross(joint, fit.dependence), fit.solution
+        each = [np.sum((cross.T @ coefs) ** 2) for coefs in (solution.coefs, solution.free)]
+        return np.array(each), np.zeros(2)
 
     def _settings(
         self, rows: Rows, inputs: Inputs, tradeoff: Tradeoff, on_s: Scaling, count: int | None
@@ -234,10 +246,10 @@ class Facil(Penalised):
             "kernel": self.kernel.name,
         }
         if not self.kernel.linear or self.length_scale is not None:
-            settings["length_scale"] = named_scales(names, inputs.of_x)
+            settings["length_scale"] = _named_scales(names, inputs.of_x)
         settings["sensitive_kernel"] = self.sensitive_kernel.name
         if not self.sensitive_kernel.linear or self.sensitive_length_scale is not None:
-            settings["sensitive_length_scale"] = named_scales(names, on_s)
+            settings["sensitive_length_scale"] = _named_scales(names, on_s)
         if self.normalised:
             settings["normalised"] = "full" if self.normalised == "full" else f"eps={self.eps:g}"
         if (
@@ -251,3 +263,18 @@ class Facil(Penalised):
 
 def _one(scaling: Scaling) -> float:
     return float(scaling.length_scale[0])
+
+
+def _exact(gram: Gram, lambda_: float, measure: Dependence, of_s: Features) -> Tradeoff:
+    values, n_outputs = np.hstack([gram.whole.y, of_s(gram.whole)]), gram.whole.y.shape[1]
+    joint = Moments.of(values, gram.whole.weights)
+    contrasts = (values - joint.mean) @ measure.contrast(joint.cov, n_outputs)
+    return gram.solve(lambda_, contrasts, float(joint.variance[n_outputs:].sum()))
+
+
+def _named_scales(names: Sequence[str], scaling: Scaling) -> float | dict[str, float]:
+    """The one length scale of all columns, or each column's by name."""
+    scales = scaling.length_scale
+    if (scales == scales[0]).all():
+        return float(scales[0])
+    return {names[j]: float(scale) for j, scale in zip(scaling.at, scales, strict=True)}

@@ -15,6 +15,7 @@ from pyfairml.core.types import Array, Indices
 from pyfairml.models.facil.kernels import Kernel
 from pyfairml.models.facil.landmarks import distinct_points, median_distance, steady
 from pyfairml.rows.block import Block
+from pyfairml.rows.linear import Predictor
 from pyfairml.rows.moments import Moments
 from pyfairml.rows.rows import Rows, add
 
@@ -65,6 +66,24 @@ class Features(ABC):
     def missed(self, block: Block, features: Array) -> Array | float:
         """k(x, x) − ‖φ(x)‖²: the part of the kernel that the features leave out."""
         return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions(Features):
+    """The ``count`` columns of some predictions, standing in for features."""
+
+    predict: Predictor
+    count: int
+
+    @property
+    def width(self) -> int:
+        return self.count
+
+    def __call__(self, block: Block) -> Array:
+        return self.predict(block)
+
+    def dot(self, block: Block, coefs: Array) -> Array:
+        return self.predict(block) @ coefs
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """A fitted FACIL model: one point of a trade-off."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from pyfairml.core.errors import UnavailableError
 from pyfairml.core.types import Array
+from pyfairml.families.gaussian import log_precisions
 from pyfairml.inference.estimator import Coefficients, Fit, LinearFit, Statistics
+from pyfairml.inference.resample import Folds
 from pyfairml.models.facil.dependence import Dependence
 from pyfairml.models.facil.features import Features, Nystrom, Scaling, by_pieces
 from pyfairml.models.facil.tradeoff import Solution, Tradeoff
@@ -34,9 +36,12 @@ class KernelFit(Fit):
         dependence: The measure that is penalised, with its length scales settled.
         scaling: The columns that the model reads, as its kernel sees them.
         q: The number of columns of S.
+        width: The number of columns of Z.
         nobs: The number of observations.
         gp: Whether it is read as a Gaussian process.
         truncated: Whether the kernel on S has fewer features than S has distinct values.
+        without_folds: The folds and the fit at μ = 0 that leaves out each, once they are made.
+            The fits at every μ share them.
     """
 
     solution: Solution
@@ -45,9 +50,17 @@ class KernelFit(Fit):
     dependence: Dependence
     scaling: Scaling
     q: int
+    width: int
     nobs: float
     gp: bool = False
     truncated: bool = False
+    without_folds: list[tuple[Folds, list["KernelFit"]]] = field(default_factory=list)
+
+    @property
+    def centre(self) -> Array:
+        centre = np.zeros(self.width)
+        centre[self.scaling.at] = self.scaling.centre
+        return centre
 
     @property
     def tradeoff(self) -> Tradeoff:
@@ -62,7 +75,7 @@ class KernelFit(Fit):
         """The links of fits from this one's path, side by side, at about the cost of one."""
         return self.solution.predictor(*(fit.solution.coefs for fit in fits))
 
-    def beside_unconstrained(self) -> Predictor:
+    def with_unconstrained(self) -> Predictor:
         """The columns of ``link``, then those of the fit at μ = 0."""
         return self.solution.predictor(self.solution.coefs, self.solution.free)
 
@@ -114,6 +127,7 @@ class KernelFit(Fit):
                 llf = -n / 2 * float((np.log(2 * np.pi * squares / n) + 1).sum())
                 variance = squares.mean() / df_resid if df_resid > 0 else np.nan
                 n_parameters = self.family.n_free(len(squares)) * (slopes + 2)
+        llf += len(squares) * log_precisions(rows) / 2
         return Statistics(
             deviance=float(squares.sum()),
             llf=llf,
@@ -122,6 +136,7 @@ class KernelFit(Fit):
             sigma=float(np.sqrt(variance)),
             df_model=slopes,
             df_resid=df_resid,
+            scale=float(variance),
         )
 
 

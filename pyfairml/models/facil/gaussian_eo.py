@@ -41,8 +41,15 @@ class GaussianEO(Penalised):
     def title(self) -> str:
         return "Equalised-Odds Linear Regression"
 
+    @property
+    def description(self) -> str:
+        return (
+            "The score is a weighted sum of the predictors and the sensitive attributes, fitted by "
+            "least squares with a penalty on its dependence on those attributes."
+        )
+
     def unconstrained(self, rows: Rows) -> KernelFit:
-        layout, first = rows.layout, moments(rows, lambda block: block.y)
+        layout, first = rows.layout, moments(rows)
         require_enough_rows(layout, 1 + len(layout.names), "Use facil, which has a ridge penalty.")
         basis, notes = decorrelate(first, layout)
         scaling = Scaling.of(first, basis.kept)
@@ -59,6 +66,7 @@ class GaussianEO(Penalised):
             dependence=_MEASURE,
             scaling=scaling,
             q=layout.q,
+            width=len(layout.names),
             nobs=layout.nobs,
             settings={"mu": 0.0},
             **linear_parts(scaling, tradeoff.mean, tradeoff.start, range(len(layout.names))),
@@ -68,7 +76,7 @@ class GaussianEO(Penalised):
         return Facil(kernel=Dot(), lambda_=0.0).unconstrained(rows)
 
     def arguments(self) -> dict[str, Any]:
-        return {"r": self.r}
+        return {name: value for name, value in super().arguments().items() if name != "mu"}
 
     def components(self, base: KernelFit, mu: float) -> dict[str, float]:
         tradeoff = base.tradeoff
@@ -77,7 +85,7 @@ class GaussianEO(Penalised):
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, KernelFit)
-        found, both = super().unfairness(fit, rows), fit.beside_unconstrained()
+        found, both = super().unfairness(fit, rows), fit.with_unconstrained()
         squares = rows.sum(lambda b: b.weights @ (np.tile(b.y, 2) - both(b)) ** 2)
         own, least = squares.reshape(2, -1).sum(axis=1) / rows.layout.nobs
         return replace(found, components={"price": float(own - least), **found.components})

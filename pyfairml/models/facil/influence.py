@@ -9,6 +9,8 @@ the means, the regression on y and the scales of linear features. λ, the length
 landmarks are held fixed. Writing the penalty with 1/μ keeps r = 0 an ordinary case.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,72 +19,157 @@ import numpy as np
 from pyfairml.core.errors import Note
 from pyfairml.core.linalg import solve_factored
 from pyfairml.core.types import Array
-from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.inference.influence import Influence
-from pyfairml.models.facil.bias import bias_notes, effective_rows, estimate_bias
-from pyfairml.models.facil.features import by_pieces
+from pyfairml.models.facil.dependence import Centred, Covariances, outer, variance_change
+from pyfairml.models.facil.features import Predictions, Scaling, by_pieces
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
-from pyfairml.models.facil.moves import Centred, Moves, Predictions, outer, variance_change
 from pyfairml.models.facil.primal import Primal
 from pyfairml.models.facil.tradeoff import NOISE
 from pyfairml.rows.block import Block
+from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear
+from pyfairml.rows.moments import moments
 from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.products import Factors, Products, Terms
 from pyfairml.rows.rows import Rows
 
+# The penalty is felt in a direction once it takes away this share of the fit along it.
+_FELT = 0.1
+# No more of a strength than this is put down to chance, or the correction would have no limit.
+_MOST_CHANCE = 0.5
+# Below this first-stage F, intervals can cover half of the time.
+_WEAK = 2.0
 
-class Derivative:
-    """The influence of rows on f(x) = b + φ(x)ᵀω, where φ is the fit's ``basis``."""
+
+def effective_rows(rows: Rows) -> float:
+    """The number of equally weighted rows that would be as precise as these."""
+    layout = rows.layout
+    if layout.frequency:
+        return layout.nobs
+    return layout.nobs**2 / float(rows.sum(lambda block: block.weights @ block.weights))
+
+
+class _Derivative:
+    """The influence of rows on f(x) = b + φ(x)ᵀω, where φ is the fit's ``basis``.
+
+    With c = ψᵀν and e = y − f − c, the columns of a row's terms are: 0, which stands for the bias;
+    its relative effect on the dependence at μ = 0; [1, y] ⊗ c; its effects on Cᵀω and on Mν; those
+    on the variances of linear features; and [1, φ] ⊗ e.
+    """
 
     def __init__(self, fit: KernelFit, rows: Rows, follows_r: bool) -> None:
-        moves = self.moves = Moves(rows, fit.dependence, fit.basis)
-        cross = moves.partial.T @ moves.whitening
-        tradeoff = self.tradeoff = moves.joint.solve(fit.tradeoff.smoother.lambda_, cross)
+        found = self.covariances = Covariances(rows, fit.dependence, fit.basis)
+        cross = found.partial.T @ found.whitening
+        tradeoff = self.tradeoff = found.joint.solve(fit.tradeoff.smoother.lambda_, cross)
         self.mu, self.follows_r = fit.mu, follows_r and 0 < fit.mu < np.inf
         # Takes ψ to the coordinates in which the trade-off is diagonal.
-        self.turn = moves.whitening @ (cross.T @ tradeoff.directions / tradeoff.strength)
+        self.turn = found.whitening @ (cross.T @ tradeoff.directions / tradeoff.strength)
+        self.coefs, self.steps = tradeoff.coefs(fit.mu), tradeoff.steps(fit.mu)[:, None]
+        self.pull = self.steps * tradeoff.loading  # ν, in those coordinates
+        self.is_linear = isinstance(fit.basis, Scaling)
 
-    def __call__(self, block: Block) -> Array:
-        """The influence of each row on b and then ω, flattened from (1 + m, K)."""
-        moves, tradeoff, mu = self.moves, self.tradeoff, self.mu
-        assert isinstance(tradeoff.smoother, Primal)
-        row, coefs, steps = moves.centred(block), tradeoff.coefs(mu), tradeoff.steps(mu)[:, None]
-        pull = steps * tradeoff.loading  # ν, in the diagonal coordinates
-        score = self._score(row, coefs, self.turn @ pull)
-        flat = score.transpose(1, 0, 2).reshape(len(coefs), -1)
-        slopes = solve_factored(tradeoff.smoother.factor, flat)
-        slopes = slopes.reshape(len(coefs), len(block), -1).transpose(1, 0, 2)
-        if mu > 0 and len(steps):
-            metric = _times(self.turn.T, moves.metric_change(row, self.turn @ pull))
-            change = steps * (self._loading_change(row, coefs, score) - metric / mu)
-            if self.follows_r:
-                size = (pull**2).sum()
-                own = ((2 * change + metric) * pull).sum(axis=(1, 2)) / size
-                slope = 2 * mu - 2 * (steps * pull**2).sum() / size
-                in_inverse_mu = (self._unconstrained_change(row) - own) / slope
-                change -= in_inverse_mu[:, None, None] * steps * pull
-            slopes = slopes - _times(tradeoff.directions, change)
-        intercept = row.y - row.x @ coefs - tradeoff.smoother.centre @ slopes
-        return np.concatenate([intercept[:, None], slopes], axis=1).reshape(len(block), -1)
+    def scores(self, rows: Rows) -> Products:
+        """[1, φ] ⊗ e. Linear features are read from Z itself."""
+        joint, scaling = self.covariances.joint, self.covariances.joint.of_x
+        information = np.eye(1 + scaling.width)
+        matrix, anchor = information.copy(), np.zeros(scaling.width)
+        information[1:, 1:] = joint.cov[joint.x, joint.x]
+        penalty = np.diag(np.append(0.0, np.full(scaling.width, self.tradeoff.smoother.lambda_)))
+        if isinstance(scaling, Scaling):
+            anchor = moments(rows).origin[: len(rows.layout.names)]
+            matrix = np.eye(1 + len(anchor))[np.append(0, 1 + scaling.at)]
+            matrix[1:, 0] = anchor[scaling.at] - scaling.centre
+            matrix[1:] /= scaling.scale[:, None]
+        return Products(anchor, matrix, joint.y.stop, information, penalty, self.is_linear)
 
-    def _score(self, row: Centred, coefs: Array, multiplier: Array) -> Array:
-        """Each row's term in the first equation."""
-        ridge = self.tradeoff.smoother.lambda_ * (1 + variance_change(self.moves.joint.of_x, row.x))
-        score = outer(row.x, row.y - row.x @ coefs) - ridge[:, :, None] * coefs
-        return score - outer(row.x_given, row.s_given @ multiplier)
-
-    def _loading_change(self, row: Centred, coefs: Array, score: Array) -> Array:
-        """The change in Cᵀω at a fixed ν, in the diagonal coordinates."""
-        direct = _times(self.turn.T, self.moves.covariance_change(row, coefs))
-        return direct + _times(self.tradeoff.directions.T, score)
+    def __call__(self, block: Block) -> list[Any]:
+        found, n, multiplier = self.covariances, len(block), self.turn @ self.pull
+        row = found.centred(block)
+        pulled = row.s_given @ multiplier
+        plain = [
+            np.zeros(n),
+            self._unconstrained_change(row) if self.follows_r else np.zeros(n),
+            outer(np.column_stack([np.ones(n), row.y]), pulled),
+            _times(self.turn.T, found.covariance_change(row, self.coefs)),
+            _times(self.turn.T, found.metric_change(row, multiplier)),
+            variance_change(found.joint.of_x, row.x) if self.is_linear else row.x[:, :0],
+        ]
+        columns = block.columns if self.is_linear else Columns(row.x, np.zeros(row.x.shape[1]))
+        residuals = row.y - row.x @ self.coefs - pulled
+        return [np.hstack([part.reshape(n, -1) for part in plain]), Factors(columns, residuals)]
 
     def _unconstrained_change(self, row: Centred) -> Array:
-        """The relative change in the dependence at μ = 0."""
-        start, loading = self.tradeoff.start, self.tradeoff.loading
-        vectors = self.turn @ loading
-        change = self._loading_change(row, start, self._score(row, start, 0 * vectors))
-        metric = _times(self.turn.T, self.moves.metric_change(row, vectors))
-        return ((2 * change - metric) * loading).sum(axis=(1, 2)) / (loading**2).sum()
+        found, tradeoff = self.covariances, self.tradeoff
+        start, loading = tradeoff.start, tradeoff.loading
+        vectors, towards = self.turn @ loading, tradeoff.directions @ loading
+        direct = 2 * found.covariance_change(row, start) - found.metric_change(row, vectors)
+        ridge = tradeoff.smoother.lambda_ * variance_change(found.joint.of_x, row.x)
+        through = np.sum(row.x @ towards * (row.y - row.x @ start), axis=1)
+        through -= ridge @ np.sum(towards * start, axis=1)
+        return (np.sum(direct * vectors, axis=(1, 2)) + 2 * through) / np.sum(loading**2)
+
+    def errors(self, bias: Array) -> Array:
+        """How each column of the terms moves b and then ω, (columns, 1 + m, K)."""
+        tradeoff, mu, steps, pull = self.tradeoff, self.mu, self.steps, self.pull
+        smoother, (m, count) = tradeoff.smoother, self.coefs.shape
+        assert isinstance(smoother, Primal)
+        ends = np.cumsum([1, 1, (1 + count) * count, pull.size, pull.size, m * self.is_linear])
+        unit = np.eye(ends[-1] + (1 + m) * count)
+        zero, free, *others, scales, own = np.split(unit, ends, axis=1)
+        pulled, direct, metric, own = (
+            part.reshape(len(unit), -1, count) for part in (*others, own)
+        )
+        score = own[:, 1:] + _times(self.covariances.on_y[:, -m:].T, pulled[:, 1:])
+        if self.is_linear:
+            score -= smoother.lambda_ * scales[:, :, None] * self.coefs
+        slopes = solve_factored(smoother.factor, score.transpose(1, 0, 2).reshape(m, -1))
+        slopes = slopes.reshape(m, len(unit), count).transpose(1, 0, 2) + zero[:, :, None] * bias
+        if mu > 0 and len(steps):
+            change = steps * (direct + _times(tradeoff.directions.T, score) - metric / mu)
+            if self.follows_r:
+                size = (pull**2).sum()
+                kept = ((2 * change + metric) * pull).sum(axis=(1, 2)) / size
+                slope = 2 * mu - 2 * (steps * pull**2).sum() / size
+                change -= ((free[:, 0] - kept) / slope)[:, None, None] * steps * pull
+            slopes -= _times(tradeoff.directions, change)
+        intercept = own[:, 0] + pulled[:, 0] - smoother.centre @ slopes
+        return np.concatenate([intercept[:, None], slopes], axis=1)
+
+    def bias(self, r: float, n: float) -> tuple[Array, float]:
+        """The bias of ω, and the least first-stage F among the directions that the penalty shrinks.
+
+        Each direction is the ridge regression of a contrast c of S on the features, so the fit
+        shares the bias of two-stage least squares under many or weak instruments. With v and e the
+        residuals of c and of y, and k the degrees of freedom left in the fit, chance adds about
+        k Cov(v)/n to the strengths d and k Cov(v, e)/n to the loadings u. Taking those out gives a
+        fit whose distance from the actual one estimates the bias.
+        """
+        tradeoff, mu, turn, found = self.tradeoff, self.mu, self.turn, self.covariances
+        d, u, directions = tradeoff.strength, tradeoff.loading, tradeoff.directions
+        if mu == 0 or not len(d) or tradeoff.is_constant(mu):
+            return np.zeros(tradeoff.start.shape), np.inf
+        joint, smoother = found.joint, tradeoff.smoother
+        known = joint.cov[: joint.s.stop, : joint.s.stop]
+        contrasts = np.vstack([-found.on_y[:, : len(turn)] @ turn, turn])
+        free, ridge = max(n - 1 - smoother.trace, 1.0), smoother.lambda_ * directions.T
+        of_v = (contrasts.T @ known @ contrasts - np.diag(d) - ridge @ directions) / free
+        with_e = (contrasts.T @ known[:, joint.y] - u - ridge @ tradeoff.start) / free
+
+        k, root = max(tradeoff.degrees_of_freedom(mu) - 1, 0.0), np.sqrt(d)[:, None]
+        chance, axes = np.linalg.eigh(k * of_v / root / root.T)
+        kept = root * axes * np.sqrt(1 - np.clip(chance, 0.0, _MOST_CHANCE))
+        rotation, roots, _ = np.linalg.svd(kept)
+        corrected = replace(
+            tradeoff,
+            directions=directions @ rotation,
+            strength=np.maximum(roots**2, (1 - _MOST_CHANCE) * d.min()),
+            loading=rotation.T @ (u - k * with_e),
+        )
+        moved = corrected.shift(corrected.mu_for(r) if self.follows_r else mu)
+        shrunk = tradeoff.steps(mu) * d > _FELT
+        most_chance = (smoother.trace * np.diag(of_v) / d)[shrunk].max(initial=0.0)
+        return moved - tradeoff.shift(mu), 1 / most_chance if most_chance > 0 else np.inf
 
 
 def _times(matrix: Array, stack: Array) -> Array:
@@ -92,65 +179,63 @@ def _times(matrix: Array, stack: Array) -> Array:
 
 def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
     """What the sandwich needs. ``follows_r`` says that μ was chosen to meet a bound."""
-    derivative, notes = Derivative(fit, rows, follows_r), []
+    derivative, params, withheld = _Derivative(fit, rows, follows_r), None, None
     slopes = derivative.tradeoff.degrees_of_freedom(fit.mu)
-    raw, params = np.eye(1 + fit.basis.width), None
+    bias, least_f = derivative.bias(fit.fairness.value, effective_rows(rows))
+    raw = np.moveaxis(derivative.errors(bias), 0, -1)
+    width = raw.shape[-1]
     if isinstance(fit, LinearKernelFit):
-        unit, raw = raw, np.zeros((len(fit.linear.coefs), len(raw)))
-        raw[0] = unit[0]
-        if fit.tradeoff.is_constant(fit.mu):
-            notes.append(Note("Slopes that are fixed at 0 have no standard error.", warn=False))
-        else:
-            raw[1 + fit.scaling.at] = unit[1:] / fit.scaling.scale[:, None]
-        params = Linear(fit.linear.centre, raw).uncentred()[fit.params.at]
+        own, raw = raw.reshape(len(raw), -1), np.zeros((len(fit.linear.coefs), raw[0].size))
+        raw[0] = own[0]
+        if not fit.tradeoff.is_constant(fit.mu):
+            raw[1 + fit.scaling.at] = own[1:] / fit.scaling.scale[:, None]
+        params = Linear(fit.linear.centre, raw).uncentred()[fit.params.at].reshape(-1, width)
     elif slopes < 0.85 * fit.tradeoff.degrees_of_freedom(fit.mu) - 1e-6:
-        text = (
-            f"Standard errors follow the kernel's {fit.basis.width:,} leading features, which "
-            "miss part of this flexible fit, so those of single predictions are too small. Use "
-            "gp=True or bootstrap() for those."
+        withheld = Note(
+            "There are no standard errors: the fit is too flexible for the kernel's "
+            f"{fit.basis.width:,} leading features to follow. Use gp=True or bootstrap()."
         )
-        notes.append(Note(text))
-    if params is None and fit.mu > 0:
-        text = (
-            "On a few hundred rows, a kernel fit's 95% intervals cover only about 90% of the time, "
-            "and that of its unfairness 83 to 91%. unfairness(data) measures it on other rows."
+    if least_f < _WEAK:
+        withheld = Note(
+            "There are no standard errors: part of the dependence that the bound removes is hard "
+            f"to tell from chance (first-stage F = {least_f:.1f}, under {_WEAK:g}), so other rows "
+            "could give a very different fit. Use more rows, fewer predictors or a larger r, or "
+            "merge rare sensitive levels."
         )
-        notes.append(Note(text, warn=False))
-    moves, r = derivative.moves, fit.fairness.value if derivative.follows_r else None
-    bias = estimate_bias(
-        moves, derivative.tradeoff, derivative.turn, fit.mu, r, effective_rows(rows)
-    )
-    at_origin = -moves.joint.mean[moves.joint.x] @ bias.coefs
-    each: Any = np.eye(len(fit.tradeoff.mean))
     return Influence(
         rows=rows,
-        terms=PerRow(partial(by_pieces, derivative)),
-        params=None if params is None else np.kron(params, each),
-        raw=np.kron(raw, each),
+        terms=Terms(derivative, products=(derivative.scores(rows),)),
+        params=params,
+        raw=raw.reshape(-1, width),
         n_parameters=1 + slopes,
-        bias=np.vstack([at_origin, bias.coefs]).ravel(),
-        notes=(*notes, *bias_notes(bias)),
+        unseen=np.eye(width, 1),
+        withheld=withheld,
     )
 
 
-def share_noise(fit: KernelFit, rows: Rows) -> Noise:
-    """The influence of rows on ‖v‖², v = M^(−1/2)t / ‖M^(−1/2)t₀‖, with both fits held fixed."""
+def share_influence(
+    fit: KernelFit, rows: Rows, predict: Callable[[Block], Array]
+) -> UnfairnessInfluence:
+    """The influence of rows on ‖v‖², v = M^(−1/2)t / ‖M^(−1/2)t₀‖, with the fits held fixed.
+
+    ``predict`` gives a model's predictions, then those of its unconstrained form.
+    """
     count = len(fit.solution.mean)
-    moves = Moves(rows, fit.dependence, Predictions(fit.beside_unconstrained(), 2 * count))
-    whitened, joint = moves.whitening @ moves.partial, moves.joint
+    found = Covariances(rows, fit.dependence, Predictions(predict, 2 * count))
+    whitened, joint = found.whitening @ found.partial, found.joint
     length = float(np.linalg.norm(whitened[:, count:]))
     if length**2 <= NOISE * np.trace(joint.cov[joint.x, joint.x]) or fit.mu == 0:
         value = float(fit.mu == 0 and fit.fairness.value > 0)
-        return Noise(rows, value, PerRow(lambda block: np.zeros((len(block), 1))))
+        return UnfairnessInfluence(rows, value, PerRow(lambda block: np.zeros((len(block), 1))))
     own, whole = np.split(whitened / length, 2, axis=1)
 
     def of_piece(piece: Block) -> Array:
-        row = moves.centred(piece)
-        change = moves.covariance_change(row, np.eye(2 * count))
-        change -= moves.metric_change(row, moves.whitening @ whitened) / 2
-        of_own, of_whole = np.split(_times(moves.whitening, change) / length, 2, axis=2)
+        row = found.centred(piece)
+        change = found.covariance_change(row, np.eye(2 * count))
+        change -= found.metric_change(row, found.whitening @ whitened) / 2
+        of_own, of_whole = np.split(_times(found.whitening, change) / length, 2, axis=2)
         of_v = of_own - own * (of_whole * whole).sum(axis=(1, 2), keepdims=True)
         of_v = of_v.reshape(len(piece), -1)
         return np.column_stack([2 * of_v @ own.ravel(), of_v])
 
-    return Noise(rows, float((own**2).sum()), PerRow(partial(by_pieces, of_piece)))
+    return UnfairnessInfluence(rows, float((own**2).sum()), PerRow(partial(by_pieces, of_piece)))

@@ -3,22 +3,26 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from pyfairml.core.errors import Note
+from pyfairml.core.errors import InputError, Note, UnavailableError
 from pyfairml.core.linalg import share
-from pyfairml.core.types import ResponseKind
-from pyfairml.fairness.noise import Noise
+from pyfairml.core.types import Array
+from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
 from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.influence import Influence
+from pyfairml.inference.resample import Folds
 from pyfairml.models.facil import saved
-from pyfairml.models.facil.features import Scaling
+from pyfairml.models.facil.dependence import DEFINITIONS, Covariances
+from pyfairml.models.facil.features import Predictions
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
-from pyfairml.models.facil.influence import fit_influence, share_noise
+from pyfairml.models.facil.influence import effective_rows, fit_influence, share_influence
 from pyfairml.models.facil.tradeoff import NOISE
+from pyfairml.responses import Inferred, Response
 from pyfairml.rows.block import Layout
 from pyfairml.rows.rows import Rows
 
@@ -32,8 +36,17 @@ class Penalised(Estimator):
     mu: float | None = None
 
     @property
-    def response(self) -> ResponseKind:
-        return "any"
+    def response(self) -> Response:
+        return Inferred()
+
+    def measures(self, fit: Fit) -> list[tuple[float, str]]:
+        name = fit.fairness.definition
+        given = " once the true outcome is allowed for" if name == "eo" else ""
+        text = (
+            f"the dependence of the model's score on the sensitive attributes{given}, as a share "
+            f"of that of the same model with no bound ({DEFINITIONS[name]})"
+        )
+        return [(1.0, text)]
 
     @abstractmethod
     def unconstrained(self, rows: Rows) -> KernelFit:
@@ -102,41 +115,57 @@ class Penalised(Estimator):
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         """The dependence on these rows, as a share of the unconstrained fit's on the same rows."""
         assert isinstance(fit, KernelFit)
-        penalty, whole = self.dependences(fit, rows)
-        if whole <= NOISE * fit.solution.explained:
-            penalty = whole = 0.0
-        components = {"penalty": penalty, "unconstrained": whole}
-        return replace(fit.fairness, value=float(share(penalty, whole)), components=components)
+        each, chance = self.dependences(fit, rows)
+        if each[1] <= NOISE * fit.solution.explained:
+            each = chance = np.zeros(2)
+        components = dict(zip(("penalty", "unconstrained"), each.tolist(), strict=True))
+        ratios = ({"": tuple((each - chance).tolist())},)
+        return replace(
+            fit.fairness, value=float(share(*each)), components=components, ratios=ratios
+        )
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
         assert isinstance(fit, KernelFit)
         return fit_influence(fit, rows, follows_r=self.r is not None)
 
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         assert isinstance(fit, KernelFit)
-        return share_noise(fit, rows)
+        return share_influence(fit, rows, fit.with_unconstrained())
+
+    def cross_fitted(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
+        """Each fold is fitted at the same bound, with λ and the length scales of the whole."""
+        assert isinstance(fit, KernelFit)
+        if fit.mu == 0:
+            return None
+        if not fit.without_folds:
+            folds, settings = Folds.of(rows), self.settled(fit)
+            try:
+                fit.without_folds.append(
+                    (folds, list(map(settings.unconstrained, folds.training())))
+                )
+            except InputError as error:
+                raise UnavailableError(
+                    "This unfairness has no interval, since the model cannot be fitted to four "
+                    f"fifths of the rows. On those: {error}"
+                ) from error
+        folds, bases = fit.without_folds[0]
+        scored = folds.scored([self.constrain(base).with_unconstrained() for base in bases])
+        return share_influence(fit, scored, attrgetter("extra"))
 
     def to_data(self, fit: Fit) -> dict[str, Any]:
         assert isinstance(fit, KernelFit)
         return saved.to_data(fit)
 
     def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
-        return saved.from_data(common, own)
+        return saved.from_data(common, own, layout)
 
     def disclosures(self, fit: Fit, n_rows: int) -> list[Note]:
         assert isinstance(fit, KernelFit)
         return saved.disclosures(fit, n_rows)
 
-    def dependences(self, fit: KernelFit, rows: Rows) -> tuple[float, float]:
-        """The dependence, on any rows, of a fit and of its unconstrained form."""
-        each = fit.dependence.by_column(rows, fit.beside_unconstrained())
-        own, whole = each.reshape(2, -1).sum(axis=1)
-        return float(own), float(whole)
-
-
-def named_scales(names: Sequence[str], scaling: Scaling) -> float | dict[str, float]:
-    """The one length scale of all columns, or each column's by name."""
-    scales = scaling.length_scale
-    if (scales == scales[0]).all():
-        return float(scales[0])
-    return {names[j]: float(scale) for j, scale in zip(scaling.at, scales, strict=True)}
+    def dependences(self, fit: KernelFit, rows: Rows) -> tuple[Array, Array]:
+        """The dependence of a fit and of its unconstrained form, and what chance adds to each."""
+        both = Predictions(fit.with_unconstrained(), 2 * len(fit.solution.mean))
+        found = Covariances(rows, fit.dependence, both)
+        each, chance = found.by_column(), found.by_chance(effective_rows(rows))
+        return each.reshape(2, -1).sum(axis=1), chance.reshape(2, -1).sum(axis=1)

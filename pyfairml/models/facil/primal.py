@@ -9,9 +9,10 @@ from scipy.linalg import solve_triangular
 
 from pyfairml.core.linalg import cholesky, solve_factored
 from pyfairml.core.types import Array
+from pyfairml.inference.leverage import left_out_share
 from pyfairml.models.facil.features import Features, Scaling, by_pieces, joint_moments, pieces
 from pyfairml.models.facil.tradeoff import NOISE, Smoother, Tradeoff
-from pyfairml.models.facil.tuning import Spectrum, left_out_share
+from pyfairml.models.facil.tuning import Spectrum
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments
 from pyfairml.rows.rows import Rows

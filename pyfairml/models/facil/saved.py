@@ -14,6 +14,7 @@ from pyfairml.models.facil.features import Nystrom, Scaling
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
 from pyfairml.models.facil.primal import Primal
 from pyfairml.models.facil.tradeoff import Solution
+from pyfairml.rows.block import Layout
 
 _KERNEL = OneOf(
     linear=(kernels.Dot, Record(kernels.Dot)),
@@ -31,7 +32,7 @@ _SMOOTHER = OneOf(
 )
 _OWN = Record(
     dict,
-    "mu q nobs gp",
+    "mu nobs gp",
     solution=Record(Solution, "mean coefs free explained noise removed", smoother=_SMOOTHER),
     dependence=Record(
         Dependence, "definition normalised length_scale eps landmarks seed", kernel=_KERNEL
@@ -60,11 +61,13 @@ def to_data(fit: KernelFit) -> dict[str, Any]:
     return data
 
 
-def from_data(fields: dict[str, Any], data: Mapping[str, Any]) -> KernelFit:
+def from_data(fields: dict[str, Any], data: Mapping[str, Any], layout: Layout) -> KernelFit:
     """The fit that ``to_data`` wrote, given the fields that every fit has."""
     own = _OWN.read(data)
     basis = own.pop("basis")
-    fit = (LinearKernelFit if "linear" in fields else KernelFit)(**fields, **own)
+    fit = (LinearKernelFit if "linear" in fields else KernelFit)(
+        **fields, **own, q=layout.q, width=len(layout.names)
+    )
     vars(fit)["basis"] = basis
     return fit
 

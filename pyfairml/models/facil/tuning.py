@@ -7,15 +7,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from pyfairml.core.types import Array
-from pyfairml.rows.block import Layout
 
 # As multiples of the features' total variance, six to a decade.
 _GRID = np.logspace(-9, 3, 73)
-
-
-def left_out_share(weights: Array, layout: Layout) -> Array:
-    """The share of the total weight that leaves with one observation of each row."""
-    return (np.minimum(weights, 1.0) if layout.frequency else weights) / layout.nobs
 
 
 @dataclass(frozen=True, eq=False)

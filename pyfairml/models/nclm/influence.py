@@ -4,22 +4,21 @@ The fit is α = f(κ) a and β = h(κ) b, where a and b are the unconstrained co
 κ = √(A(1 − r) / Br) compares the variances that they explain. The bound binds where κ > 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from pyfairml.core.errors import Note
 from pyfairml.core.linalg import quadratic_form, solve
-from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
 from pyfairml.engines.basis import Basis
 from pyfairml.engines.space import Space
 from pyfairml.fairness.value import NO_UNFAIRNESS
-from pyfairml.inference.influence import Influence, Pieces
-from pyfairml.models.constrained_terms import Scores, rest, through_knots, variances
+from pyfairml.inference.influence import Influence
+from pyfairml.inference.kink import KinkRegions, remaining_sd, variances
+from pyfairml.models.influence import coordinates, first_stage, on_sensitive, squares
 from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.products import Factors, Terms, leading
 
 # Displacements of κ, in standard errors, between which the coefficients are taken as linear.
 _KNOTS = np.array([0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 9, 14, 22, 40])
@@ -52,12 +51,10 @@ def nclm_influence(space: Space, theta: Array, free: Array, lambda_: float, r: f
     basis, layout = space.basis, space.rows.layout
     terms, forms = _linearise(space, free, lambda_)
     of_s, of_u = forms.explained[:, 0]
-    notes: tuple[Note, ...] = ()
     kappa, on_kappa = 0.0, np.zeros(forms.free.shape[1] - 1)
     fixed = r <= NO_UNFAIRNESS or (of_s > 0 and not theta[basis.alpha].any())
     if fixed:
         on_alpha, on_beta = 0.0, float(theta[basis.beta].any())
-        notes = (Note("A coefficient that the bound fixes at 0 has no standard error.", False),)
     else:
         if r < 1 and of_s > 0 and of_u > 0:
             kappa = float(np.sqrt(of_s * (1 - r) / (of_u * r)))
@@ -77,8 +74,8 @@ def nclm_influence(space: Space, theta: Array, free: Array, lambda_: float, r: f
     follow[:, 0] = 0
     follow[1:] *= basis.scale[:, None]
 
-    def kink(cov: Array) -> Pieces | None:
-        return _pieces(basis, at, forms.free, r, kappa, on_kappa, cov)
+    def kink(cov: Array) -> KinkRegions | None:
+        return _regions(basis, at, forms.free, r, kappa, on_kappa, cov)
 
     return Influence(
         rows=space.rows,
@@ -89,7 +86,6 @@ def nclm_influence(space: Space, theta: Array, free: Array, lambda_: float, r: f
         null=_params(basis, held[:, 1:])[1 : 1 + layout.q] if kappa > 1 else None,
         kink=kink if on_kappa.any() else None,
         follow=np.vstack([_params(basis, follow), basis.linear(follow).coefs]),
-        notes=notes,
     )
 
 
@@ -109,7 +105,7 @@ def _stretched(basis: Basis, free: Array, on_alpha: float, on_beta: float) -> Ar
     return theta
 
 
-def _linearise(space: Space, free: Array, lambda_: float) -> tuple[PerRow, _Forms]:
+def _linearise(space: Space, free: Array, lambda_: float) -> tuple[Terms, _Forms]:
     """ψ, and the errors of the unconstrained solution in terms of it.
 
     Each block solves (V + ρ diag V) a = cov(Z, y), with ρ = λ / n. To first order the first stage
@@ -119,44 +115,48 @@ def _linearise(space: Space, free: Array, lambda_: float) -> tuple[PerRow, _Form
     alpha, beta, q, p = basis.alpha, basis.beta, basis.q, len(basis.predictors)
     shrink, ridge = 1 - 1 / layout.repeats, lambda_ / layout.repeats
     a, b, mean = free[alpha] / shrink, free[beta] / shrink, space.outcome_mean
-    only_u = np.vstack([np.zeros((1 + q, 1)), b])
-    fitted_u, on_s = basis.linear(only_u), solve(cov[alpha, alpha], space.cross[alpha])
-    scores = Scores.of(basis, space.moments.variance, 5 + 2 * q + (p if ridge else 0))
+    on_s = solve(cov[alpha, alpha], space.cross[alpha])
+    fitted = basis.linear(np.vstack([np.zeros((1 + q, 1)), b]))
+    of_s = on_sensitive(space, np.hstack([a, on_s]))
+    scales, squared = squares(space, of_u=ridge > 0)
+    n_sensitive = layout.q
 
-    def terms(block: Block) -> Columns:
-        s = block.columns.array(basis.sensitive, basis.centre[basis.sensitive]) / basis.scale[:q]
-        y, from_s, from_u = block.y - mean, s @ a, fitted_u(block)
-        net = y - s @ on_s
-        explained = [from_s * (2 * y - from_s), from_u * (2 * net - from_u)]
-        parts = [y, from_s, *explained, from_u, s * from_u, s * (y - from_s - ridge * s * a.T)]
-        if ridge:
-            require_memory(
-                32.0 * len(block) * p,
-                f"Standard errors for {p:,} penalised predictors",
-                "Merge rare levels, or use bootstrap().",
-            )
-            explained[0] -= ridge * s**2 @ a**2
-            parts.append(ridge * basis.coordinates(block)[:, q:] ** 2 * b.T)
-        return scores.terms(block, net - from_u, np.hstack(parts))
+    def of_block(block: Block) -> list[Any]:
+        s, y, from_u = leading(block.columns, n_sensitive), block.y - mean, fitted(block)
+        from_s, whole = np.hsplit(of_s(block), 2)
+        net = y - whole
+        plain = np.hstack([whole, from_s, from_s * (2 * y - from_s), from_u * (2 * net - from_u)])
+        found = [plain, Factors(block.columns, net - from_u), Factors(s, net)]
+        return [*found, Factors(s, whole - from_s), squared(block)] if ridge else found
 
-    pulled, further = scores.matrices()
-    on_y, on_from_s, explained, leak, on_a, scaling = np.split(further, [1, 2, 4, 5 + q, 5 + 2 * q])
-    on_b = pulled[beta]
+    gram, first = cov.copy(), first_stage(space)
+    gram[0, 0] = 1.0
+    penalty = np.diag(np.where(np.arange(len(cov)) > q, ridge, 0.0))
+    products = [replace(coordinates(space), information=gram, penalty=penalty), first]
+    products += [replace(first, information=None), scales] if ridge else []
+    terms = Terms(of_block, products=tuple(products))
+    unit = np.eye(4 + terms.width)
+    (whole, from_s), explained = unit[:2], unit[2:4].copy()
+    second, net, *penalised = (unit[at] for at in terms.places(4))
+    on_a, on_b, leak = net[1:], second[beta], net - second[: 1 + q]
     if ridge:
-        on_b, explained[1] = on_b - scaling, explained[1] - b[:, 0] @ scaling
-    of_s, of_u = cov[alpha, alpha] + ridge * np.eye(q), cov[beta, beta] + ridge * np.eye(p)
-    errors = [on_y, shrink * solve(of_s, on_a), shrink * solve(of_u, on_b), shrink * on_from_s]
-    sizes = [quadratic_form(of_s, a), quadratic_form(of_u, b)]
-    return PerRow(terms), _Forms(
+        scaling = ridge * np.vstack([a, b]) * penalised[1]
+        on_a, on_b = on_a + penalised[0][1:] - scaling[:q], on_b - scaling[q:]
+        explained -= [a[:, 0] @ scaling[:q], b[:, 0] @ scaling[q:]]
+    of_a, of_b = cov[alpha, alpha] + ridge * np.eye(q), cov[beta, beta] + ridge * np.eye(p)
+    slopes = shrink * np.vstack([solve(of_a, on_a), solve(of_b, on_b)])
+    errors = [whole + net[0], slopes, shrink * from_s]
+    sizes = [quadratic_form(of_a, a), quadratic_form(of_b, b)]
+    return terms, _Forms(
         free=np.hstack([np.vstack([free, [0.0]]), np.vstack(errors)]),
         explained=np.column_stack([sizes, explained]),
         leak=shrink * np.vstack([leak[0], solve(cov[alpha, alpha], leak[1:])]),
     )
 
 
-def _pieces(
+def _regions(
     basis: Basis, at: Indices, free: Array, r: float, kappa: float, on_kappa: Array, cov: Array
-) -> Pieces | None:
+) -> KinkRegions | None:
     """The target as κ moves through its sampling distribution, and the rest of the noise."""
     error = float(np.sqrt(variances(on_kappa[None], cov)[0]))
     if not error > 0 or kappa + _KNOTS[-1] * error < 1:
@@ -168,10 +168,10 @@ def _pieces(
     multiples = np.repeat(stretch(kappa + error * d, r), [basis.q, len(basis.predictors)], axis=0).T
     slope = slopes[:, 1:] @ direction
     values = multiples * (slopes[:, 0] + np.outer(d, slope))
-    spreads = multiples * rest(variances(slopes[:, 1:], cov), slope)
+    spreads = multiples * remaining_sd(variances(slopes[:, 1:], cov), slope)
     of_alpha = free[-1] + basis.centre[basis.sensitive] @ slopes[: basis.q]
     intercepts = free[0] - np.outer(multiples[:, 0], of_alpha)
     slope = intercepts[:, 1:] @ direction
     values = np.column_stack([intercepts[:, 0] + d * slope, values])
-    spreads = np.column_stack([rest(variances(intercepts[:, 1:], cov), slope), spreads])
-    return through_knots(at, d, values, spreads)
+    spreads = np.column_stack([remaining_sd(variances(intercepts[:, 1:], cov), slope), spreads])
+    return KinkRegions.through(at, d, values, spreads)

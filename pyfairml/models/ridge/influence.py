@@ -1,83 +1,77 @@
 """How each row moves a fair ridge fit: the stacked equations, with λ_r solving unfairness = r."""
 
-from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyfairml.core.errors import Note, listing
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array
 from pyfairml.engines.basis import Basis, decorrelate
 from pyfairml.engines.newton import Newton
-from pyfairml.engines.problem import Curvature, Point, Problem, Trajectory
+from pyfairml.engines.problem import Point, Problem, Trajectory
+from pyfairml.engines.separation import solve_finite
 from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Derivative
-from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.influence import UnfairnessInfluence, first_order
 from pyfairml.fairness.pairs import by_position
 from pyfairml.fairness.registry import Mixture, prepare_for_fit
 from pyfairml.fairness.value import NO_UNFAIRNESS
 from pyfairml.families.base import Family
-from pyfairml.inference.influence import Influence, Pieces
-from pyfairml.inference.kink import Shrinkage, penalty_grid, shrinkage_pieces
+from pyfairml.inference.influence import Influence
+from pyfairml.inference.kink import KinkRegions, Shrinkage, penalty_grid, shrinkage_regions
+from pyfairml.models.likelihood import LikelihoodFit
 from pyfairml.models.ridge.equations import Equations
-from pyfairml.models.ridge.fragile import fragile_notes
-from pyfairml.models.ridge.thin_groups import variance_floor
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
 
-if TYPE_CHECKING:
-    from pyfairml.models.ridge.estimator import Ridge, RidgeFit
 
-# A curvature, on the scale of θ, that keeps a coefficient where it is.
-_RIGID = 1e8
-
-
-def definition_noise(
+def definition_influence(
     mixture: Mixture, space: Space, theta: Array, reference: Array | None = None
-) -> Noise | None:
+) -> UnfairnessInfluence | None:
     """How each row moves the unfairness of a two-stage fit that is held fixed."""
     definition = prepare_for_fit(mixture, space, reference, held_out=True)
     rows = by_position(space.rows, space.family) if definition.pairwise else space.rows
-    terms = definition.noise(theta, rows)
+    terms = definition.influence(theta, rows)
     if terms is None:
         return None
     value = definition.measure(theta).value
-    return Noise(rows, value, terms, definition.squared, gains=definition.gains(theta))
+    return UnfairnessInfluence(
+        rows, value, terms, definition.squared, gains=definition.gains(theta)
+    )
 
 
-def ridge_influence(settings: "Ridge", fit: "RidgeFit", rows: Rows) -> Influence | None:
+def ridge_influence(
+    fit: LikelihoodFit, rows: Rows, mixture: Mixture, r: float | None
+) -> Influence | None:
     """The influence functions of a fit, or ``None`` if its λ_r has no derivative."""
-    r, lambda_r, basis, family = settings.r, fit.lambda_r, fit.basis, fit.family
+    lambda_r, basis, family = fit.settings["lambda_r"], fit.basis, fit.family
     at_zero = r is not None and r <= NO_UNFAIRNESS
     # With r = 0, or with no predictors to take a share of the fit, every sample gives α = 0.
     fixed = np.isinf(lambda_r) and (at_zero or len(basis.predictors) == 0)
     searched = r is not None and r < 1 and not fixed
     if searched and (at_zero or np.isinf(lambda_r)):
         return None  # λ_r is where the unfairness is least or level, so it has no slope there
-    space = fit.space(rows)
-    problem = Problem(space, settings.lambda_)
-    problem.guard = fit.guard
-    point, rows = problem.at(fit.theta), problem.rows
-    if fit.separated and lambda_r > 0:
-        point = _holding(point, basis, fit.separated)
+    problem = fit.problem(rows)
+    point, space, rows = problem.at(fit.theta), problem.space, problem.rows
+    if not point.is_exact:
+        return None
 
     derivative = extra = None
     if searched:
-        definition = prepare_for_fit(settings.definition, space, fit.reference)
+        definition = prepare_for_fit(mixture, space, fit.reference)
         derivative = definition.derivative(point)
         if derivative is None:
             return None
-        if definition.pairwise and not family.ordered:
+        if definition.pairwise:
             rows = by_position(rows, family)
-        extra = definition.noise(fit.theta, rows)
+            if family.arrange(rows) is not rows:
+                return None  # the pairs and the likelihood need the rows in different orders
+        extra = definition.influence(fit.theta, rows)
         if extra is None:
             return None
+        extra = first_order(extra)
         if derivative.by_reference is not None:
             through = _reference_terms(problem, fit, rows, derivative.by_reference)
-            extra = PerRow.join(lambda _, own, other: own[:, :1] + other, extra, through)
+            extra = PerRow.join(lambda _, own, other: own + other, extra, through)
 
     equations = Equations(problem, point, lambda_r, rows, extra)
     error, kink, follow, null = equations.error, None, None, None
@@ -88,24 +82,20 @@ def ridge_influence(settings: "Ridge", fit: "RidgeFit", rows: Rows) -> Influence
         first = family.has_intercept * fit.theta.shape[1]
         null = coefficient_errors(basis, family, error, equations.shift[:, :0])[0]
         null = null[first : first + rows.layout.q * fit.theta.shape[1]]
-        error, kink = error + np.outer(bound.direction, bound.log_penalty), bound.pieces
+        error, kink = error + np.outer(bound.direction, bound.log_penalty), bound.regions
         moved = equations.follow * bound.scale
         follow = np.vstack(coefficient_errors(basis, family, moved, equations.shift[:, :0]))
     params, raw = coefficient_errors(basis, family, error, equations.shift)
-    n_outputs, shrinks = fit.theta.shape[1], np.isfinite(lambda_r) and (searched or lambda_r > 0)
-    separated = np.array(fit.separated, dtype=int) + family.has_intercept
     return Influence(
         rows=rows,
         terms=equations.terms,
         params=params,
         raw=raw,
-        n_parameters=family.n_free(n_outputs) * (family.has_intercept + len(basis.scale)),
+        n_parameters=family.n_free(fit.theta.shape[1]) * (family.has_intercept + len(basis.scale)),
         null=null,
         kink=kink,
         follow=follow,
-        floor=variance_floor(problem, point, equations) if shrinks else None,
-        unbounded=tuple(_flat(separated, n_outputs).tolist()),
-        notes=_notes(fit, space),
+        unseen=equations.unseen,
     )
 
 
@@ -152,7 +142,7 @@ class _Bound:
         self.scale = np.repeat(basis.scale[: basis.q], point.theta.shape[1])
         by_shift = (derivative.by_first_stage - derivative.gradient).ravel()[: len(shift)]
         self.unfairness = gradient @ equations.error + by_shift @ shift
-        self.unfairness[-1] += 1
+        self.unfairness[0] += 1
         values, vectors = point.curvature.factors[2:]
         shrunk = lambda_r / (values * problem.unit + lambda_r)
         alpha = point.theta[basis.alpha].ravel()
@@ -162,7 +152,7 @@ class _Bound:
             with np.errstate(divide="ignore", invalid="ignore"):
                 self.log_penalty = -self.unfairness / (gradient @ self.direction)
 
-    def pieces(self, cov: Array) -> Pieces | None:
+    def regions(self, cov: Array) -> KinkRegions | None:
         """The intervals for α, given the covariance of ψ's mean."""
         problem, point, basis = self.problem, self.point, self.problem.basis
         trajectory = Trajectory(problem, point)
@@ -177,59 +167,23 @@ class _Bound:
             self.derivative.surrogate(thetas),
             current,
             point.curvature.factors[3],
-            problem.unit / np.add.outer(penalties, trajectory.halving),
+            trajectory.halving,
             self.derivative.metric,
         )
-        joint = np.vstack([self.rotated, self.unfairness])
-        at = _flat(basis.sensitive + problem.family.has_intercept, point.theta.shape[1])
-        return shrinkage_pieces(path, self.r, joint @ cov @ joint.T, at, self.scale)
+        joint = np.vstack([self.rotated * problem.unit, self.unfairness])
+        count = point.theta.shape[1]
+        at = np.add.outer((basis.sensitive + problem.family.has_intercept) * count, range(count))
+        return shrinkage_regions(path, self.r, joint @ cov @ joint.T, at.ravel(), self.scale)
 
 
-def _holding(point: Point, basis: Basis, columns: tuple[int, ...]) -> Point:
-    """The point with the coefficients of some columns of [S, X] made immovable.
-
-    Under a penalty on α, a separated predictor's coefficient rests only on the part of S in its
-    residual. Its derivative is huge and holds over no distance, and it would swamp all others.
-    """
-    positions = 1 + np.flatnonzero(np.isin(basis.kept, columns))
-    matrix, at = point.curvature.matrix.copy(), _flat(positions, point.theta.shape[1])
-    matrix[at, at] += _RIGID
-    return replace(point, curvature=Curvature(matrix, point.curvature.anchor, basis.alpha))
-
-
-def _flat(positions: Indices, n_outputs: int) -> Indices:
-    """The positions of some rows of coefficients once these are flattened."""
-    return np.add.outer(positions * n_outputs, np.arange(n_outputs)).ravel()
-
-
-def _reference_terms(problem: Problem, fit: "RidgeFit", rows: Rows, slope: Array) -> PerRow:
+def _reference_terms(problem: Problem, fit: LikelihoodFit, rows: Rows, slope: Array) -> PerRow:
     """Each row's influence on the unfairness through the unpenalised fit that it refers to."""
-    problem = copy(problem)
+    space = problem.space
     if problem.ridge and problem.family.has_intercept:
-        basis, _ = decorrelate(problem.space.moments, rows.layout)
-        problem = Problem(replace(problem.space, basis=basis))
-    found = Newton().solve(problem, 0.0, problem.at(problem.basis.theta(fit.linear)))
+        space = replace(space, basis=decorrelate(space.moments, rows.layout)[0])
+        problem, found, _ = solve_finite(space, start=fit.linear)
+    else:
+        found = Newton().solve(problem, 0.0, problem.at(fit.theta))
     point = problem.at(found.theta)
     equations = Equations(problem, point, 0.0, rows)
-    weights = (slope.ravel() @ equations.error[point.curvature.alpha])[:, None]
-
-    def combine(block: Block, terms: Columns) -> Array:
-        return terms.dot(weights, terms.origin)
-
-    return PerRow.join(combine, equations.terms)
-
-
-def _notes(fit: "RidgeFit", space: Space) -> tuple[Note, ...]:
-    layout = space.rows.layout
-    notes = []
-    if fit.separated:
-        names = listing(layout.names[j] for j in fit.separated)
-        notes.append(Note(f"Separation leaves {names} with no standard errors.", warn=False))
-        if 0 < fit.lambda_r < np.inf:
-            text = (
-                f"The other errors take the size of {names} as given. A separated term can stand "
-                "in for penalised sensitive ones, so those vary more between samples than their "
-                "errors say. Merge rare levels, or set lambda_ above 0, before you report them."
-            )
-            notes.append(Note(text))
-    return (*notes, *fragile_notes(space, fit.separated))
+    return equations.terms.times(slope.ravel() @ equations.error[point.curvature.alpha])

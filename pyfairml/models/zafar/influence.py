@@ -1,31 +1,32 @@
-"""The influence of each row on a zlm or zlrm fit, and on its unfairness.
+"""The influence of each row on a fit under Zafar's bound, and on its unfairness.
 
 With the active constraints A and their multipliers ν, the fit solves
 
-    mean([1, x](μ − y)) + cov(X, S_A) ν = 0,   cov(S_j, η) = ±c for j in A,
+    the penalised score + cov(X, S_A) ν = 0,   cov(S_j, η) = ±c for j in A,
 
 and, if c was found from r, |cor(S_k, η)| = r for the column k that is the most correlated.
 """
 
+from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from pyfairml.core.errors import Note
 from pyfairml.core.linalg import share, varying
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array
 from pyfairml.engines.problem import Problem
-from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.inference.influence import Influence
-from pyfairml.models.constrained_terms import Scores
-from pyfairml.models.zafar.kink import Errors, Local, kink_pieces
+from pyfairml.models.influence import likelihood_scores, prior_curvature, prior_errors, squares
+from pyfairml.models.zafar.kink import Errors, Local, kink_regions
 from pyfairml.models.zafar.programme import Constraints
 from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear
-from pyfairml.rows.moments import Moments
+from pyfairml.rows.moments import moments
 from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.products import Factors, Terms, leading
 from pyfairml.rows.rows import Rows
 
 _LEVELS = (np.arange(10_000) + 0.5) / 10_000
@@ -34,102 +35,112 @@ _LEVELS = (np.arange(10_000) + 0.5) / 10_000
 def zafar_influence(
     problem: Problem,
     constraints: Constraints,
-    constrained: Indices,
+    groups: Array,
     theta: Array,
     c: float,
     r: float | None,
     active: bool,
-) -> Influence:
-    """The influence of the training rows on the fit θ at the limit c, which r gave, if not None."""
-    basis, space, family, q = problem.basis, problem.space, problem.family, len(constrained)
-    rows, linear = problem.rows, basis.linear(theta)
-    centre, sd = basis.centre[constrained], np.sqrt(space.moments.variance[constrained])
-    scores = Scores.of(basis, space.moments.variance, 2 + 2 * q)
-    pulled, further = scores.matrices()
-    pulled[0] = further[0]
-    errors = Errors(
-        constraints.axes.T @ pulled, further[1 : 1 + q], further[1 + q : -1], further[-1]
+) -> Influence | None:
+    """The influence of the training rows on the fit θ at the limit c, which r gave, if not None.
+
+    The bounded columns are S @ ``groups``.
+    """
+    basis, space, family, rows = problem.basis, problem.space, problem.family, problem.rows
+    point, linear, (q, k) = problem.at(theta), basis.linear(theta), groups.shape
+    if not point.is_exact:
+        return None
+    scores, factors = likelihood_scores(problem, point, rows)
+    scales, squared = squares(space, of_u=True) if problem.ridge else (None, None)
+    products = [scores] if scales is None else [scores, scales]
+
+    # ψ holds Sν, the squared response, S η, S², η², the score with Sν added, and any X².
+    unit = np.eye(3 + 2 * k + sum(len(part.matrix) for part in products))
+    added, response, with_eta, of_s, of_eta, score, of_x = np.split(
+        unit, np.cumsum([1, 1, k, k, 1, len(theta)])
     )
-    local = Local.at(problem, constraints, errors, theta)
+    errors = prior_errors(problem, 1)
+    unseen, score = score.T @ errors, score.copy()
+    score[0] -= added[0]
+    if problem.ridge:
+        pulled = (problem.fixed_penalty - prior_curvature(problem)) @ theta
+        score[1:] += pulled[1:] * (of_x - family.quadratic * response / 2)
+    noise = Errors(constraints.axes.T @ score, with_eta, of_s, of_eta[0])
+    local = Local.at(problem, constraints, noise, point)
     binding = local.binding(c) if active else local.regime(np.zeros(0, np.intp), np.zeros(0))
-    constant = active and not theta[1:].any()
-    multipliers = np.zeros((q, 1))
+    multipliers = np.zeros((k, 1))
     multipliers[binding.active, 0] = binding.signs * binding.multipliers_at(c)[:, 0]
+    standard = groups / np.sqrt(np.sum(groups * (space.moments.cov[:q, :q] @ groups), axis=0))
+    outcome = family.outcome(rows) if family.quadratic and problem.ridge else None
+    mean, size = space.outcome_mean, problem.unit
 
-    def terms(block: Block) -> Columns:
-        s, eta = block.columns.array(constrained, centre) / sd, linear(block)
-        error, spread = family.inverse_link(eta) - block.y, eta - theta[0]
-        others = np.hstack([error, s * spread, s**2, spread**2])
-        return scores.terms(block, error + s @ multipliers, others)
+    def combine(block: Block, own: Factors) -> list[Any]:
+        s, eta = (
+            leading(block.columns, q).dot(standard, linear.centre[:q]),
+            linear(block) - theta[0],
+        )
+        y = 0 * eta if outcome is None else (outcome(block) - mean) / size
+        pull = s @ multipliers
+        found = [
+            np.hstack([pull, y**2, s * eta, s**2, eta**2]),
+            replace(own, values=own.values + pull),
+        ]
+        return found if squared is None else [*found, squared(block)]
 
-    at = np.append(0, np.arange(1 + rows.layout.q, 1 + len(rows.layout.names)))
+    at = np.append(0, np.arange(1 + q, 1 + len(basis.centre)))[int(not family.has_intercept) :]
 
     def raw_of(z: Array) -> Array:
-        return basis.linear(constraints.axes @ z).coefs
+        raw = basis.linear(constraints.axes @ z).coefs
+        if not family.has_intercept:
+            raw[0] = basis.centre @ raw[1:]
+        return raw
 
     def params_of(raw: Array) -> Array:
         return Linear(basis.centre, raw).uncentred()[at]
 
-    found = r is not None and active and c > 0
-    moved = (local.meeting(binding, c, r) if found and r else binding.z_at(c))[:, 1:]
-    notes: list[Note] = []
+    constant, from_r = active and not theta[1:].any(), r is not None and active and c > 0
+    moved = (local.meeting(binding, c, r) if from_r and r else binding.z_at(c))[:, 1:]
     if constant:
         moved = np.zeros_like(moved)
-        moved[0] = -further[0] / problem.null.curvature
-        notes.append(Note("A coefficient that the bound fixes at 0 has no standard error.", False))
-    elif active and _is_weak(constraints.loadings[binding.active], len(theta) - 1, rows):
-        notes.append(Note(_WEAK))
+        moved[0] = -score[0] / point.hessian[0, 0]
     raw, kept = raw_of(moved), np.flatnonzero(np.isin(at, np.append(0, 1 + basis.predictors)))
     follow = np.eye(len(raw))[:, at[kept]]
-    follow[0] = 0
-    smooth = constant or r == 1 or (active and c == 0) or not theta[1:].any()
-    to_params = params_of(raw_of(np.eye(len(theta))))[kept]
+    follow[0] = 0 if family.has_intercept else basis.centre @ follow[1:]
+    smooth = r == 1 or (active and c == 0) or not theta[1:].any()
+    to_params = params_of(raw_of(np.eye(len(moved))))[kept]
     return Influence(
         rows=rows,
-        terms=PerRow(terms),
+        terms=Terms.of(PerRow.join(combine, factors), *products),
         params=params_of(raw),
         raw=raw,
-        n_parameters=1 if constant else len(theta),
-        kink=None if smooth else partial(kink_pieces, local, binding, c, r, kept, to_params),
+        n_parameters=family.has_intercept + (0 if constant else len(theta) - 1),
+        kink=None if smooth else partial(kink_regions, local, binding, c, r, kept, to_params),
         follow=np.vstack([params_of(follow), follow]),
-        notes=tuple(notes),
+        unseen=unseen,
     )
 
 
-_WEAK = (
-    "The predictors are so weakly related to a sensitive column whose constraint binds that the "
-    "link may be noise. The coefficients then depend on that noise, and their intervals can be "
-    "too narrow."
-)
-
-
-def _is_weak(loadings: Array, p: int, rows: Rows) -> bool:
-    """Whether the least canonical correlation with X is one that chance could give."""
-    if len(loadings) == 0:
-        return False
-    least, df = np.linalg.svd(loadings, compute_uv=False)[-1], p - len(loadings) + 1
-    return bool(rows.layout.nobs * least**2 < df + 3 * np.sqrt(2 * df) + 3)
-
-
-def zafar_noise(rows: Rows, linear: Linear, found: Moments, correlation: bool) -> Noise:
-    """The influence of each row on every column's covariance or correlation with a fixed η.
-
-    ``found`` holds the moments of [S, η].
-    """
-    layout, q, mean = rows.layout, rows.layout.q, found.mean
-    sd = np.sqrt(found.variance) * varying(found.variance, mean)
-    inverse = share(np.ones(q + 1), sd[: q + 1])
-    cor = found.cov[:q, q] * inverse[:q] * inverse[q]
-    unit = np.ones(q) if correlation else share(sd[:q] * sd[q], 1 - 1 / layout.repeats)
+def bound_influence(
+    rows: Rows, linear: Linear, groups: Array, correlation: bool
+) -> UnfairnessInfluence:
+    """The influence of rows on the covariance or correlation of a fixed η with S @ ``groups``."""
+    layout, found, (q, k) = rows.layout, moments(rows), groups.shape
+    d = len(layout.names)
+    both = np.column_stack([np.vstack([groups, np.zeros((d - q, k))]), linear.coefs[1:]])
+    cov, mean = both.T @ found.cov[:d, :d] @ both, found.mean[:d]
+    variance = np.maximum(np.diag(cov), 0.0)
+    # A level that these rows lack leaves the variance of the baseline's indicator as rounding.
+    sd = np.sqrt(variance) * varying(variance, 1e7 * np.sqrt(found.variance[:d] @ both**2))
+    inverse = share(np.ones(k + 1), sd)
+    cor = cov[:k, k] * inverse[:k] * inverse[k]
+    unit = np.ones(k) if correlation else share(sd[:k] * sd[k], 1 - 1 / layout.repeats)
 
     def terms(block: Block) -> Array:
-        s = block.columns.array(slice(q), mean[:q]) * inverse[:q]
-        eta = (linear(block) - mean[q]) * inverse[q]
+        s, eta = np.hsplit(block.columns.dot(both * inverse, mean), [k])
         return unit * (s * eta - cor / 2 * (s**2 + eta**2) if correlation else s * eta)
 
     values = cor * unit
     largest, draws = float(np.abs(values).max()), partial(_largest, values)
-    return Noise(rows, largest, PerRow(terms), squared=False, draws=draws)
+    return UnfairnessInfluence(rows, largest, PerRow(terms), squared=False, draws=draws)
 
 
 def _largest(values: Array, cov: Array, held_out: bool) -> Array:

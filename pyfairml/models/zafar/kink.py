@@ -11,19 +11,18 @@ from scipy.linalg import qr
 
 from pyfairml.core.linalg import share, solve
 from pyfairml.core.types import Array, Indices
-from pyfairml.engines.problem import Problem
-from pyfairml.inference.influence import Pieces
-from pyfairml.models.constrained_terms import one_piece, rest, through_knots, union, variances
+from pyfairml.engines.problem import Point, Problem
+from pyfairml.inference.kink import KinkRegions, remaining_sd, variances
 from pyfairml.models.zafar.programme import Constraints, Programme
+from pyfairml.models.zafar.search import quadratic_model
 
 # Regimes more than this many standard errors away are left out.
 _FAR = 8.0
 # How far η may move, in root mean square, before a logistic loss is expanded afresh.
 _STRIDE = 0.25
 _MAX_STRETCHES = 60
-# Under separation, a direction with less than this share of the null model's curvature is given
-# the larger one.
-_FLAT, _STIFF = 1e-4, 1e3
+# A level that the constraints push far out has no curvature left, and is given this share.
+_FLOOR = 1e-13
 # Where the knots fall along a stretch of c. They are densest next to the estimate.
 _EVEN = np.linspace(0, 1, 9)
 _GRADED = np.unique(np.r_[_EVEN, 0.125 * 0.6 ** np.arange(1, 16)])
@@ -92,21 +91,15 @@ class Local:
 
     @classmethod
     def at(
-        cls, problem: Problem, constraints: Constraints, errors: Errors, theta: Array
+        cls, problem: Problem, constraints: Constraints, errors: Errors, point: Point
     ) -> "Local":
-        """Expand the loss at θ."""
-        point, axes = problem.at(theta), constraints.axes
-        anchor = np.linalg.solve(axes, theta)[:, 0].astype(float)
+        """The model of the loss at a point."""
+        theta, axes = point.theta, constraints.axes
+        anchor = axes.T @ problem.gram @ theta[:, 0]
+        programme = quadratic_model(problem, constraints, point)
         hessian = axes.T @ point.curvature.matrix @ axes
-        pull = axes.T @ (point.hessian @ theta - point.gradient)[:, 0]
-        if problem.guard:
-            # A coefficient that diverges costs nothing to move, so the model would meet any change
-            # in the constraints with it, far past where that is true. It is held where it is.
-            sizes, directions = np.linalg.eigh(hessian / problem.null.curvature)
-            flat = directions[:, sizes < max(_FLAT, 100 * problem.guard)]
-            hessian, pull = hessian + _STIFF * flat @ flat.T, pull + _STIFF * flat @ (anchor @ flat)
-        programme = Programme(constraints, hessian, pull)
-        normals = constraints.relative(np.eye(len(axes)))
+        hessian += _FLOOR * problem.null.curvature * np.eye(len(hessian))
+        normals = constraints.relative(np.eye(axes.shape[1]))
         free = np.column_stack([programme.free, -solve(hessian, errors.gradient)])
         response = solve(hessian, normals.T)
         return cls(problem, constraints, errors, programme, anchor, normals, free, response)
@@ -163,7 +156,7 @@ class Local:
         return regime.z + np.outer(regime.z_rate, self.limit(regime, c, r))
 
 
-def kink_pieces(
+def kink_regions(
     local: Local,
     regime: Regime,
     c: float,
@@ -171,13 +164,13 @@ def kink_pieces(
     at: Indices,
     to_params: Array,
     cov: Array,
-) -> Pieces:
+) -> KinkRegions:
     """The coefficients under every active set, and every limit, that the data leave plausible."""
 
-    def piece(z: Array, gap: Array | None, low: float, high: float) -> Pieces:
+    def region(z: Array, gap: Array | None, low: float, high: float) -> KinkRegions:
         form = to_params @ z
         slope = 0 * form[:, 0] if gap is None else form[:, 1:] @ (cov @ gap)
-        return one_piece(at, low, high, form[:, 0], slope, variances(form[:, 1:], cov))
+        return KinkRegions.one(at, low, high, form[:, 0], slope, variances(form[:, 1:], cov))
 
     def solution(regime: Regime) -> Array:
         return regime.z + np.outer(regime.z_rate, limit)
@@ -190,13 +183,13 @@ def kink_pieces(
         limit[1:] /= max(1.0, 2 * np.sqrt(variances(limit[None, 1:], cov)[0]) / c)
     if r is None or len(regime.active):
         found = sorted(_neighbours(local, regime, limit, cov), key=lambda near: near[0])
-    parts = [piece(solution(other), gap, distance, np.inf) for distance, gap, other in found]
-    if r is not None and not local.problem.guard:
+    parts = [region(solution(other), gap, distance, np.inf) for distance, gap, other in found]
+    if r is not None:
         parts += _along_path(local, c, r, at, to_params, cov)
     else:
         distance, gap, _ = found[0] if found else (np.inf, None, regime)
-        parts.append(piece(solution(regime), gap, -np.inf, distance))
-    return union(parts)
+        parts.append(region(solution(regime), gap, -np.inf, distance))
+    return KinkRegions.union(parts)
 
 
 def _neighbours(
@@ -235,7 +228,7 @@ def _neighbours(
 
 def _along_path(
     local: Local, c: float, r: float, at: Indices, to_params: Array, cov: Array
-) -> list[Pieces]:
+) -> list[KinkRegions]:
     """The target as noise moves the largest correlation, and with it the root c.
 
     Each c on the path is some number D of standard errors from giving r. The root can jump, since
@@ -259,8 +252,8 @@ def _along_path(
     ends = [0, -1]
     centres = values[ends] - slopes[ends] * d[ends, None]
     low, high = np.array([-np.inf, d.max()]), np.array([d[0], np.inf])
-    outer = Pieces(at, low, high, centres, slopes[ends], spreads[ends])
-    return [outer, through_knots(at, d, values, spreads)]
+    outer = KinkRegions(at, low, high, centres, slopes[ends], spreads[ends])
+    return [outer, KinkRegions.through(at, d, values, spreads)]
 
 
 def _stretches(local: Local, c: float, direction: int) -> Iterator[tuple[Local, Regime, Array]]:
@@ -285,7 +278,8 @@ def _stretches(local: Local, c: float, direction: int) -> Iterator[tuple[Local, 
             and not problem.family.quadratic
             and np.linalg.norm(z - local.anchor) > _STRIDE / 2
         ):
-            local = Local.at(problem, constraints, local.errors, (constraints.axes @ z)[:, None])
+            point = problem.at((constraints.axes @ z)[:, None])
+            local = Local.at(problem, constraints, local.errors, point)
 
 
 def _knots(
@@ -309,4 +303,9 @@ def _knots(
     worst = np.arange(len(z)), excess.argmax(axis=1)
     d, noise = -excess[worst], to_params @ noise
     slope = (np.sign(values) / errors)[worst][:, None] * moved[worst] @ cov @ noise.T
-    return d, z @ to_params.T + slope * d[:, None], rest(variances(noise, cov), slope), slope
+    return (
+        d,
+        z @ to_params.T + slope * d[:, None],
+        remaining_sd(variances(noise, cov), slope),
+        slope,
+    )

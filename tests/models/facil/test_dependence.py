@@ -1,51 +1,90 @@
+"""The dependence that a fit reports, on its own rows and on others."""
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
-from pyfairml.models.facil.dependence import Dependence
-from pyfairml.models.facil.kernels import KERNELS
-from pyfairml.rows.rows import MemoryRows
+import pyfairml as pf
+from tests.kernel_data import SENSITIVE, curved, fit, penalty_matrix, standardised
 
-
-def predictions(block):
-    return block.X
-
-
-@pytest.fixture
-def sample():
-    rng = np.random.default_rng(0)
-    S = np.column_stack([rng.normal(40, 9, 90), rng.integers(2, size=90)])
-    y = S @ [0.1, 1] + rng.normal(size=90)
-    return y, S, np.column_stack([y + S[:, 1], np.sin(S[:, 0] / 9)]) + rng.normal(size=(90, 2))
+DATA, NEW = curved(90), curved(60, seed=1)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("normalised", [False, True])
 @pytest.mark.parametrize("definition", ["dp", "eo"])
-def test_equals_the_quadratic_form_in_n_by_n_matrices(sample, definition, normalised, kernel):
-    y, S, f = sample
-    n, z = len(y), (S - S.mean(0)) / S.std(0) / 1.3
-    H = np.eye(n) - 1 / n
-    L = H @ (z @ z.T if kernel == "linear" else rbf_kernel(z, gamma=0.5)) @ H
-    G = n * L @ np.linalg.inv(L + n * 1e-3 * np.eye(n)) if normalised else L
-    given = np.column_stack([np.ones(n), y])
-    R = H if definition == "dp" else np.eye(n) - given @ np.linalg.pinv(given)
-    measure = Dependence(definition, normalised, KERNELS[kernel], 1.3)
-    found = measure.by_column(MemoryRows.of(y, S, f), predictions)
-    np.testing.assert_allclose(found, np.diag(f.T @ R @ G @ R @ f) / n**2, rtol=1e-8)
+def test_equals_the_quadratic_form_in_n_by_n_matrices(definition, normalised, kernel):
+    options = {"definition": definition, "normalised": normalised, "sensitive_kernel": kernel}
+    res = fit(DATA, r=0.3, sensitive_length_scale=1.3, **options)
+    z, f = standardised(NEW, SENSITIVE) / 1.3, res.predict(NEW).to_numpy()
+    L = z @ z.T if kernel == "linear" else rbf_kernel(z, gamma=0.5)
+    expected = f @ penalty_matrix(L, NEW.y, definition, normalised) @ f
+    assert res.unfairness(NEW).components["penalty"] == pytest.approx(expected, rel=1e-8)
 
 
-def test_whole_weights_equal_repeated_rows(sample):
-    weights = np.random.default_rng(1).integers(1, 4, 90)
-    measure = Dependence("eo", True, KERNELS["rbf"], landmarks=20)
-    repeated = MemoryRows.of(*(np.repeat(part, weights, axis=0) for part in sample))
-    weighted = MemoryRows.of(*sample, weights.astype(float))
-    assert measure(weighted, predictions) == pytest.approx(measure(repeated, predictions), 1e-8)
+def test_whole_weights_equal_repeated_rows():
+    res = fit(DATA, r=0.3, normalised=True, sensitive_kernel="rbf")
+    repeated = res.unfairness(NEW.loc[NEW.index.repeat(NEW.w)]).value
+    assert res.unfairness(NEW, weights="w").value == pytest.approx(repeated, 1e-8)
 
 
-def test_a_function_of_the_class_has_equalised_odds_but_not_parity(sample):
-    y, S, _ = sample
-    classes = np.eye(3)[np.digitize(y, np.quantile(y, [0.3, 0.7]))]
-    rows = MemoryRows.of(classes, S, classes @ [[1.0], [5.0], [7.0]])
-    assert Dependence("eo")(rows, predictions) < 1e-25
-    assert Dependence("dp")(rows, predictions) > 1
+@pytest.mark.parametrize("definition", ["dp", "eo"])
+def test_the_parts_that_folds_pool_are_free_of_what_chance_adds(definition):
+    res, large = (
+        fit(curved(500), r=0.05, kernel="linear", definition=definition),
+        curved(100_000, 1),
+    )
+    small = [res.unfairness(large[start : start + 20]) for start in range(0, 6000, 20)]
+    truth = res.unfairness(large).components
+    plain = np.mean([found.components["penalty"] for found in small])
+    pooled = np.mean([found.ratios[0][""][0] for found in small])
+    assert abs(pooled - truth["penalty"]) < 0.25 * (plain - truth["penalty"])
+
+
+def many_predictors(n, seed):
+    rng = np.random.default_rng(seed)
+    s, x = rng.normal(size=n), rng.normal(size=(n, 60))
+    x[:, :3] += 0.5 * s[:, None]
+    y = x[:, :6].sum(axis=1) + s + rng.normal(size=n)
+    return pd.DataFrame(x).add_prefix("x").assign(s=s, y=y)
+
+
+OVERFITTED = {"formula": "y ~ .", "sensitive": "s", "kernel": "linear", "definition": "dp"}
+
+
+def test_the_interval_holds_the_value_in_the_population_when_the_fit_overfits():
+    population, covered, values = many_predictors(20_000, 99), [], []
+    for seed in range(20):
+        res = pf.facil(data=many_predictors(200, seed), r=0.02, **OVERFITTED)
+        values.append(res.unfairness(population).value)
+        low, high = res.fairness.conf_int()
+        covered.append(low <= values[-1] <= high)
+    assert np.mean(values) > 0.1
+    assert sum(covered) >= 18
+
+
+def test_confidence_rests_on_the_cross_fitted_value():
+    population = many_predictors(20_000, 99)
+    for seed in range(5):
+        res = pf.facil(data=many_predictors(400, seed), r=0.4, confidence=0.95, **OVERFITTED)
+        assert res.fairness.conf_int(0.1)[1] == pytest.approx(0.4, abs=1e-4)
+        assert res.fairness.value < res.unfairness(population).value < 0.4
+
+
+def test_the_order_of_the_rows_does_not_change_the_interval():
+    ends = [fit(rows, r=0.3).fairness.conf_int() for rows in (DATA, DATA[::-1])]
+    assert ends[0] == pytest.approx(ends[1])
+
+
+def test_a_row_that_stands_for_many_is_shared_out_among_the_folds():
+    data = (
+        curved(4000)
+        .round({"x1": 0})
+        .assign(y=lambda d: d.y > 0.7, s1=lambda d: d.s1 > 40)[["y", "x1", "s1"]]
+    )
+    counts = data.value_counts().reset_index()
+    call = {"formula": "y ~ x1", "sensitive": "s1", "r": 0.5, "lambda_": 0.01, "landmarks": 20}
+    counted = pf.facil(data=counts, weights="count", weight_type="frequency", **call)
+    whole = pf.facil(data=data, **call)
+    assert counted.fairness.conf_int() == pytest.approx(whole.fairness.conf_int(), rel=0.25)

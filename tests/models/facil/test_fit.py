@@ -255,20 +255,23 @@ def test_landmarks_are_the_default_for_many_rows(monkeypatch):
     automatic = fit(DATA, r=0.2)
     same(automatic, fit(DATA, r=0.2, landmarks=20))
     assert "landmarks: 20" in " ".join(str(automatic.summary()).split())
-    same(fit(DATA, r=0.2, landmarks=False), fit(DATA, r=0.2, landmarks=N), atol=1e-6)
+    same(*(fit(DATA, r=0.2, landmarks=m, lambda_=0.01) for m in (False, N)), atol=1e-6)
 
 
-def test_class_scores_are_clipped_to_probabilities():
-    wide = pd.concat([NEW, NEW.assign(x1=4 * NEW.x1)], ignore_index=True)
+def test_class_scores_give_probabilities_that_are_never_0_or_1():
+    wide = pd.concat([NEW, NEW.assign(x1=4 * NEW.x1), NEW.assign(x1=1e4)], ignore_index=True)
     result = fit(DATA, "grade", r=0.5, kernel="linear")
-    link = result.predict(wide, "link")
+    link, shares = result.predict(wide, "link"), result.predict(wide)
     assert link.min(axis=None) < 0 and list(link.columns) == ["a", "b", "c"]
+    assert 0 < shares.min(axis=None) < shares.max(axis=None) < 1
     clipped = link.clip(0, 1)
-    pd.testing.assert_frame_equal(result.predict(wide), clipped.div(clipped.sum(axis=1), axis=0))
+    pd.testing.assert_frame_equal(shares, clipped.div(clipped.sum(axis=1), axis=0), atol=0.01)
     assert list(result.predict(wide, "class")) == list(link.idxmax(axis=1))
     binary = fit(DATA, "event", r=0.5, kernel="linear")
-    score = binary.predict(wide, "link")
-    np.testing.assert_array_equal(binary.predict(wide), score.clip(0, 1))
+    score, share = binary.predict(wide, "link"), binary.predict(wide)
+    assert score.min() < 0 < share.min() < share.max() < 1 < score.max()
+    np.testing.assert_allclose(share, score.clip(0, 1), atol=0.005)
+    np.testing.assert_array_equal(share.rank(), score.rank())
     assert list(binary.predict(wide, "class")) == list(np.where(score > 0.5, "yes", "no"))
 
 
