@@ -47,3 +47,4 @@ class Influence:
     follow: Array | None = None
     unseen: Array | None = None
     withheld: Note | None = None
+    notes: tuple[Note, ...] = ()

@@ -132,6 +132,9 @@ class Penalised(Estimator):
         assert isinstance(fit, KernelFit)
         return share_influence(fit, rows, fit.with_unconstrained())
 
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> Any:
+        return self.unfairness_influence(fit, rows)
+
     def cross_fitted(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         """Each fold is fitted at the same bound, with λ and the length scales of the whole."""
         assert isinstance(fit, KernelFit)

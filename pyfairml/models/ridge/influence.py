@@ -1,6 +1,7 @@
 """How each row moves a fair ridge fit: the stacked equations, with λ_r solving unfairness = r."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def definition_influence(
     """How each row moves the unfairness of a two-stage fit that is held fixed."""
     definition = prepare_for_fit(mixture, space, reference, held_out=True)
     rows = by_position(space.rows, space.family) if definition.pairwise else space.rows
-    terms = definition.influence(theta, rows)
+    terms = _old(definition)(theta, rows)
     if terms is None:
         return None
     value = definition.measure(theta).value
@@ -39,7 +40,7 @@ def definition_influence(
     )
 
 
-def ridge_influence(
+def _ridge_influence(
     fit: LikelihoodFit, rows: Rows, mixture: Mixture, r: float | None
 ) -> Influence | None:
     """The influence functions of a fit, or ``None`` if its λ_r has no derivative."""
@@ -65,7 +66,7 @@ def ridge_influence(
             rows = by_position(rows, family)
             if family.arrange(rows) is not rows:
                 return None  # the pairs and the likelihood need the rows in different orders
-        extra = definition.influence(fit.theta, rows)
+        extra = _old(definition)(fit.theta, rows)
         if extra is None:
             return None
         extra = first_order(extra)
@@ -187,3 +188,16 @@ def _reference_terms(problem: Problem, fit: LikelihoodFit, rows: Rows, slope: Ar
     point = problem.at(found.theta)
     equations = Equations(problem, point, 0.0, rows)
     return equations.terms.times(slope.ravel() @ equations.error[point.curvature.alpha])
+
+
+def _old(definition: Any) -> Any:
+    return getattr(definition, "influence", None) or definition.noise
+
+
+def ridge_influence(*given: Any) -> Influence | None:
+    if len(given) == 3:
+        given = given[1], given[2], given[0].definition, given[0].r
+    return _ridge_influence(*given)
+
+
+definition_noise = definition_influence

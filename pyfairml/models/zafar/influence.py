@@ -23,6 +23,7 @@ from pyfairml.models.influence import likelihood_scores, prior_curvature, prior_
 from pyfairml.models.zafar.kink import Errors, Local, kink_regions
 from pyfairml.models.zafar.programme import Constraints
 from pyfairml.rows.block import Block
+from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear
 from pyfairml.rows.moments import moments
 from pyfairml.rows.per_row import PerRow
@@ -45,6 +46,7 @@ def zafar_influence(
 
     The bounded columns are S @ ``groups``.
     """
+    groups = groups if groups.ndim == 2 else np.eye(problem.rows.layout.q)[:, groups]
     basis, space, family, rows = problem.basis, problem.space, problem.family, problem.rows
     point, linear, (q, k) = problem.at(theta), basis.linear(theta), groups.shape
     if not point.is_exact:
@@ -164,3 +166,17 @@ def _largest(values: Array, cov: Array, held_out: bool) -> Array:
 def _normals(q: int) -> Array:
     """A seeded Latin hypercube of standard normals, (q, draws)."""
     return np.random.default_rng(0).permuted(np.tile(ndtri(_LEVELS), (q, 1)), axis=1)
+
+
+def zafar_noise(rows: Rows, link: Any, _: Any, correlation: bool) -> UnfairnessInfluence:
+    q = rows.layout.q
+    layout = replace(rows.layout, predictors=("eta",))
+    rows = rows.map(
+        lambda b: replace(
+            b, q=q, columns=Columns.of(np.hstack([b.columns.array(slice(q)), link(b)]))
+        ),
+        layout,
+    )
+    return bound_influence(
+        rows, Linear(np.zeros(q + 1), np.eye(q + 2)[:, -1:]), np.eye(q), correlation
+    )

@@ -1,0 +1,5 @@
+"""Going."""
+
+
+def fragile_notes(*_: object) -> tuple[()]:
+    return ()
