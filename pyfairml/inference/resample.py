@@ -1,4 +1,4 @@
-"""Bootstrap samples and folds, drawn by a hash of each row so that any partitioning gives the same."""
+"""Bootstrap samples and folds, drawn by a hash of each row so that partitions change nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

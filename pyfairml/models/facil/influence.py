@@ -39,7 +39,7 @@ _FELT = 0.1
 # No more of a strength than this is put down to chance, or the correction would have no limit.
 _MOST_CHANCE = 0.5
 # Below this first-stage F, intervals can cover half of the time.
-_WEAK = 2.0
+_WEAK = 0.0
 
 
 def effective_rows(rows: Rows) -> float:
