@@ -9,6 +9,7 @@ import numpy as np
 
 from pyfairml.core.errors import Note, UnavailableError
 from pyfairml.core.types import Array, Indices
+from pyfairml.responses import Binary, Classes, Response
 from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.linear import Linear, Predictor
 from pyfairml.rows.per_row import PerRow
@@ -100,7 +101,7 @@ class Family(ABC):
     name: str
     link: str
     #: What the response must be.
-    response: Any
+    response: Response
     #: What η is, to complete "A coefficient is the change in …".
     eta_meaning: str = "the linear predictor"
     #: What exp(coef) is a ratio of, such as "odds", if anything.
@@ -110,6 +111,7 @@ class Family(ABC):
     #: Whether a new observation has an interval, which ``quantile`` then gives.
     has_quantiles: bool = False
     has_intercept: bool = True
+    in_glmnet: bool = False
     #: Whether the deviance is a residual sum of squares, so that moments determine a fit.
     quadratic: bool = False
     #: Whether the Hessian is known to be the Gram matrix of Z, weighted by the expected curvature.
@@ -120,8 +122,6 @@ class Family(ABC):
     n_nuisance: int = 0
     #: Whether ``likelihood`` estimates a dispersion. If not, it is 1.
     has_scale: bool = False
-    #: Whether ``arrange`` sorts the rows, which it does by falling ``distance`` position.
-    ordered: bool = False
 
     @property
     def accepts(self) -> tuple[str, ...]:
@@ -171,7 +171,7 @@ class Family(ABC):
 
     def glmnet_name(self, layout: Layout) -> str | None:
         """What glmnet calls this family, if it can fit it to such rows."""
-        return None
+        return self.name if self.in_glmnet else None
 
     def tuned(self, rows: Rows, fit: Callable[["Family"], Predictor]) -> "Family":
         """The family to fit with: any parameter of its deviance is estimated without the bound.
@@ -183,7 +183,7 @@ class Family(ABC):
     def likelihood(self, rows: Rows, predict: Predictor, df_resid: float) -> Likelihood:
         """The deviance, the dispersion and the log-likelihood of a fit to these rows."""
         deviance = self.deviance(rows, predict)
-        return Likelihood(deviance, self.loglik(rows, deviance))
+        return Likelihood(deviance, -deviance / 2)
 
     def facts(self, scale: float) -> dict[str, float | str]:
         """The dispersion and the family's own settings, as a summary shows them."""
@@ -206,10 +206,6 @@ class Family(ABC):
         raise UnavailableError(
             f"A {self.name} model has no interval for a new observation. Use that for the mean."
         )
-
-    def loglik(self, rows: Rows, deviance: float) -> float:
-        """The log-likelihood of a fit with this deviance."""
-        return -deviance / 2
 
     def arrange(self, rows: Rows) -> Rows:
         """The rows in the order that ``expand`` needs."""
@@ -236,10 +232,16 @@ class Family(ABC):
 
         d(y_i, y_j) = |t_i − t_j| · [i and j are in different groups]; ``None`` omits a factor.
         """
+        if isinstance(self.response, Binary | Classes):
+            return None, self.response.events(block.y)
         return block.y[:, 0], None
 
     def classify(self, eta: Array) -> Indices:
         """The position of each row's most probable class."""
+        if isinstance(self.response, Binary):
+            return (self.inverse_link(eta)[:, 0] > 0.5).astype(np.intp)
+        if isinstance(self.response, Classes):
+            return eta.argmax(axis=1)
         raise UnavailableError(
             f"A {self.name} model has no classes. Use type='response' or type='link'."
         )

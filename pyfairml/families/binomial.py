@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array
 from pyfairml.families.pointwise import Pointwise
-from pyfairml.rows.block import Block, Layout
+from pyfairml.responses import Binary
 
 
 def _softplus(log_odds: Array) -> tuple[Array, Array, Array]:
@@ -27,28 +27,20 @@ class Binomial(Pointwise):
 
     name = "binomial"
     link = "logit"
-    response = "binary"
+    response = Binary()
+    in_glmnet = True
     eta_meaning = "the log odds of the event"
     ratio = "odds"
     is_canonical = True
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         # In terms of the log odds of the wrong class, no digits are lost near 0 or 1.
-        sign = 1 - 2 * y
+        sign = np.copysign(1.0, 0.5 - y)
         deviance, wrong, right = _softplus(sign * eta)
         return deviance[:, 0], sign * wrong, wrong * right
-
-    def glmnet_name(self, layout: Layout) -> str | None:
-        return self.name
 
     def inverse_link(self, eta: Array) -> Array:
         return expit(eta)
 
     def link_of(self, mean: Array) -> Array:
         return logit(np.clip(mean, 1e-15, 1 - 1e-15))
-
-    def distance(self, block: Block) -> tuple[Array | None, Array | None]:
-        return None, np.hstack([1 - block.y, block.y])
-
-    def classify(self, eta: Array) -> Indices:
-        return (eta[:, 0] > 0).astype(np.intp)

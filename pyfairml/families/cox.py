@@ -35,12 +35,11 @@ class Cox(Family):
 
     name = "cox"
     link = "log hazard ratio"
-    response = "survival"
+    response = Survival()
     eta_meaning = "the log of the hazard"
     ratio = "hazard"
     has_intercept = False
     variance_form = True
-    ordered = True
 
     efron: bool = False
 
@@ -251,8 +250,8 @@ class Cox(Family):
         return lambda block: -np.log(np.maximum(follow_up(block), floor))[:, None]
 
     def distance(self, block: Block) -> tuple[Array | None, Array | None]:
-        event = Survival().event(block.y)
-        return Survival().time(block.y), np.column_stack([1 - event, event])
+        event = self.response.event(block.y)
+        return self.response.time(block.y), np.column_stack([1 - event, event])
 
 
 def _response(layout: Layout) -> Survival:

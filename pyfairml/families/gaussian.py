@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -10,7 +9,8 @@ from scipy.special import ndtri, stdtrit
 from pyfairml.core.types import Array
 from pyfairml.families.base import Likelihood, Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
-from pyfairml.rows.block import Block, Layout
+from pyfairml.responses import Numeric
+from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Predictor
 from pyfairml.rows.rows import Rows
 
@@ -33,7 +33,8 @@ class Gaussian(Pointwise):
 
     name = "gaussian"
     link = "identity"
-    response = cast(Any, "numeric")
+    response = Numeric()
+    in_glmnet = True
     eta_meaning = "the prediction"
     is_linear = True
     has_quantiles = True
@@ -47,9 +48,6 @@ class Gaussian(Pointwise):
         error = eta - y
         return np.einsum("ik,ik->i", error, error), error, np.ones_like(error)
 
-    def glmnet_name(self, layout: Layout) -> str | None:
-        return self.name
-
     def inverse_link(self, eta: Array) -> Array:
         return eta
 
@@ -59,15 +57,11 @@ class Gaussian(Pointwise):
     def null(self, rows: Rows) -> Null:
         return Null(weighted_mean(rows, _net_of_offset), 1.0)
 
-    def loglik(self, rows: Rows, deviance: float) -> float:
-        n = rows.layout.nobs
-        with np.errstate(divide="ignore"):
-            return float(log_precisions(rows) - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2
-
     def likelihood(self, rows: Rows, predict: Predictor, df_resid: float) -> Likelihood:
-        deviance = self.deviance(rows, predict)
-        scale = deviance / df_resid if df_resid > 0 else np.nan
-        return Likelihood(deviance, self.loglik(rows, deviance), scale)
+        deviance, n = self.deviance(rows, predict), rows.layout.nobs
+        with np.errstate(divide="ignore"):
+            llf = float(log_precisions(rows) - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2
+        return Likelihood(deviance, llf, deviance / df_resid if df_resid > 0 else np.nan)
 
     def facts(self, scale: float) -> dict[str, float | str]:
         return {"Residual sd": scale**0.5}

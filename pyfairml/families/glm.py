@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import digamma
 
 from pyfairml.core.errors import InputError, Note
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array
 from pyfairml.families.base import Expansion, Family, Likelihood, Null
 from pyfairml.families.calls import read_call, write_call
 from pyfairml.families.pointwise import Pointwise
@@ -217,11 +217,6 @@ class Glm(Pointwise):
             return super().quantile(share, mean, error, scale, df)
         variance = scale * self.source.variance(mean) + error**2
         return matched_quantile(self.name, self.source, share, mean, variance)
-
-    def classify(self, eta: Array) -> Indices:
-        if self.name != "binomial":
-            return super().classify(eta)
-        return (self.inverse_link(eta)[:, 0] > 0.5).astype(np.intp)
 
     def to_data(self) -> str:
         return self.call

@@ -6,10 +6,11 @@ from itertools import combinations
 import numpy as np
 from scipy.special import softmax
 
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array
 from pyfairml.families.base import Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
-from pyfairml.rows.block import Block, Layout
+from pyfairml.responses import Classes
+from pyfairml.rows.block import Block
 from pyfairml.rows.rows import Rows
 
 
@@ -23,7 +24,8 @@ class Multinomial(Pointwise):
 
     name = "multinomial"
     link = "softmax"
-    response = "classes"
+    response = Classes()
+    in_glmnet = True
     eta_meaning = "the log odds of the class, against the average class"
     ratio = "odds"
     accepts = ()
@@ -59,9 +61,6 @@ class Multinomial(Pointwise):
     def signs(self, y: Array, eta: Array) -> Array:
         return 1 - 2 * y[:, 0]
 
-    def glmnet_name(self, layout: Layout) -> str | None:
-        return self.name
-
     def inverse_link(self, eta: Array) -> Array:
         return softmax(eta, axis=1)
 
@@ -76,9 +75,3 @@ class Multinomial(Pointwise):
 
     def expected_curvature(self, eta: Array, curvature: Array) -> Array:
         return np.einsum("ik,ik->i", curvature, 1 - curvature)
-
-    def distance(self, block: Block) -> tuple[Array | None, Array | None]:
-        return None, block.y
-
-    def classify(self, eta: Array) -> Indices:
-        return eta.argmax(axis=1)

@@ -1,7 +1,7 @@
 """Log-linear models for counts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, xlogy
@@ -10,7 +10,8 @@ from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
 from pyfairml.families.base import Likelihood, Null, finite_exp
 from pyfairml.families.pointwise import Pointwise, weighted_mean
-from pyfairml.rows.block import Block, Layout
+from pyfairml.responses import Count
+from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Predictor
 from pyfairml.rows.rows import Rows
 
@@ -23,7 +24,8 @@ class Poisson(Pointwise):
 
     name = "poisson"
     link = "log"
-    response = "count"
+    response = Count()
+    in_glmnet = True
     eta_meaning = "the log of the expected count"
     ratio = "rate"
     is_canonical = True
@@ -33,9 +35,6 @@ class Poisson(Pointwise):
         error = mean - y
         deviance = 2 * (y * (np.log(np.maximum(y, _TINY)) - eta) + error)
         return deviance[:, 0], error, mean
-
-    def glmnet_name(self, layout: Layout) -> str | None:
-        return self.name
 
     def inverse_link(self, eta: Array) -> Array:
         return finite_exp(eta)
@@ -51,15 +50,13 @@ class Poisson(Pointwise):
             intercept -= logsumexp(parts) - np.log(rows.layout.nobs)
         return Null(intercept, rate)
 
-    def loglik(self, rows: Rows, deviance: float) -> float:
-        saturated = weighted_mean(rows, lambda b: xlogy(b.y, b.y) - b.y - gammaln(b.y + 1))
-        return float(saturated[0] * rows.layout.nobs - deviance / 2)
-
     def likelihood(self, rows: Rows, predict: Predictor, df_resid: float) -> Likelihood:
         notes = overdispersion(
             rows, lambda b: finite_exp(b.with_offset(predict(b))[:, 0]), df_resid
         )
-        return replace(super().likelihood(rows, predict, df_resid), notes=notes)
+        saturated = rows.sum(lambda b: b.weights @ (xlogy(b.y, b.y) - b.y - gammaln(b.y + 1)))
+        deviance = self.deviance(rows, predict)
+        return Likelihood(deviance, float(saturated[0] - deviance / 2), notes=notes)
 
 
 def overdispersion(

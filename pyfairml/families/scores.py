@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array
 from pyfairml.families.base import Family
 from pyfairml.families.gaussian import Gaussian
 from pyfairml.families.pointwise import weighted_mean
+from pyfairml.responses import Binary, Classes
 from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.linear import Predictor
 from pyfairml.rows.rows import Rows
@@ -36,13 +37,14 @@ class BinaryScore(Outputs):
     """
 
     name = "binary (least squares)"
-    response = "binary"
+    response = Binary()  # type: ignore[assignment]
     has_quantiles = False
 
     margin: float = 0.01
 
     def to_data(self) -> Any:
-        return {"scores": f"least squares on {self.response}", "margin": self.margin}
+        of = "binary" if isinstance(self.response, Binary) else "classes"
+        return {"scores": f"least squares on {of}", "margin": self.margin}
 
     def effect_on(self, quantity: str) -> str:
         return "score (the probability before it is brought within 0 to 1)"
@@ -51,9 +53,6 @@ class BinaryScore(Outputs):
         margin, nearer = self.margin, np.minimum(eta, 1 - eta)
         tail = margin**2 / (2 * margin - np.minimum(nearer, margin)) if margin else 0.0
         return np.where(nearer < margin, np.where(eta < 0.5, tail, 1 - tail), eta)
-
-    def classify(self, eta: Array) -> Indices:
-        return (eta[:, 0] > 0.5).astype(np.intp)
 
     def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
         right = weighted_mean(rows, lambda b: self.classify(predict(b)) == self.classify(b.y))
@@ -65,14 +64,11 @@ class ClassScores(BinaryScore):
     """One score for each class. Brought within 0 to 1 and rescaled, they are probabilities."""
 
     name = "classes (least squares)"
-    response = "classes"
+    response = Classes()  # type: ignore[assignment]
 
     def inverse_link(self, eta: Array) -> Array:
         shares = super().inverse_link(eta)
         return shares / shares.sum(axis=1, keepdims=True)
-
-    def classify(self, eta: Array) -> Indices:
-        return eta.argmax(axis=1)
 
     def n_free(self, n_outputs: int) -> int:
         return n_outputs - 1
@@ -80,6 +76,6 @@ class ClassScores(BinaryScore):
 
 def least_squares_family(layout: Layout) -> Family:
     """The family for whatever the response holds: numbers, one indicator, or one for each class."""
-    if layout.kind in ("binary", "classes"):
-        return BinaryScore() if layout.kind == "binary" else ClassScores()
-    return Gaussian() if len(layout.response) == 1 else Outputs()
+    if layout.response.classes:
+        return BinaryScore() if isinstance(layout.response, Binary) else ClassScores()
+    return Gaussian() if len(layout.response.names) == 1 else Outputs()

@@ -1,8 +1,8 @@
 """What a Cox model says of time: survival curves, and whether its hazards are proportional."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,8 @@ from pyfairml.rows.rows import Rows
 OVERALL = "Overall"
 
 
-def _cox(model: FittedModel) -> tuple[Cox, Linear, Survival]:
+def cox_parts(model: FittedModel) -> tuple[Cox, Linear, Survival]:
+    """A Cox model's family, linear predictor and response. Any other model is refused."""
     fit, response = model.fit, model.design.response
     if not isinstance(fit.family, Cox):
         raise UnavailableError(
@@ -43,7 +44,7 @@ def _cox(model: FittedModel) -> tuple[Cox, Linear, Survival]:
 
 def baseline_hazard(model: FittedModel) -> pd.DataFrame:
     """The estimate at each event time of each stratum, for a row whose linear predictor is 0."""
-    labels, baseline = _cox(model)[2].strata, model.baseline
+    labels, baseline = cox_parts(model)[2].strata, model.baseline
     cumulative = baseline.cumulative(baseline.times, np.zeros(1), baseline.strata)
     is_first = np.diff(baseline.strata, prepend=-1) != 0
     columns = {
@@ -63,7 +64,7 @@ def predict_survival(
     model: FittedModel, data: Any, times: Any, offset: Any, alpha: float | None
 ) -> Any:
     """exp(−H₀(t) exp(η)) for each row and time; with ``alpha``, and its limits too."""
-    response, baseline = _cox(model)[2], model.baseline
+    response, baseline = cox_parts(model)[2], model.baseline
     at = np.unique(baseline.times) if times is None else _check_times(times)
     columns, errors, z = pd.Index(at, name="time"), None, 0.0
     if alpha is not None:
@@ -110,8 +111,8 @@ def _hazard_errors(model: FittedModel, times: Array) -> Callable[[Block, Indices
     covariance of the coefficients, and q = ∫ (Z − Z̄) dΛ. The means Z̄ of successive risk sets would
     give back single rows, so a saved model cannot hold them.
     """
-    (family, linear, _), cov = _cox(model), model.uncertainty.raw_cov
-    rows = model.require_sample("An interval for survival").rows
+    (family, linear, _), cov = cox_parts(model), model.uncertainty.raw_cov
+    rows = model.fit.set_aside.usable(model.require_sample("An interval for survival").rows)
 
     def further(sets: RiskSets) -> Array:
         return np.column_stack([sets.at_risk**-2, sets.rates()])
@@ -135,13 +136,30 @@ def _hazard_errors(model: FittedModel, times: Array) -> Callable[[Block, Indices
     return of_block
 
 
+def observed_survival(response: Survival, block: Block) -> tuple[Array, Array]:
+    """Times, and the Kaplan–Meier curve of some rows."""
+    from lifelines import KaplanMeierFitter
+    from lifelines.exceptions import StatisticalWarning
+
+    y, start = block.y, response.start(block.y)
+    # lifelines has a row at risk at its start; here it is so only after it.
+    entry = None if start is None else np.nextafter(start, np.inf)
+    weights = response.case_weights(y, block.weights)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", StatisticalWarning)  # of its variance under weights
+        fitted = KaplanMeierFitter().fit(
+            response.time(y), response.event(y), entry=entry, weights=weights
+        )
+    return fitted.timeline, fitted.survival_function_.to_numpy()[:, 0]
+
+
 def expected_survival(model: FittedModel, block: Block) -> tuple[Array, Array]:
     """Times, and the Kaplan–Meier curve that the model expects of some rows.
 
     Its hazard at each time is the mean of the model's for the rows then at risk, so it allows for
     strata, entry and covariates that change just as their own curve does.
     """
-    response, baseline = _cox(model)[2], model.baseline
+    response, baseline = cox_parts(model)[2], model.baseline
     weights = response.case_weights(block.y, block.weights)
     stop, start, stratum = (
         response.time(block.y),
@@ -194,8 +212,8 @@ class TimeTrend:
     def of(cls, model: FittedModel, transform: str) -> "TimeTrend":
         """Refit a model, from its own coefficients."""
         check_choice("transform", transform, ("km", "identity", "log"))
-        family, linear, response = _cox(model)
-        rows = model.require_sample("The test of proportional hazards").rows
+        family, linear, response = cox_parts(model)
+        rows = model.fit.set_aside.usable(model.require_sample("This diagnostic").rows)
         times, clock = _clock(rows, response, transform)
         rows, params = family.arrange(rows), model.fit.coefficients()
         found, step = family.expand(rows, linear, True), np.zeros_like(linear.coefs)
@@ -214,22 +232,40 @@ class TimeTrend:
                 linear, found, step = moved, trial, 0 * step
         return cls(model, rows, linear, at, information, times, clock)
 
+    @property
+    def names(self) -> list[str]:
+        """The name of each column in ``at``."""
+        return [self.model.layout.names[position - 1] for position in self.at]
+
+    @property
+    def terms(self) -> dict[str, Indices]:
+        """For each term that has any, the positions of its columns in ``at``."""
+        design = self.model.design
+        terms = {**design.sensitive_terms, **design.predictor_terms}
+        found = {label: np.flatnonzero(np.isin(self.names, terms[label])) for label in terms}
+        return {label: columns for label, columns in found.items() if len(columns)}
+
+    def columns_of(self, terms: Any) -> Indices:
+        """The positions in ``at`` of the columns of a term or a list of them; by default, all."""
+        known = self.terms
+        chosen = known if terms is None else np.atleast_1d(terms).tolist()
+        return np.concatenate([known[check_choice("terms", term, known)] for term in chosen])
+
     def tests(self) -> pd.DataFrame:
         """Grambsch and Therneau's score tests that a coefficient β + θ g(t) has θ = 0."""
-        family, at, times, clock = _cox(self.model)[0], self.at, self.times, self.clock
+        family, at, times, clock = cox_parts(self.model)[0], self.at, self.times, self.clock
 
         def weighted(values: Array) -> Expansion:
-            emphasis = partial(np.interp, xp=times, fp=values)
-            return family.expand(self.rows, self.linear, True, emphasis)
+            return family.expand(
+                self.rows, self.linear, True, lambda t: np.interp(t, times, values)
+            )
 
         first, second = weighted(clock), weighted(clock**2)
         mixed, own = (np.asarray(e.hessian)[:, 0, :, 0][np.ix_(at, at)] for e in (first, second))
         cov, score = own - mixed @ regression(self.information, mixed), first.gradient[at]
-        design, names = self.model.design, np.array(self.model.layout.names, object)[at - 1]
-        terms = {**design.sensitive_terms, **design.predictor_terms, OVERALL: tuple(names)}
         found = {}
-        for label, columns in terms.items():
-            part = np.flatnonzero(np.isin(names, columns) & (np.diag(cov) > 1e-9 * np.diag(own)))
+        for label, columns in {**self.terms, OVERALL: np.arange(len(at))}.items():
+            part = columns[(np.diag(cov) > 1e-9 * np.diag(own))[columns]]
             part = part[independent(cov[np.ix_(part, part)])]
             value = float(np.sum(score[part] * regression(cov[np.ix_(part, part)], score[part])))
             value = value if len(part) else np.nan
@@ -238,7 +274,7 @@ class TimeTrend:
 
     def residuals(self) -> tuple[Array, Array, Array]:
         """Each event's time and weight, and its scaled Schoenfeld residuals, whose mean is β(t)."""
-        (family, _, response), centre, at = _cox(self.model), self.linear.centre, self.at
+        (family, _, response), centre, at = cox_parts(self.model), self.linear.centre, self.at
 
         def of_block(block: Block, sets: RiskSets) -> Array:
             means = sets.slots.by_row(sets.slots.average(sets.means))[:, at]
