@@ -257,8 +257,10 @@ class NegativeBinomial(Glm):
             return thin.sum(of_block)
 
         thin, (low, high) = rows.map(with_means).cached(), np.log(_ALPHAS)
-        if score(low) >= 0 or score(high) <= 0:
-            return _ALPHAS[score(low) < 0]
+        if score(low) >= 0:
+            return _ALPHAS[0]
+        if score(high) <= 0:
+            return _ALPHAS[1]
         return float(np.exp(brentq(score, low, high, xtol=1e-10)))
 
 
