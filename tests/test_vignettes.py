@@ -37,7 +37,7 @@ def test_it_runs(vignette, request, tmp_path, monkeypatch, capsys):
     if needed := data_sets(vignette):
         given = os.environ.get("PYFAIRML_DATA")
         folder = Path(given).expanduser() if given else request.getfixturevalue("shared") / "data"
-        if absent := [name for name in needed if not (folder / f"{name}.rda").is_file()]:
+        if absent := [name for name in needed if not any(folder.glob(f"{name}.*"))]:
             pytest.skip(f"{folder} does not hold the data set {', '.join(absent)}")
     # With the variable set, a data set that is not in the folder is an error and not a download.
     monkeypatch.setenv("PYFAIRML_DATA", str(folder.resolve()))

@@ -16,6 +16,7 @@ from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.confidence import Confident
 from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.meat import check_clusters, check_cov_type
+from pyfairml.models.safeguards.codes import check_codes
 from pyfairml.results import Results
 
 P = ParamSpec("P")
@@ -109,6 +110,7 @@ def fit_model(model: str, formula: str, data: Any, **arguments: Any) -> Results:
     planned = plan(model, formula, **arguments)
     sample = planned.prepare(data)
     fit = planned.estimator.fit(sample.rows)
+    check_codes(planned.estimator, fit, sample.rows)
     announce(sample.notes + fit.notes)
     return planned.results(planned.estimator, sample, fit)
 

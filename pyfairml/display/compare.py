@@ -157,6 +157,8 @@ def _fit(model: FittedModel, style: Style) -> dict[str, str]:
         "Response": design.response.event_label or design.response.label,
         "Observations": count(model.layout.nobs),
     }
+    if n_aside := sum(model.fit.set_aside.counts.values()):
+        facts["Rows set aside"] = count(n_aside)
     if design.weights is not None:
         facts["Weights"] = f"{design.weights} ({design.weight_type})"
     for name, value in model.goodness.items():

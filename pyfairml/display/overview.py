@@ -51,6 +51,8 @@ def model_facts(model: FittedModel) -> list[tuple[str, str]]:
     ]
     if model.training.n_dropped:
         facts.append(("Rows dropped", count(model.training.n_dropped)))
+    if n_aside := sum(model.fit.set_aside.counts.values()):
+        facts.append(("Rows set aside", count(n_aside)))
     facts += [
         ("Df model", count(statistics.df_model)),
         ("Df residuals", count(statistics.df_resid)),
@@ -65,8 +67,8 @@ def fit_facts(model: FittedModel) -> list[tuple[str, str]]:
         (name, count(value) if name.startswith("No.") else number(value))
         for name, value in model.goodness.items()
     ]
-    dispersion = model.fit.family.dispersion_facts(statistics.scale)
-    facts += [(name, number(value)) for name, value in dispersion.items()]
+    own = model.fit.family.facts(statistics.scale)
+    facts += [(name, v if isinstance(v, str) else number(v)) for name, v in own.items()]
     figures = {
         "Log-likelihood": statistics.llf,
         "Deviance": statistics.deviance,

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import Note, UnavailableError, announce
+from pyfairml.core.errors import FairModelError, Note, UnavailableError, announce
 from pyfairml.core.types import Array
 from pyfairml.design.design import Design
 from pyfairml.design.sample import Sample
@@ -83,6 +83,26 @@ class FittedModel:
             )
         return self.sample
 
+    def usable(self, rows: Rows) -> Rows:
+        """The training rows that fit statistics rest on: all but those set aside as wild."""
+        return self.fit.set_aside.usable(rows)
+
+    def set_aside(self) -> pd.DataFrame:
+        """The training rows that the bound was not imposed on, with the ``reason`` for each."""
+        aside = self.fit.set_aside
+        if not aside.counts:
+            return pd.DataFrame({"reason": pd.Series([], dtype=object)})
+        sample = self.require_sample("set_aside", "The summary gives their number.")
+        if not aside.rules:
+            raise UnavailableError("A saved model keeps only the number of rows that it set aside.")
+        found = aside.positions(sample.rows)
+        reasons = pd.concat([pd.Series(reason, at) for reason, at in found.items()]).sort_index()
+        table = pd.DataFrame(
+            {"reason": reasons.to_numpy()}, sample.labels(reasons.index.to_numpy())
+        )
+        is_grouped = getattr(self.design.response, "grouped", False)
+        return table[~table.index.duplicated()] if is_grouped else table
+
     def once(self, name: str, compute: Callable[[Rows], T]) -> T:
         """A figure of the training rows, computed when it is first asked for."""
         if name not in self.known:
@@ -92,12 +112,14 @@ class FittedModel:
     @property
     def statistics(self) -> Statistics:
         """The deviance, the likelihood and what follows from them."""
-        return self.once("statistics", self.fit.statistics)
+        return self.once("statistics", lambda rows: self.fit.statistics(self.usable(rows)))
 
     @property
     def goodness(self) -> dict[str, float]:
         """The family's customary measures of fit."""
-        return self.once("goodness", lambda rows: self.fit.family.goodness(rows, self.fit.link))
+        return self.once(
+            "goodness", lambda rows: self.fit.family.goodness(self.usable(rows), self.fit.link)
+        )
 
     @property
     def uncertainty(self) -> Uncertainty:
@@ -126,11 +148,19 @@ class FittedModel:
                 f"A {self.fit.family.name} model has no survival curve or hazard. Use predict, or "
                 "fit 'Surv(time, status) ~ ...' with fgrrm and family='cox'."
             )
-        return self.once("baseline", lambda rows: self.fit.family.baseline(rows, self.fit.link))
+        return self.once(
+            "baseline", lambda rows: self.fit.family.baseline(self.usable(rows), self.fit.link)
+        )
 
     def fits_as_in_training(self, rows: Rows) -> bool:
         """Whether some rows give the training deviance, as only the training rows would."""
-        found = self.fit.family.deviance(rows, self.fit.link)
+        aside = self.fit.set_aside
+        if aside.counts and not aside.rules:  # a saved model does not know which rows they were
+            try:
+                aside = self.estimator.fit(rows).set_aside
+            except FairModelError:
+                return False
+        found = self.fit.family.deviance(aside.usable(rows), self.fit.link)
         return bool(np.isclose(found, self.statistics.deviance, rtol=1e-6, atol=0))
 
     def outputs(self, count: int) -> pd.Index | None:

@@ -27,7 +27,8 @@ def residual_squares(model: FittedModel) -> Array:
     if model.design.response.classes or len(model.design.response.outputs) == 1:
         raise UnavailableError("The model has one response.")
     return model.once(
-        "residual_squares", lambda rows: rows.sum(lambda b: b.weights @ (b.y - fit.link(b)) ** 2)
+        "residual_squares",
+        lambda rows: model.usable(rows).sum(lambda b: b.weights @ (b.y - fit.link(b)) ** 2),
     )
 
 

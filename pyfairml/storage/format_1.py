@@ -34,6 +34,8 @@ def upgrade(document: Document, array: Callable[[int], np.ndarray]) -> Document:
     if inner is not estimator:
         arguments["confidence"] = estimator["confidence"]
     arguments["cov_type"] = "cluster" if layout["has_groups"] else "HC1"
+    if fit["kind"] in ("ridge", "nclm", "zafar"):
+        arguments["outliers"] = "keep"
     settings, own = _OWN[fit["kind"]](fit)
     reads_s = fit["kind"] in ("ridge", "nclm") or name == "gaussian_eo" or inner.get("aware", False)
     return {
@@ -46,6 +48,7 @@ def upgrade(document: Document, array: Callable[[int], np.ndarray]) -> Document:
             "needs_sensitive": reads_s,
             "settings": settings,
             "tables": (),
+            "set_aside": {"counts": {}},
             "linear_predictor": fit if "linear" in fit else None,
             "own": own,
         },
@@ -139,7 +142,7 @@ def _ridge(fit: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     if reference is not None:
         reference = reference / basis["scale"][: len(basis["sensitive"]), None]
     settings = {name: fit[name] for name in ("lambda_r", "lambda_", "engine")}
-    return settings, {"separated": fit["separated"], "unpenalised": reference}
+    return settings, {"unpenalised": reference}
 
 
 def _facil(fit: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -165,7 +168,7 @@ def _facil(fit: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 _OWN = {
     "ridge": _ridge,
     "nclm": lambda fit: ({"lambda_": fit["lambda_"]}, {}),
-    "zafar": lambda fit: ({"max_abs_cov": fit["limit"]}, {}),
+    "zafar": lambda fit: ({"max_abs_cov": fit["limit"], "lambda_": 0.0}, {}),
     "kernel": _facil,
     "linear-kernel": _facil,
 }

@@ -13,6 +13,7 @@ from typing import Any
 from pyfairml.core.figures import FigureTable
 from pyfairml.core.records import NOTES, Each, Record
 from pyfairml.design.design import Design
+from pyfairml.fairness.set_aside import SetAside
 from pyfairml.fairness.value import Fairness
 from pyfairml.families import family_from_data
 from pyfairml.families.base import Baseline
@@ -35,6 +36,7 @@ _TRAINING = Record(dict, "n_dropped missing_counts", notes=NOTES)
 _FIT = Record(
     dict,
     "converged needs_sensitive settings",
+    set_aside=Record(SetAside, "counts"),
     tables=Each(Record(FigureTable, "heading rows columns values")),
     fairness=Record(Fairness, "value definition components bound active", notes=NOTES),
     notes=NOTES,
