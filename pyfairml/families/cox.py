@@ -159,7 +159,7 @@ class Cox(Family):
             )
             keys, kept = timeline.keys(block.y[slots.ends]), slots.events > 0
             values = slots.average(values) * slots.events[:, None]
-            return keys[kept], values[kept], keys[slots.strata[:-1]]
+            return keys[kept], values[kept], timeline.keys(block.y[slots.row_strata[:-1]])
 
         if not rows.in_memory or len(centre):
             event = timeline.response.event
