@@ -1,11 +1,13 @@
 """Every name that ``pyfairml`` exports."""
 
 from pyfairml import datasets
+from pyfairml.api.audit import audit
 from pyfairml.api.compare import compare
 from pyfairml.api.constrained import nclm, zlm, zlrm
 from pyfairml.api.kernel import facil, gaussian_eo
 from pyfairml.api.load import load
 from pyfairml.api.ridge import fgrrm, frrm
+from pyfairml.api.selection import cross_validate, path
 from pyfairml.core.errors import (
     ConvergenceError,
     FairModelError,
@@ -14,17 +16,16 @@ from pyfairml.core.errors import (
     InputError,
 )
 from pyfairml.display.document import Summary
-from pyfairml.evaluation.audit.result import Audit
 from pyfairml.files import read_table
 from pyfairml.fitted.prediction_intervals import Prediction
 from pyfairml.results import Results
+from pyfairml.results.audit import Audit
 from pyfairml.results.comparison import Comparison
 from pyfairml.results.fairness import MeasuredFairness
 from pyfairml.results.hypotheses import TermTests, TTest, WaldTest
 from pyfairml.results.margins import MarginalEffects
-from pyfairml.selection.paths import Path, path
-from pyfairml.selection.validated import Best, CrossValidation
-from pyfairml.selection.validation import cross_validate
+from pyfairml.selection.cross_validation import Best, CrossValidation
+from pyfairml.selection.paths import Path
 
 __all__ = [
     "Audit",
@@ -45,6 +46,7 @@ __all__ = [
     "TTest",
     "TermTests",
     "WaldTest",
+    "audit",
     "compare",
     "cross_validate",
     "datasets",

@@ -1,4 +1,4 @@
-"""The summary of a cross-validation."""
+"""The summary of a cross-validation, and the sentence that says how a candidate was chosen."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,55 +11,11 @@ from pyfairml.core.types import Array
 from pyfairml.design.design import Design
 from pyfairml.display.document import Summary
 from pyfairml.display.tables import Table, number
+from pyfairml.evaluation.losses import DEPENDENCE, GAPS, LOSSES, choose_loss, is_ratio, stem
+from pyfairml.evaluation.options import AuditOptions
+from pyfairml.families.base import Family
 
-_LEFT_OUT = ("accuracy", "f1")
-
-
-@dataclass(frozen=True, eq=False)
-class Validated:
-    """What the summary and the plots of a cross-validation are made from.
-
-    Attributes:
-        model: The name of the fitting function.
-        design: The encoding of all the rows.
-        n_rows: Their number.
-        method: How they were divided, in words.
-        definition: The name of what the unfairness measures.
-        overall: The figures of each candidate.
-        by_fold: Those of each of its folds.
-        loss_names: The columns that are losses.
-        loss: The one to show first.
-        measure: The column of unfairness to show.
-    """
-
-    model: str
-    design: Design
-    n_rows: int
-    method: str
-    definition: str
-    overall: pd.DataFrame
-    by_fold: pd.DataFrame
-    loss_names: Sequence[str]
-    loss: str
-    measure: str
-
-    @property
-    def n_folds(self) -> int:
-        """The number of folds in all runs."""
-        return len(self.by_fold) // len(self.overall)
-
-    def comparable(self, column: str) -> pd.Series:
-        """A figure of each candidate, or NaN for one that lacks folds which another has."""
-        counts = self.overall["n_folds"]
-        return self.overall[column].where(counts == counts.max())
-
-    def of_folds(self, column: str) -> Array:
-        """A figure with one row for each candidate and one column for each fold."""
-        return self.by_fold[column].to_numpy(float).reshape(len(self.overall), -1)
-
-    def spread(self, column: str) -> Array:
-        """Each candidate's standard deviation of a figure between folds."""
-        return pd.DataFrame(self.of_folds(column)).std(axis=1).to_numpy()
+_SECOND_LOSSES = ("rmse", "log_loss", "brier", "precision", "recall", "auc", "concordance")
 
 
 def value_text(value: Any) -> str:
@@ -75,51 +31,147 @@ def settings_text(settings: Mapping[str, Any]) -> str:
     )
 
 
-def summarise(found: Validated, notes: Sequence[str]) -> Summary:
-    """One row for each candidate: its losses, then its unfairness in training and in test."""
-    design, table = found.design, found.overall
-    others = [n for n in found.loss_names if "[" not in n and n not in (found.loss, *_LEFT_OUT)]
-    columns: list[tuple[str, Any]] = [
-        (found.loss, table[found.loss]),
-        ("sd", found.spread(found.loss)),
-        *((name, table[name]) for name in others),
-        ("train", table["train_unfairness"]),
-        ("test", table["unfairness"]),
-        ("sd", found.spread("unfairness")),
-    ]
-    if "r_squared_eta" in table:
-        columns.append(("test R²", table["r_squared_eta"]))
-    cells = [(str(name), list(map(value_text, v))) for name, v in table.index.to_frame().items()]
-    cells += [
-        (
-            name,
-            [number(0.0 if abs(value) < 1e-12 and name == "train" else value) for value in values],
+def figure_label(name: str, definition: str = "") -> str:
+    """A loss or a measure of unfairness in words."""
+    if name == "unfairness":
+        return f"Unfairness ({definition})"
+    if name in DEPENDENCE:
+        return f"Dependence ({DEPENDENCE[name]})"
+    of = name.removeprefix(stem(name))[1:-1].replace("][", ", ")
+    if stem(name) in LOSSES:
+        return LOSSES[stem(name)] + f" of {of}" * bool(of)
+    return f"{GAPS[stem(name)][0]} ({of or ('lowest' if is_ratio(name) else 'widest')})"
+
+
+@dataclass(frozen=True, eq=False)
+class ValidationTables:
+    """What the summary and the plots of a cross-validation are made from.
+
+    Attributes:
+        model: The name of the fitting function.
+        design: The encoding of all the rows.
+        n_rows: Their number.
+        method: How they were divided, in words.
+        definition: The name of what the unfairness measures.
+        overall: The figures of each candidate.
+        by_fold: Those of each of its folds.
+        is_noise: Whether each candidate's unfairness on the test folds is noise.
+    """
+
+    model: str
+    design: Design
+    family: Family
+    n_rows: int
+    method: str
+    definition: str
+    options: AuditOptions
+    overall: pd.DataFrame
+    by_fold: pd.DataFrame
+    is_noise: pd.Series
+
+    @property
+    def comparable(self) -> pd.DataFrame:
+        """The figures of each candidate, which are NaN if it lacks folds that another has."""
+        counts = self.overall["n_folds"]
+        return self.overall.where(counts == counts.max(), axis=0)
+
+    def of_folds(self, values: pd.Series) -> Array:
+        """A column of ``by_fold``, with one row for each candidate and a column for each fold."""
+        return values.to_numpy(float).reshape(len(self.overall), -1)
+
+    @property
+    def rule(self) -> str:
+        """The options that say who is selected, as in a call."""
+        given = {n: getattr(self.options, n) for n in ("threshold", "rate", "positive", "horizon")}
+        return settings_text({name: value for name, value in given.items() if value is not None})
+
+    def choice(
+        self,
+        settings: Mapping[str, Any],
+        loss: str,
+        value: float,
+        limits: Mapping[str, tuple[float, float]],
+    ) -> str:
+        """How some settings were chosen, given each measure's limit and their own value of it."""
+
+        def lowered(name: str) -> str:
+            label = figure_label(name, self.definition)
+            return label if label[:2].isupper() else label[0].lower() + label[1:]
+
+        within = " and ".join(
+            f"{lowered(name)} of at {'least' if is_ratio(name) else 'most'} {limit:g}"
+            for name, (limit, _) in limits.items()
         )
-        for name, values in columns
-        if name != "sd" or not np.isnan(values).all()
-    ]
-    remarks = [
-        f"train and test are the unfairness ({found.definition}) on each side of a fold, averaged "
-        "over the folds. The bound holds on training rows alone, and small test folds show some "
-        "unfairness by chance.",
-        "Losses are those of all test rows together; AUC, concordance and the partial deviance "
-        "compare rows within a fold. sd is the standard deviation between folds.",
-    ]
-    if "r_squared_eta" in table:
-        remarks.append(
-            "In this family sp-komiyama is 0 on any rows when the sensitive coefficients are. "
-            "test R², that of the linear predictor on the sensitive columns, is not."
+        figures = [(loss, value), *((name, own) for name, (_, own) in limits.items())]
+        levels = self.overall.index.to_frame(index=False)
+        tried = "; ".join(
+            f"{name} = {', '.join(map(value_text, values.unique()))}"
+            if values.nunique() <= 8
+            else f"{values.nunique()} values of {name} from {values.min()} to {values.max()}"
+            for name, values in levels.items()
         )
-    if (table["n_folds"] < found.n_folds).any():
-        cells.append(("folds", list(map(str, table["n_folds"]))))
-        remarks.append("folds counts those with a result. Compare only rows that have them all.")
-    header, body = zip(*cells, strict=True)
-    grouped = "" if design.groups is None else f", keeping each {design.groups} together"
-    preamble = [f"Formula: {design.formula}", f"Sensitive: {', '.join(design.sensitive_terms)}"]
-    preamble += (
-        [f"Event: {design.response_label} = {design.classes[1]}"] if design.kind == "binary" else []
-    )
-    preamble += [f"Method: {found.method}{grouped}; {found.n_rows:,} rows"]
-    align = "l" * table.index.nlevels + "r" * (len(cells) - table.index.nlevels)
-    tables = [Table(list(zip(*body, strict=True)), align, header)]
-    return Summary(f"Cross-Validation of {found.model}", tables, [*remarks, *notes], preamble)
+        return (
+            f"{settings_text(settings) or self.model} was chosen by cross-validation "
+            f"({self.method}{f'; {self.rule}' * bool(self.rule)}) from {tried}. It has the best "
+            f"{lowered(loss)} on the test folds{f' of those with {within}' * bool(within)}. Its "
+            f"figures: {'; '.join(f'{lowered(name)} {own:.4g}' for name, own in figures)}."
+        )
+
+    def summary(self, notes: Sequence[str]) -> Summary:
+        """A row for each candidate: its losses and its unfairness, and then its gaps."""
+        design, table = self.design, self.overall
+        first = choose_loss(None, table, self.family)
+        spread = pd.DataFrame(self.of_folds(self.by_fold[first])).std(axis=1)
+        test = [
+            "! " * noise + number(v)
+            for v, noise in zip(table["unfairness"], self.is_noise, strict=True)
+        ]
+        columns: list[tuple[str, Any]] = [
+            (first, table[first]),
+            ("sd", spread),
+            *((name, table[name]) for name in _SECOND_LOSSES if name in table and name != first),
+            ("train", table["train_unfairness"].round(12)),
+            ("test", test),
+            ("se", table["unfairness_se"].round(12)),
+        ]
+        remarks = [
+            f"train and test are the unfairness ({self.definition}) on each side of the folds. "
+            "Test figures are those of all test rows together; sd is between folds."
+        ]
+        if self.is_noise.any():
+            remarks.append(
+                "! marks a test figure that is not clearly above 0, and so may be noise. There, "
+                "best() goes by the training figure too."
+            )
+        if (table["n_folds"] < len(self.by_fold) // len(table)).any():
+            columns.append(("folds", list(map(str, table["n_folds"]))))
+            remarks.append(
+                "folds counts those with a result. Compare only rows that have them all."
+            )
+        decides = "selection_rate" in table
+        shown = ("impact_ratio",) if decides else ("prediction_ratio", "prediction_gap")
+        gaps = [n for n in ("accuracy", "selection_rate") if decides and n in table]
+        gaps += [name for name in table if stem(name) in shown]
+        tables = [self._table(columns)]
+        for start in range(0, len(gaps), 4):
+            tables.append(self._table([(name, table[name]) for name in gaps[start : start + 4]]))
+        grouped = "" if design.groups is None else f", keeping each {design.groups} together"
+        event = design.response.event_label
+        preamble = [f"Formula: {design.formula}", f"Sensitive: {', '.join(design.sensitive_terms)}"]
+        preamble += [f"Event: {event}"] * bool(event) + [f"Decisions: {self.rule}"] * bool(
+            self.rule
+        )
+        preamble += [f"Method: {self.method}{grouped}; {self.n_rows:,} rows"]
+        return Summary(f"Cross-Validation of {self.model}", tables, [*remarks, *notes], preamble)
+
+    def _table(self, columns: Sequence[tuple[str, Any]]) -> Table:
+        settings = self.overall.index.to_frame()
+        cells = [(str(name), list(map(value_text, values))) for name, values in settings.items()]
+        cells += [
+            (name, [value if isinstance(value, str) else number(value) for value in values])
+            for name, values in columns
+            if name not in ("sd", "se") or not np.isnan(values).all()
+        ]
+        header, body = zip(*cells, strict=True)
+        align = "l" * settings.shape[1] + "r" * (len(cells) - settings.shape[1])
+        return Table(list(zip(*body, strict=True)), align, header)

@@ -1,1 +1,1 @@
-"""Measures of accuracy and of the gaps between groups."""
+"""How well predictions do, and how they treat groups: the audit and the losses, on ``Scores``."""

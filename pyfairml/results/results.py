@@ -17,7 +17,8 @@ from pyfairml.design.sample import encode
 from pyfairml.display.document import Summary
 from pyfairml.display.plot_kinds import plot_model
 from pyfairml.display.summary import summary, tidy
-from pyfairml.evaluation.audit import Audit, Options, audit
+from pyfairml.evaluation.comparators import audit_model
+from pyfairml.evaluation.options import AuditOptions
 from pyfairml.files import check_output
 from pyfairml.fitted import estimates, explanations
 from pyfairml.fitted.estimates import level
@@ -38,6 +39,7 @@ from pyfairml.fitted.resampled import bootstrapped
 from pyfairml.inference.bootstrap import DEFAULT_REPLICATES
 from pyfairml.inference.estimator import Coefficients
 from pyfairml.inference.unfairness import unfairness_error
+from pyfairml.results.audit import Audit
 from pyfairml.results.fairness import MeasuredFairness
 from pyfairml.results.hypotheses import TermTests, TTest, WaldTest
 from pyfairml.results.margins import MarginalEffects
@@ -547,7 +549,9 @@ class Results:
         *,
         by: Any = None,
         threshold: float | None = None,
+        rate: float | None = None,
         positive: Any = None,
+        reference: Mapping[str, Any] | None = None,
         bins: Any = 4,
         intersections: bool = True,
         horizon: float | None = None,
@@ -568,13 +572,17 @@ class Results:
         Args:
             data: A table or the path of a file. By default, the training rows. If it lacks the
                 response, only the predictions are audited.
-            by: The attributes, by default the sensitive ones: any column's name, a Series, a list
-                of those, or a dict of values by name.
-            threshold: A row is selected if its prediction is above this. By default it is 0.5 for
-                two classes; with more, the most probable class is selected; and other responses
-                have no selection rates.
-            positive: The class that counts as selected. By default, the event of a binary
-                response, or else each class in turn.
+            by: The attributes, by default the sensitive ones as they were declared: a column's
+                name, a term such as ``"I(age > 40)"``, a Series, a list of those, or a dict of
+                values by name.
+            threshold: A row is selected if its prediction is above this. By default it is the
+                model's own threshold, or 0.5 for two classes; with more, the most probable class
+                is selected; and other responses have no selection rates.
+            rate: The share of rows to select, in place of a threshold.
+            positive: The class that counts as selected, which should be the favourable one. By
+                default it is the model's own, or else the impact ratio is given for each class.
+            reference: The group to set the others against, by attribute, as in
+                ``{"race": "White"}``.
             bins: For a number with over 10 values, how many bins of equal size to make, or their
                 cut points; or a dict of those by attribute.
             intersections: Whether to cross each pair of attributes, and all of them.
@@ -589,9 +597,7 @@ class Results:
             exposure: Likewise.
         """
         given = {key: value for key, value in locals().items() if key not in ("self", "data")}
-        found = audit(self._model, data, Options(**given))
-        announce(found.notes)
-        return found.result
+        return Audit._of(audit_model(self._model, data, AuditOptions(**given)).findings)
 
     def report(
         self,

@@ -1,20 +1,20 @@
-"""The settings that cross-validation compares."""
+"""The settings that a path or a cross-validation compares."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from itertools import product
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from pyfairml.api.common import Plan, plan
+from pyfairml.core.arguments import check_bound
 from pyfairml.core.errors import InputError
 from pyfairml.design.request import Request
 from pyfairml.design.variable import native
 from pyfairml.inference.estimator import Estimator
 from pyfairml.rows.block import Layout
-from pyfairml.selection.paths import check_grid, is_list
 
 _OF_THE_TABLE = {field.name for field in fields(Request)}
 
@@ -22,13 +22,21 @@ _OF_THE_TABLE = {field.name for field in fields(Request)}
 _PER_COLUMN = {"length_scale": "predictors", "sensitive_length_scale": "sensitive"}
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """One combination of the settings that vary, as arguments of the fitting function."""
+def is_list(value: object) -> bool:
+    """Whether a value is a list, a tuple, a range or an array of values."""
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    return isinstance(value, list | tuple | range | pd.Index)
 
-    settings: dict[str, Any]
-    plan: Plan
-    estimator: Estimator
+
+def check_grid(r: Any) -> list[float]:
+    """The distinct bounds in rising order, without the rounding errors of ``np.arange``."""
+    several = is_list(r) or isinstance(r, pd.Series | set | Iterator)
+    values = list(r) if several else [r]
+    if not values or any(map(is_list, values)):
+        raise InputError("r must be a flat list of one or more bounds, as in r=[0, 0.05, 0.1, 1].")
+    rounded = (float(f"{v:.14g}") if isinstance(v, float) else v for v in values)
+    return sorted(set(map(check_bound, rounded)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +44,22 @@ class Candidates:
     """Every combination of some lists of settings, with r varying fastest.
 
     Attributes:
-        plans: The checked call for each combination of the settings other than r.
+        estimators: One for each combination of the settings other than r.
         bounds: The values of r in rising order, or ``None`` if something stands in for it.
         lists: The values of each other setting.
         inferred: The lists of numbers that were taken as grids without being named in ``grid``.
     """
 
-    plans: list[Plan]
+    estimators: list[Estimator]
     bounds: list[float] | None
     lists: dict[str, list[Any]]
     inferred: dict[str, list[Any]]
 
     @classmethod
     def of(
-        cls, model: Any, formula: str, r: Any, grid: Any, arguments: dict[str, Any]
-    ) -> "Candidates":
-        """Check every combination before any is fitted."""
+        cls, plan: Callable[..., Any], r: Any, grid: Any, arguments: dict[str, Any]
+    ) -> tuple["Candidates", Any]:
+        """Check every combination with ``plan`` before any is fitted, and give the first's too."""
         lists = _explicit(grid, {**arguments, **({} if r is None else {"r": r})})
         r = lists.pop("r", r)
         inferred = {
@@ -68,7 +76,7 @@ class Candidates:
         bounds = None if r is None else check_grid(r)
         fixed = arguments | ({} if bounds is None else {"r": bounds[-1]})
         plans = [
-            plan(model, formula, **fixed | dict(zip(lists, values, strict=True)))
+            plan(**fixed | dict(zip(lists, values, strict=True)))
             for values in product(*lists.values())
         ]
         if len({planned.request.response for planned in plans}) > 1:
@@ -77,7 +85,8 @@ class Candidates:
                 "Cross-validate each family by itself."
             )
         flat = [n for n, v in inferred.items() if all(isinstance(x, Real) for x in v)]
-        return cls(plans, bounds, lists, {name: inferred[name] for name in flat})
+        estimators = [planned.estimator for planned in plans]
+        return cls(estimators, bounds, lists, {name: inferred[name] for name in flat}), plans[0]
 
     def refuse_ambiguous(self, layout: Layout) -> None:
         """Refuse a list that could be a grid, or one value with an entry for each column."""
@@ -90,16 +99,26 @@ class Candidates:
                     f"To compare the values, write grid={{{name!r}: {shown}}}."
                 )
 
-    def each(self) -> list[Candidate]:
-        """The combinations, in the order of ``index``."""
+    def each(self) -> list[tuple[dict[str, Any], Estimator]]:
+        """Each combination as arguments of the fitting function and as an estimator, in order."""
         found = []
-        for planned, values in zip(self.plans, product(*self.lists.values()), strict=True):
+        for estimator, values in zip(self.estimators, product(*self.lists.values()), strict=True):
             settings = dict(zip(self.lists, values, strict=True))
-            if self.bounds is None:
-                found.append(Candidate(settings, planned, planned.estimator))
-            for r in self.bounds or ():
-                found.append(Candidate({"r": r, **settings}, planned, planned.estimator.at(r)))
+            found += [({"r": r, **settings}, estimator.at(r)) for r in self.bounds or ()]
+            found += [(settings, estimator)] if self.bounds is None else []
         return found
+
+    @property
+    def varied_bound(self) -> str | None:
+        """The name of r, or of what stands in for it, if it has several values."""
+        bounded = self.estimators[0].at(1.0).arguments()  # which clears any stand-in
+        lists = {"r": self.bounds or []}
+        lists |= {
+            n: v
+            for n, v in self.lists.items()
+            if not self.bounds and bounded.get(n, 0) is None and None not in v
+        }
+        return next((name for name, values in lists.items() if len(values) > 1), None)
 
     @property
     def index(self) -> pd.Index:
@@ -109,7 +128,7 @@ class Candidates:
             levels["r"] = self.bounds
         if len(levels) > 1:
             return pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
-        name, labels = next(iter(levels.items()), ("model", [self.plans[0].estimator.name]))
+        name, labels = next(iter(levels.items()), ("model", [self.estimators[0].name]))
         return pd.Index(labels, name=name)
 
 

@@ -7,77 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.api.common import Plan, plan
 from pyfairml.core.arguments import check_bound
 from pyfairml.core.errors import InfeasibleError, InputError, Note, announce
-from pyfairml.display.plots.profiles import plot_profile
+from pyfairml.design.sample import Sample
+from pyfairml.display.plots.paths import plot_path
+from pyfairml.display.plots.tradeoff import PlotOptions
+from pyfairml.evaluation.options import DECISION_OPTIONS, AuditOptions
+from pyfairml.evaluation.outside import outside_figures
+from pyfairml.evaluation.profile import Profile
 from pyfairml.fitted.measured import held_out_rows
-from pyfairml.fitted.profile import Profile
+from pyfairml.fitted.model import FittedModel
+from pyfairml.inference.estimator import Estimator
+from pyfairml.models.safeguards.codes import check_codes
 from pyfairml.results import Results
 from pyfairml.selection.notes import bounds_text, notes_along_r
-
-
-def is_list(value: object) -> bool:
-    """Whether a value is a list, a tuple, a range or an array of values."""
-    if isinstance(value, np.ndarray):
-        return value.ndim > 0
-    return isinstance(value, list | tuple | range | pd.Index)
-
-
-def check_grid(r: Any) -> list[float]:
-    """The distinct bounds in rising order, without the rounding errors of ``np.arange``."""
-    several = is_list(r) or isinstance(r, pd.Series | set | Iterator)
-    values = list(r) if several else [r]
-    if not values or any(map(is_list, values)):
-        raise InputError("r must be a flat list of one or more bounds, as in r=[0, 0.05, 0.1, 1].")
-    rounded = (float(f"{v:.14g}") if isinstance(v, float) else v for v in values)
-    return sorted(set(map(check_bound, rounded)))
-
-
-def path(
-    model: Any,
-    formula: str,
-    data: Any = None,
-    *,
-    sensitive: str | Sequence[str],
-    r: Any = None,
-    **arguments: Any,
-) -> "Path":
-    """Fit a model at every r of a grid. The fits share the encoding, and start from one another.
-
-    Args:
-        model: A fitting function, such as ``pf.frrm``, or its name.
-        formula: As for that function.
-        data: Likewise.
-        sensitive: Likewise.
-        r: The bounds; by default 0 to 1 in steps of 0.02. One that cannot be met is marked.
-        **arguments: The model's other arguments.
-
-    Raises:
-        InfeasibleError: No r of the grid can be met.
-    """
-    grid = [k / 50 for k in range(51)] if r is None else check_grid(r)
-    try:
-        planned = plan(model, formula, sensitive=sensitive, r=grid[-1], **arguments)
-    except InputError as error:
-        # The model's own complaint says nothing of why r is there, or of where lists may go.
-        if str(error).startswith("Give only one of") or any(
-            is_list(value) and str(error).startswith(name) for name, value in arguments.items()
-        ):
-            raise InputError(
-                f"{error} A path varies r alone; cross_validate takes other grids."
-            ) from None
-        raise
-    profile = Profile.of(planned.estimator, planned.prepare(data), grid)
-    notes = [
-        *profile.sample.notes,
-        *notes_along_r({r: fit.notes for r, fit in profile.fits.items()}),
-    ]
-    if unmet := list(profile.infeasible):
-        text = f"The path has no fit at {bounds_text(unmet)}. {profile.infeasible[unmet[-1]]}"
-        notes.append(Note(text))
-    announce(notes)
-    return Path(planned, profile, notes)
 
 
 class Path:
@@ -86,9 +29,16 @@ class Path:
     Iterating gives each r that has a fit, in rising order.
     """
 
-    def __init__(self, planned: Plan, profile: Profile, notes: Sequence[Note]) -> None:
-        self._plan, self._profile, self._notes = planned, profile, tuple(notes)
+    def __init__(self, estimator: Estimator, sample: Sample, grid: Sequence[float]) -> None:
+        self._profile = profile = Profile.of(estimator, sample, grid)
+        tightest = min(profile.fits)
+        check_codes(estimator.at(tightest), profile.fits[tightest], sample.rows)
         self._results: dict[float, Results] = {}
+        self._notes = [*sample.notes, *notes_along_r({r: f.notes for r, f in profile.fits.items()})]
+        if unmet := list(profile.infeasible):
+            text = f"The path has no fit at {bounds_text(unmet)}. {profile.infeasible[unmet[-1]]}"
+            self._notes.append(Note(text))
+        announce(self._notes)
 
     @property
     def r(self) -> np.ndarray:
@@ -110,15 +60,19 @@ class Path:
         """The warnings and notes on the data and the fits."""
         return tuple(dict.fromkeys(note.text for note in self._notes))
 
-    def to_frame(
-        self, data: Any = None, *, weights: Any = None, offset: Any = None, exposure: Any = None
-    ) -> pd.DataFrame:
-        """For each r: whether it is feasible and binds, the unfairness, losses and penalties.
+    def to_frame(self, data: Any = None, **options: Any) -> pd.DataFrame:
+        """For each r: whether it is feasible and binds, the unfairness, losses, gaps and penalties.
 
-        The unfairness, its components and the losses are measured on ``data``, or by default on
-        the training rows. The other arguments are those of ``Results.unfairness``.
+        Args:
+            data: The rows to measure on; by default the training rows.
+            **options: The audit's ``threshold``, ``rate``, ``positive``, ``by``, ``bins``,
+                ``horizon`` and ``min_size``, which say who is selected and which groups are
+                compared; and the ``weights``, ``offset`` and ``exposure`` of ``data``, if they
+                are not columns of it.
         """
-        return self._on(data, weights, offset, exposure).frame()
+        profile = self._on("to_frame", data, options)
+        announce(profile.notes)
+        return profile.frame()
 
     def plot(
         self,
@@ -129,9 +83,8 @@ class Path:
         label: str | None = None,
         loss: str | None = None,
         measure: str | None = None,
-        weights: Any = None,
-        offset: Any = None,
-        exposure: Any = None,
+        outside: Any = None,
+        **options: Any,
     ) -> Any:
         """Draw the path, and return the matplotlib figure.
 
@@ -143,22 +96,29 @@ class Path:
                 cross-validations can share those of a trade-off plot.
             label: This path's name in the legend.
             loss: One of the losses in ``to_frame``; by default the customary one.
-            measure: The trade-off's x axis: the model's own ``"unfairness"``, or ``"dp"`` or
-                ``"eo"``, FACIL's measures of dependence, which mean the same for every model.
-            weights: Those of ``data``, if they are not a column of it.
-            offset: Likewise.
-            exposure: Likewise.
+            measure: The trade-off's x axis: the model's own ``"unfairness"``, ``"dp"``, ``"eo"``,
+                or a gap or ratio in ``to_frame``. ``"impact_ratio"`` is the lowest of any
+                attribute, and is the default if the call says who is selected or has ``outside``.
+            outside: Other predictions to mark on a trade-off, measured on the same rows. It takes
+                what ``pyfairml.audit`` takes as ``prediction``.
+            **options: As in ``to_frame``.
         """
-        profile = self._on(data, weights, offset, exposure)
-        return plot_profile(profile, kind, ax, label=label, loss=loss, measure=measure)
+        profile, points = self._on("plot", data, options), None
+        if outside is not None:
+            rows = profile.held_out or profile.sample
+            points, notes = outside_figures(rows, data, outside, profile.options)
+            announce(notes)
+        chosen = PlotOptions(ax, label, loss, measure, points, profile.options.decides)
+        return plot_path(profile, kind, chosen)
 
-    def _on(self, data: Any, weights: Any, offset: Any, exposure: Any) -> Profile:
-        design = self._profile.sample.design
-        rows = held_out_rows(design, data, weights=weights, offset=offset, exposure=exposure)
-        if rows is None:
+    def _on(self, caller: str, data: Any, given: dict[str, Any]) -> Profile:
+        options = AuditOptions.of(caller, given, [*DECISION_OPTIONS, *AuditOptions().roles])
+        rows = held_out_rows(self._profile.sample.design, data, **options.roles)
+        if rows is None and not given:
             return self._profile
-        profile = replace(self._profile, held_out=rows)
-        announce(notes_along_r(profile.notes))
+        profile = replace(self._profile, held_out=rows, data=data, options=options)
+        if rows is not None:
+            announce(notes_along_r({r: found.notes for r, found in profile.fairness.items()}))
         return profile
 
     def __getitem__(self, r: float) -> Results:
@@ -173,7 +133,7 @@ class Path:
             raise InfeasibleError(str(reason), reason.lowest)
         if nearest not in self._results:
             estimator, fit = profile.estimator.at(nearest), profile.fits[nearest]
-            self._results[nearest] = self._plan.results(estimator, profile.sample, fit)
+            self._results[nearest] = Results(FittedModel.of(estimator, profile.sample, fit))
         return self._results[nearest]
 
     def __iter__(self) -> Iterator[float]:

@@ -11,11 +11,12 @@ import pandas as pd
 
 from pyfairml.core.arguments import check_count
 from pyfairml.core.errors import InputError, Note
-from pyfairml.core.types import Indices
+from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.design.sample import Sample
-from pyfairml.design.source import Source
-from pyfairml.evaluation.losses import each_class
+from pyfairml.design.table import Table
+from pyfairml.rows.block import uniform
 
+_SIDES: Any = ("left", "right")
 _FORMS = (
     "cv must be a number of folds (10), the share of rows to hold out (0.25), a fold label for "
     "each row, a list of test positions or of (train, test) pairs, or a scikit-learn splitter"
@@ -24,16 +25,37 @@ _FORMS = (
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """One fold of one run, as positions among a sample's rows. By default all others train."""
+    """One fold of one run.
+
+    Attributes:
+        test: The positions of its test rows among a sample's. Of partitioned rows, it is the
+            range in which a test row's uniform draw lies.
+        train: The positions of its training rows, if they are not all the others.
+        seed: The seed of those draws.
+    """
 
     run: int
     fold: int
-    test: Indices
-    only: Indices | None = None
+    test: Any
+    train: Indices | None = None
+    seed: int | None = None
 
-    def train(self, n_rows: int) -> Indices:
-        """The training rows."""
-        return np.delete(np.arange(n_rows), self.test) if self.only is None else self.only
+    def divide(self, sample: Sample) -> tuple[Sample, Sample, float]:
+        """The training rows, the test rows, and the weight that those have in the sample."""
+        rows, seed = sample.rows, self.seed
+        if seed is None:
+            train, test = sample.split(self.test, train=self.train)
+            is_kept = np.isin(sample.input_positions, test.input_positions)
+            return train, test, float(rows.collect(lambda block: block.weights) @ is_kept)
+        low, high = self.test
+
+        def is_test(draws: Array) -> Mask:
+            return (low <= draws) & (draws < high)
+
+        train, test = sample.split(is_test, seed)
+        weight = rows.sum(lambda block: block.weights @ is_test(uniform(block.keys, seed)))
+        kept = test.rows.layout.n_rows
+        return train, test, float(weight * kept / max(kept + test.n_unseen, 1))
 
 
 @dataclass(frozen=True)
@@ -48,13 +70,19 @@ class Splits:
 def make_splits(sample: Sample, cv: Any, runs: Any, random_state: Any) -> Splits:
     """The folds that ``cv`` asks for."""
     runs = check_count("runs", runs)
-    strata = _strata(sample)
-    groups = None
+    if not sample.rows.in_memory:
+        return _hashed(cv, runs, _generator(random_state))
+    response, groups = sample.design.response, None
+    strata = np.concatenate(list(sample.rows.each(lambda block: response.categories(block.y))))
     if sample.design.groups is not None:
-        labels = sample.table([sample.design.groups]).iloc[:, 0]
-        groups = pd.factorize(labels, sort=True)[0]
+        groups = pd.factorize(sample.table([sample.design.groups]).iloc[:, 0], sort=True)[0]
     if isinstance(cv, Real):
-        return _drawn(cv, runs, _generator(random_state), strata, groups)
+        # The successes and the failures of one row of a table stay together.
+        units = (
+            np.unique(sample.input_positions, return_inverse=True)[1] if groups is None else groups
+        )
+        what = "rows" if groups is None else "groups"
+        return _drawn(cv, runs, _generator(random_state), strata, units, what)
     if runs > 1:
         raise InputError(
             "runs repeats a random division, but cv fixes the folds. Give cv as a number, or put "
@@ -77,41 +105,47 @@ def _generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def _strata(sample: Sample) -> Indices:
-    """Each row's class, or whether it has an event. Other responses are one stratum."""
-    if sample.design.classes:
-        return sample.rows.collect(lambda block: each_class(block.y).argmax(axis=1)).astype(np.intp)
-    if sample.design.kind == "survival":
-        return sample.rows.collect(lambda block: block.y[:, 1]).astype(np.intp)
-    return np.zeros(len(sample.index), dtype=np.intp)
+def _method(cv: Any) -> tuple[int, str]:
+    """The number of folds that a number asks for, and the method in words."""
+    if isinstance(cv, Integral) and int(cv) >= 2:
+        return int(cv), f"{cv}-fold"
+    if 0 < cv < 1:
+        return 1, f"hold-out of {100 * cv:.3g}%"
+    raise InputError(f"{_FORMS}, not {cv!r}.")
+
+
+def _hashed(cv: Any, runs: int, rng: np.random.Generator) -> Splits:
+    """Folds that each partition can find by itself, from a hash of each row or cluster."""
+    if not isinstance(cv, Real):
+        raise InputError(
+            "With a Dask frame or a folder, cv must be a number of folds, or the share of rows to "
+            "hold out. For folds of your own, fit a path to some rows, and pass others to to_frame."
+        )
+    n_folds, method = _method(cv)
+    ends = np.linspace(0, 1, n_folds + 1) if n_folds > 1 else [0, cv]
+    seeds = enumerate(rng.integers(2**31, size=runs).tolist())
+    return Splits(
+        [Split(run, k, ends[k : k + 2], seed=seed) for run, seed in seeds for k in range(n_folds)],
+        method,
+    )
 
 
 def _drawn(
-    cv: Any, runs: int, rng: np.random.Generator, strata: Indices, groups: Indices | None
+    cv: Any, runs: int, rng: np.random.Generator, strata: Indices, units: Indices, what: str
 ) -> Splits:
     """Shuffle the rows or clusters within strata, and deal them out in turn.
 
     Unlike scikit-learn's splitters, this takes strata of any size, down to one row.
     """
-    units = np.arange(len(strata)) if groups is None else groups
-    count, what = int(units.max()) + 1, "rows" if groups is None else "groups"
+    count, (n_folds, method) = int(units.max()) + 1, _method(cv)
     # A cluster belongs to the stratum of its rarest class.
     rarity = np.argsort(np.argsort(-np.bincount(strata), kind="stable"))
     of_unit = np.zeros(count, dtype=np.intp)
     np.maximum.at(of_unit, units, rarity[strata])
-    if isinstance(cv, Integral) and int(cv) >= 2:
-        if int(cv) > count:
-            raise InputError(f"cv={cv} asks for more folds than there are {what} ({count:,}).")
-        n_folds, method = int(cv), f"{cv}-fold"
-    elif 0 < cv < 1:
-        held = round(cv * count)
-        if not 0 < held < count:
-            raise InputError(
-                f"cv={cv:g} holds out {held:,} of {count:,} {what}. Use another share."
-            )
-        n_folds, method = 1, f"hold-out of {100 * cv:.3g}%"
-    else:
-        raise InputError(f"{_FORMS}, not {cv!r}.")
+    if n_folds > count:
+        raise InputError(f"cv={cv} asks for more folds than there are {what} ({count:,}).")
+    if n_folds == 1 and not 0 < (held := round(cv * count)) < count:
+        raise InputError(f"cv={cv:g} holds out {held:,} of {count:,} {what}. Use another share.")
     folds, dealt = [], np.empty(count, dtype=np.intp)
     for run in range(runs):
         order = np.lexsort((rng.permutation(count), of_unit))
@@ -132,7 +166,7 @@ def _from_splitter(
 
     def padded(codes: Indices) -> Indices:
         whole = np.full(len(sample.complete), np.bincount(codes).argmax())
-        whole[sample.complete] = codes
+        whole[sample.input_positions] = codes
         return whole
 
     rows = np.zeros((len(sample.complete), 1))
@@ -154,7 +188,7 @@ def _listed(cv: Iterable[Any], sample: Sample) -> list[Any]:
     first = next(iter(items), None)
     if first is None or not pd.api.types.is_scalar(first):
         return list(items)
-    column = Source([], str, sample.input_index, labelled=True).align("cv", items)
+    column = Table([], str, sample.input_index, labelled=True).align("cv", items)
     codes = column.values.astype(float)
     if column.absent is not None:
         codes[column.absent] = np.nan
@@ -174,7 +208,7 @@ def _fixed(
         paired = isinstance(item, tuple | list) and len(item) == 2 and np.ndim(item[0]) > 0
         only = _positions(item[0], sample, k) if paired else None
         split = Split(0, k, _positions(item[1] if paired else item, sample, k), only)
-        train = split.train(n_rows)
+        train = np.delete(np.arange(n_rows), split.test) if only is None else only
         if np.isin(split.test, train).any():
             raise InputError(f"Fold {k} of cv tests on rows that it trains on. Keep them apart.")
         if groups is not None and np.isin(groups[split.test], groups[train]).any():
@@ -208,5 +242,6 @@ def _positions(rows: Any, sample: Sample, fold: int) -> Indices:
             f"Fold {fold} of cv must hold row positions from 0 to {len(complete) - 1:,}, or a true "
             "or false for each row. For index labels, use data.index.get_indexer(labels)."
         )
-    at = at.astype(np.intp)
-    return (np.cumsum(complete) - 1)[at[complete[at]]]
+    # A row of the table is none of the sample's if it is incomplete, and two if it is grouped.
+    first, last = (np.searchsorted(sample.input_positions, at, side) for side in _SIDES)
+    return np.column_stack([first, first + 1])[np.arange(2) < (last - first)[:, None]]

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn import metrics
 
 import pyfairml as pf
@@ -46,8 +47,6 @@ def test_equals_r(case):
         each = [fold[theirs] for fold in expected["folds"]]
         # A ratio of deviances is not bounded by 1 on test rows.
         assert list(folds[name]) == pytest.approx(each, abs=2e-5, rel=2e-5)
-    wild = any(abs(fold["plug_in"]) > 1 for fold in expected["folds"]) and not gaussian
-    assert any("is erratic" in note for note in found.notes) == wild
     if gaussian:
         assert found.to_frame()["plug_in"].item() == pytest.approx(expected["unfairness"], abs=2e-5)
 
@@ -62,7 +61,7 @@ def test_everything_is_learnt_inside_the_fold(model):
         errors = pd.concat([test.y - res.predict(test) for test, res in fitted])
         assert found.loss.loc[r, "rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-7)
         each = [res.unfairness(test).value for test, res in fitted]
-        assert found.unfairness[r] == pytest.approx(np.mean(each), rel=1e-6)
+        assert list(found.to_frame("fold").loc[r, "unfairness"]) == pytest.approx(each, rel=1e-6)
 
 
 @quiet
@@ -75,14 +74,17 @@ def test_weights_and_exposures_follow_their_rows_past_missing_ones(as_arrays):
     options, text = {"family": "poisson", "r": 0.1}, formula("poisson")
     roles = {"weights": "w", "exposure": "years"}
     given = {k: data[v].to_numpy() for k, v in roles.items()} if as_arrays else roles
-    found = validate("fgrrm", text, data, **options, **given)
+    found = validate("fgrrm", text, data, min_size=5, **options, **given)
     assert sorted(np.concatenate(found.folds)) == sorted(set(range(240)) - {3, 7, 50, 51})
     fitted = list(by_hand(found, "fgrrm", text, data, **options, **roles))
     rows = pd.concat([test.assign(mean=res.predict(test).to_numpy()) for test, res in fitted])
     deviance = metrics.mean_poisson_deviance(rows["count"], rows["mean"], sample_weight=rows.w)
     assert found.loss["deviance"].item() == pytest.approx(deviance, rel=1e-8)
-    each, sizes = zip(*((res.unfairness(t).value, t.w.sum()) for t, res in fitted), strict=True)
-    assert found.unfairness.item() == pytest.approx(np.average(each, weights=sizes), rel=1e-7)
+    totals = rows.assign(mean=rows["mean"] * rows.w, years=rows.years * rows.w).groupby("sex")
+    rates = totals["mean"].sum() / totals["years"].sum()
+    assert found.to_frame()["prediction_ratio[sex]"].item() == pytest.approx(
+        min(rates) / max(rates)
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -102,6 +104,38 @@ def test_results_do_not_depend_on_n_jobs():
     one = pf.cross_validate("zlrm", "event ~ bent(x1) + x2", DATA, **options)
     two = pf.cross_validate("zlrm", "event ~ bent(x1) + x2", DATA, n_jobs=2, **options)
     pd.testing.assert_frame_equal(one.to_frame("fold"), two.to_frame("fold"), rtol=1e-12)
+
+
+def test_gains_in_deviance_pool_before_they_are_divided():
+    text = "event ~ x1 + x2"
+    found, gains = validate("fgrrm", text, r=1, cv=6), np.zeros(2)
+    for test, res in by_hand(found, "fgrrm", text, DATA, r=1):
+        eta, a = res.predict(test, type="link"), res.params
+        of_s = a["age"] * test.age + a["sex[T.m]"] * (test.sex == "m")
+        full, *less = (
+            metrics.log_loss(test.event, expit(one), normalize=False)
+            for one in (eta, eta - of_s, 0 * eta + a["Intercept"])
+        )
+        gains += np.array(less) - full
+    assert found.unfairness.item() == pytest.approx(gains[0] / gains[1])
+
+
+@quiet
+@pytest.mark.parametrize(("model", "r", "most"), [("frrm", 0, 0.03), ("zlm", 0, 0.06)])
+def test_small_folds_do_not_make_a_fair_model_look_unfair(model, r, most):
+    found = validate(model, "y ~ x1 + x2 + region", simulate(400), sensitive="sex", r=r, cv=20)
+    assert found.unfairness.item() < most < found.to_frame("fold")["unfairness"].mean()
+    assert found.to_frame()["dp"].item() < found.to_frame("fold")["dp"].mean() / 10
+
+
+@quiet
+def test_best_never_chooses_on_noise():
+    for seed in range(4):  # the response is noise, and so is any share of its gain
+        data = DATA.assign(event=np.random.default_rng(seed).integers(2, size=240))
+        found = validate("fgrrm", "event ~ x1", data, r=[0, 0.05, 1], cv=5)
+        assert not (found.unfairness < 0).any() and not (found.unfairness > 1).any()
+        best = found.best(0.05, loss="auc")
+        assert best.fit().fairness.value <= 0.05 + 1e-9 and 0 <= best.unfairness <= 0.05 + 1e-9
 
 
 def test_runs_pool():
@@ -170,8 +204,9 @@ def test_leaving_one_out_gives_a_loss_but_no_unfairness():
     press = (data.y - hat @ data.y) / (1 - np.diag(hat))
     assert found.loss["rmse"].item() == pytest.approx(np.sqrt(np.mean(press**2)))
     assert np.isnan(found.unfairness.item())
-    with pytest.raises(pf.InputError, match="too small"):
-        found.best(0.1)
+    assert found.best(1).unfairness == found.to_frame()["train_unfairness"].item()
+    with pytest.raises(pf.InputError, match="too few to measure prediction_gap"):
+        found.best(0.1, measure="prediction_gap")
 
 
 def test_warnings_come_once_and_not_for_each_fold():
@@ -195,9 +230,13 @@ def test_best_and_its_refit():
     allowed = found.loss["rmse"][found.unfairness <= 0.15]
     assert best.settings == {"r": 0.05, "lambda_": 0} and best.r == 0.05
     assert best.loss["rmse"] == allowed.min() and "r=0.05, lambda_=0" in repr(best)
+    assert best.fit()._model.choice == best.reason and "3-fold" in best.reason
+    with pytest.raises(pf.InputError, match=r"loosest r.*max_unfairness="):
+        found.best()
+    assert validate(r=0.1, lambda_=[0, 2]).best().settings["lambda_"] == 0
     direct = pf.frrm("y ~ x1 + x2", DATA, sensitive=SENSITIVE, **best.settings)
     pd.testing.assert_series_equal(best.fit().params, direct.params)
-    assert found.best().r == 0.9  # as good as r = 1, and the tighter promise
+    assert found.best(np.inf).r == 0.9  # as good as r = 1, and the tighter promise
     with pytest.raises(pf.InfeasibleError, match="lowest is") as error:
         found.best(0)
     assert error.value.lowest == found.unfairness.min()
@@ -205,13 +244,17 @@ def test_best_and_its_refit():
 
 def test_best_maximises_a_gain():
     found = validate("fgrrm", formula("binomial"), r=[0, 0.3, 1])
-    assert found.best(loss="auc").r == found.loss["auc"].idxmax() != found.loss["auc"].idxmin()
+    assert (
+        found.best(np.inf, loss="auc").r == found.loss["auc"].idxmax() != found.loss["auc"].idxmin()
+    )
 
 
 def test_a_stand_in_for_r_can_be_a_grid():
     found = validate(lambda_r=[0.1, 10])
     assert found.unfairness[10] < found.unfairness[0.1]
-    best = found.best()
+    with pytest.raises(pf.InputError, match="loosest lambda_r"):
+        found.best()
+    best = found.best(1)
     assert best.r is None and best.fit().lambda_r == best.settings["lambda_r"]
 
 

@@ -1,6 +1,7 @@
 """Diagnostic panels for each kind of response."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -13,10 +14,16 @@ from pyfairml.design.sample import Sample
 from pyfairml.display.plots import marks
 from pyfairml.display.plots.groups import group_panels
 from pyfairml.display.plots.style import PALETTE, line_style, panels, plain
-from pyfairml.evaluation.losses import Scored, class_scores, confusion, each_class, roc
+from pyfairml.evaluation.groups import extra_columns
+from pyfairml.evaluation.ranking import confusion, roc
+from pyfairml.evaluation.scores import each_class, scorers_of
 from pyfairml.fitted.model import FittedModel
+from pyfairml.responses import Survival
+from pyfairml.rows.columns import Columns
 
 Panel: TypeAlias = Callable[[Any], None]
+
+_link = partial(extra_columns, slice(None))
 
 _MOST_LISTED = 10
 _MOST_GROUP_PANELS = 6
@@ -28,9 +35,12 @@ class _Observed:
     def __init__(self, trained: FittedModel, sample: Sample) -> None:
         self.trained, self.sample, self.design = trained, sample, trained.design
         self.family = trained.fit.family
-        self.rows = Scored.of(trained.design, trained.fit, sample.rows).rows
+        link, none = trained.fit.link, Columns.of(np.zeros((0, 0)))
+        self.rows = sample.rows.map(
+            lambda b: replace(b, columns=replace(none, dense=b.y[:, :0]), q=0, extra=link(b))
+        ).cached()
         self.block = block = self.rows.to_arrays()
-        self.y, self.weights, self.eta = block.y, block.weights, block.with_offset(block.X)
+        self.y, self.weights, self.eta = block.y, block.weights, block.with_offset(_link(block))
 
     @cached_property
     def mean(self) -> Array:
@@ -41,15 +51,17 @@ class _Observed:
         """Deviance residuals, with a column for each response."""
         if self.design.kind == "numeric":
             return self.y - self.mean
-        return self.family.residuals(self.rows, lambda b: b.X)(self.block).reshape(len(self.y), -1)
+        return self.family.residuals(self.rows, _link)(self.block).reshape(len(self.y), -1)
 
     @cached_property
     def expected(self) -> Array:
         """Cox-Snell residuals: each row's cumulative hazard by its own time."""
-        return self.trained.baseline.cumulative(self.y[:, 0], self.eta[:, 0])
+        (scorer,) = scorers_of(self.trained, {"": self.trained.fit})
+        assert isinstance(response := self.design.response, Survival)
+        return replace(scorer, link=_link).expected_events(response, self.block)[:, 0]
 
     def name(self, output: int) -> str:
-        return plain(self.design.response_names[output], 30)
+        return plain(self.design.response.names[output], 30)
 
     def label(self, ax: Any, title: str, x: str, y: str) -> None:
         ax.set_title(title, fontsize="medium")
@@ -99,9 +111,9 @@ def _class_residuals(seen: _Observed, ax: Any, j: int) -> None:
     called = each_class(seen.mean).argmax(axis=1)
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(called))
     marks.cloud(ax, called + jitter, seen.residuals[:, 0])
-    ax.set_xlim(-0.6, len(seen.design.classes) - 0.4)
+    ax.set_xlim(-0.6, len(seen.design.response.classes) - 0.4)
     marks.reference(ax, slope=0)
-    _class_ticks(ax.xaxis, seen.design.classes, slanted=True)
+    _class_ticks(ax.xaxis, seen.design.response.classes, slanted=True)
     seen.label(ax, "Residuals", "Predicted class", "Deviance residual")
 
 
@@ -151,23 +163,23 @@ def _confusion(seen: _Observed, ax: Any, j: int) -> None:
         for (row, column), value in np.ndenumerate(table):
             colour = "white" if shares[row, column] > 0.6 else "black"
             ax.text(column, row, f"{value:,.0f}", ha="center", va="center", c=colour, size=size)
-    _class_ticks(ax.xaxis, seen.design.classes, slanted=True)
-    _class_ticks(ax.yaxis, seen.design.classes)
+    _class_ticks(ax.xaxis, seen.design.response.classes, slanted=True)
+    _class_ticks(ax.yaxis, seen.design.response.classes)
     seen.label(ax, "Confusion matrix", "Predicted class", "Observed class")
 
 
 def _events(seen: _Observed) -> list[tuple[int, str]]:
     """The column of y and the name of each class to draw: the commonest, if there are many."""
-    names = seen.design.classes
+    names = seen.design.response.classes
     if seen.y.shape[1] == 1:
-        return [(0, f"{plain(seen.design.response_label, 20)} = {plain(names[1], 16)}")]
+        return [(0, f"{plain(seen.design.response.label, 20)} = {plain(names[1], 16)}")]
     sizes = seen.weights @ seen.y
     commonest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_LISTED])
     return [(k, plain(names[k], 24)) for k in commonest]
 
 
 def _roc(seen: _Observed, ax: Any, j: int) -> None:
-    scores = class_scores(seen.family, seen.eta)
+    scores = seen.eta if seen.eta.shape[1] == 1 else seen.mean
     for position, (k, name) in enumerate(_events(seen)):
         false, true = roc(seen.y[:, k], scores[:, k], seen.weights)
         shown, label = marks.thinned(len(true)), f"{name}: AUC {np.trapezoid(true, false):.3f}"

@@ -115,9 +115,9 @@ def _is_continuous(trained: FittedModel, column: pd.Series) -> bool:
 def _label(trained: FittedModel) -> str:
     design = trained.design
     if design.kind == "binary":
-        return plain(f"P({design.response_label} = {design.classes[1]})", 36)
+        return plain(f"P({design.response.label} = {design.response.classes[1]})", 36)
     names = {"classes": "Probability", "survival": "Hazard ratio"}
-    return names.get(design.kind) or f"Predicted {plain(design.response_label, 26)}"
+    return names.get(design.kind) or f"Predicted {plain(design.response.label, 26)}"
 
 
 def _draw(

@@ -11,6 +11,7 @@ from pyfairml.display.escape import one_line
 #: Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#8C8C8C"
+MARKERS = "osD^vPX"
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -33,8 +34,11 @@ def plain(text: object, most: int = 48) -> str:
 def panels(
     count: int, ax: Any = None, *, columns: int = 2, size: tuple[float, float] = (5.0, 3.8)
 ) -> tuple[Any, list[Any]]:
-    """A figure and ``count`` axes: the caller's own, or a new grid of panels of this size."""
-    if ax is not None:
+    """A figure and ``count`` axes: the caller's own, or a new grid of panels of this size.
+
+    ``ax`` may also be an empty figure to hold the grid.
+    """
+    if ax is not None and not hasattr(ax, "savefig"):
         axes = list(np.ravel(ax))
         if len(axes) < count:
             raise InputError(
@@ -42,11 +46,13 @@ def panels(
                 "ask for a single panel, or leave ax out."
             )
         return axes[0].figure, axes[:count]
-    import matplotlib.pyplot as plt
-
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    if (figure := ax) is None:
+        import matplotlib.pyplot as plt
+
+        figure = plt.figure(layout="constrained")
+    figure.set_size_inches(size[0] * columns, size[1] * rows)
     axes = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

@@ -1,12 +1,12 @@
 """The call and the versions that reproduce a report."""
 
+import inspect
 import os
 import platform
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import MISSING, fields
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 
 from pyfairml.design.request import ROLES, array_label
-from pyfairml.design.source import is_path
+from pyfairml.design.table import is_path
 from pyfairml.display.report.content import Code, Facts, Heading, Items, Part, Text
 from pyfairml.fairness.custom import name_of
 from pyfairml.families.base import Family
 from pyfairml.fitted.model import FittedModel
-from pyfairml.inference.confidence import Confident
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.models.facil.kernels import KERNELS, Custom, Kernel
 
@@ -51,26 +50,16 @@ def _python(value: Any, stand_in: str) -> str:
     return f"{stand_in}_values"
 
 
-def _settings(trained: FittedModel) -> dict[str, Any]:
+def _settings(model: FittedModel) -> dict[str, Any]:
     """The keywords of the fitting function that differ from their defaults."""
-    estimator = trained.estimator
-    found: dict[str, Any] = {}
-    if isinstance(estimator, Confident):
-        found, estimator = {"confidence": estimator.confidence}, estimator.inner
-    for field in fields(estimator):
-        default = field.default if field.default_factory is MISSING else field.default_factory()
-        value = getattr(estimator, field.name)
-        if field.name == "definition" and isinstance(value, tuple):
-            found[field.name] = value[0][0] if len(value) == 1 else dict(value)
-        elif field.name == "family":
-            found |= {"family": value} if estimator.name == "fgrrm" else {}
-        elif value is not default and value != default:
-            found[field.name] = value
-    return found
+    function = getattr(sys.modules["pyfairml"], model.estimator.name, None)
+    known = inspect.signature(function).parameters if function else {}
+    defaults = {name: parameter.default for name, parameter in known.items()}
+    return {n: v for n, v in model.estimator.arguments().items() if v != defaults.get(n)}
 
 
-def _sensitive(trained: FittedModel) -> list[str]:
-    design = trained.design
+def _sensitive(model: FittedModel) -> list[str]:
+    design = model.design
 
     def factor(label: str) -> str:
         is_column = design.factors[label].expression.column is not None
@@ -82,10 +71,10 @@ def _sensitive(trained: FittedModel) -> list[str]:
     ]
 
 
-def fitting_call(trained: FittedModel) -> list[str]:
+def fitting_call(model: FittedModel) -> list[str]:
     """The lines that fit the model to a table named ``train``."""
-    design = trained.design
-    keywords = {"sensitive": _sensitive(trained), **_settings(trained)}
+    design = model.design
+    keywords = {"sensitive": _sensitive(model), **_settings(model)}
     written = {name: _python(value, "") for name, value in keywords.items()}
     for role in ROLES:
         if (label := getattr(design, role)) is not None:
@@ -93,8 +82,8 @@ def fitting_call(trained: FittedModel) -> list[str]:
     if design.weight_type != "sampling":
         written["weight_type"] = repr(design.weight_type)
     arguments = [repr(design.formula), "train", *(f"{k}={v}" for k, v in written.items())]
-    lines = [f"res = pf.{trained.estimator.name}(", *(f"    {a}," for a in arguments), ")"]
-    found = trained.known.get("uncertainty")
+    lines = [f"res = pf.{model.estimator.name}(", *(f"    {a}," for a in arguments), ")"]
+    found = model.known.get("uncertainty")
     if found is not None and found.method == "bootstrap":
         lines.append(f"res = res.bootstrap({_resampling(found, design.groups is not None)})")
     return lines
@@ -113,14 +102,14 @@ def _resampling(found: Uncertainty, fitted_with_groups: bool) -> str:
 
 
 def reproduction(
-    trained: FittedModel, path: Path, data: Any, options: Mapping[str, Any], loaded: bool
+    model: FittedModel, path: Path, data: Any, options: Mapping[str, Any], loaded: bool
 ) -> Iterator[Part]:
     """The last section. Of a file, only the name is given: its folder may be private."""
     arguments = [repr(path.name)]
     if data is not None:
         arguments.append(repr(Path(os.fspath(data)).name) if is_path(data) else "data")
     arguments += [f"{name}={_python(value, name)}" for name, value in options.items()]
-    lines = [*fitting_call(trained), f"res.report({', '.join(arguments)})"]
+    lines = [*fitting_call(model), f"res.report({', '.join(arguments)})"]
     text = "With the training table as train" + ", and the rows given as data" * (
         "data" in arguments
     )

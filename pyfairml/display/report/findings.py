@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from pyfairml.core.errors import FairModelError, Note
-from pyfairml.display.report.account import bound, joined, target, use_of_sensitive
+from pyfairml.display.audit import AuditTables
+from pyfairml.display.report.account import bound, joined, use_of_sensitive
 from pyfairml.display.report.content import Part, Text
 from pyfairml.display.tables import Table, number
-from pyfairml.evaluation.audit import Audited
-from pyfairml.evaluation.audit.display import Display, digits_for, figure
-from pyfairml.evaluation.audit.frames import EVERY, LARGE
-from pyfairml.evaluation.audit.measures import LABELS
-from pyfairml.evaluation.audit.references import FITTED, OMITTED
-from pyfairml.evaluation.audit.wording import TITLES
+from pyfairml.evaluation.audit import LARGE, Findings
+from pyfairml.evaluation.comparators import OMITTED, ModelAudit
 from pyfairml.fitted.measured import require_groups
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.unfairness import UnfairnessError, unfairness_error
@@ -21,22 +17,23 @@ from pyfairml.inference.unfairness import UnfairnessError, unfairness_error
 _OF_ERROR = ("rmse", "error_rate", "auc", "concordance")
 
 
-def findings(
-    trained: FittedModel, audited: Audited | None, alpha: float, notes: list[Note]
+def summary(
+    model: FittedModel, audited: ModelAudit | None, alpha: float, notes: list[Note]
 ) -> Iterator[Part]:
     """The first section. What a reviewer should be warned of is added to ``notes``."""
-    names = joined(trained.design.sensitive_variables)
+    names = joined(model.design.sensitive_variables)
     yield Text(
-        f"It predicts {target(trained)}. Its sensitive attributes, S: {names}.", "The model."
+        f"It predicts {model.design.response.target}. Its sensitive attributes, S: {names}.",
+        "The model.",
     )
-    yield use_of_sensitive(trained)
-    text = bound(trained)
+    yield use_of_sensitive(model)
+    text = bound(model)
     with suppress(FairModelError):
-        interval = _interval(trained.unfairness_error(), alpha)
+        interval = _interval(model.unfairness_error(), alpha)
         text += f" For the population, the unfairness has a {interval}."
-    yield Text(text + _on_other_rows(trained, audited, alpha, notes), "Unfairness.")
+    yield Text(text + _on_other_rows(model, audited, alpha, notes), "Unfairness.")
     if audited is not None:
-        yield from _measured(audited)
+        yield from measurements(audited.findings)
 
 
 def _interval(error: UnfairnessError, alpha: float) -> str:
@@ -45,79 +42,62 @@ def _interval(error: UnfairnessError, alpha: float) -> str:
 
 
 def _on_other_rows(
-    trained: FittedModel, audited: Audited | None, alpha: float, notes: list[Note]
+    model: FittedModel, audited: ModelAudit | None, alpha: float, notes: list[Note]
 ) -> str:
-    if audited is None or audited.sample is trained.sample:
+    if audited is None or audited.sample is model.sample:
         return ""
-    setting, rows = audited.result._setting, audited.sample.rows
+    setting, rows = audited.findings.setting, audited.sample.rows
     if not setting.has_response:
         return ""
     try:
         require_groups(rows)
-        found = trained.estimator.unfairness(trained.fit, rows)
+        found = model.estimator.unfairness(model.fit, rows)
     except FairModelError as error:
-        return f" It could not be measured on {setting.rows}. {error}"
-    text = f"On {setting.rows}, the unfairness is {number(found.value)}"
+        return f" It could not be measured on {AuditTables(audited.findings).rows}. {error}"
+    text = f"On {AuditTables(audited.findings).rows}, the unfairness is {number(found.value)}"
     with suppress(FairModelError):
-        text += (
-            f" ({_interval(unfairness_error(trained.estimator, trained.fit, rows, True), alpha)})"
-        )
+        text += f" ({_interval(unfairness_error(model.estimator, model.fit, rows, True), alpha)})"
     notes += found.notes
-    limit = trained.fit.fairness.bound
-    if limit is not None and trained.estimator.r != 1 and found.value > limit + 1e-7:
+    limit = model.fit.fairness.bound
+    if limit is not None and model.estimator.r != 1 and found.value > limit + 1e-7:
         text += f", which is above the bound of {limit:g}"
         notes.append(Note(f"{text}."))
     return f" {text}."
 
 
-def _measured(audited: Audited) -> Iterator[Part]:
-    audit = audited.result
-    setting, display = audit._setting, Display(audit, full=False)
-    models, headline = display.models, display.headline
-
-    def cells(frame: Any) -> list[str]:
-        found = {row.model: row for row in frame.itertuples()}
-        return [figure(found.get(model), digits_for(frame)) for model in models]
-
-    rows: list[list[str]] = []
-    errors = audit.overall[audit.overall["measure"].isin(_OF_ERROR)]
-    for (output, measure), part in errors.groupby(["output", "measure"], sort=False):
-        rows.append([LABELS[measure] + display.of(output), *cells(part)])
+def measurements(audit: Findings) -> Iterator[Part]:
+    """One table of accuracy and of each attribute's gaps, with a column for each model."""
+    setting, text = audit.setting, AuditTables(audit)
+    rows = text.by_measure(audit.overall[audit.overall["measure"].isin(_OF_ERROR)])
     rows = [["Accuracy on all rows"], *rows] if rows else []
-    single = audit.groups[~audit.groups["intersection"]]["attribute"].unique()
-    for name in single:
-        gaps = audit.gaps[audit.gaps["attribute"] == name]
-        among = LARGE if LARGE in set(gaps["among"][gaps["measure"] == headline]) else EVERY
-        gaps = gaps[gaps["among"] == among]
-        own = gaps[(gaps["measure"] == headline) & (gaps["model"] == FITTED)]
-        if own.empty:
-            continue
-        widest = own.loc[own["estimate"].idxmax()]
-        gaps = gaps[gaps["output"] == widest["output"]]
-        heading = (
-            f"{name}: this model is highest for {widest['highest']}, lowest for {widest['lowest']}"
-        )
-        rows.append([heading + " (small groups set aside)" * (among == LARGE)])
-        labels = {headline: f"Gap in {LABELS[headline].lower()}", "impact_ratio": "Impact ratio"}
-        for measure, label in labels.items():
-            if len(part := gaps[gaps["measure"] == measure]):
-                rows.append([label + display.of(widest["output"]), *cells(part)])
+    main = [text.headline, "impact_ratio", "prediction_ratio"]
+    gaps = text.shown_gaps(audit.gaps[audit.gaps["measure"].isin(main)], large=True)
+    for name in text.attributes:
+        own = gaps[gaps["attribute"] == name]
+        widest = own[own["measure"] == text.headline].nlargest(1, "estimate")["output"]
+        if len(setting.outputs) > 1:
+            own = own[own["output"].isin(widest)]
+        if len(own):
+            aside = " (small groups set aside)" * bool((own["among"] == LARGE).any())
+            found = text.by_measure(own, named=main)
+            found[0][0] = f"Gap in {found[0][0][0].lower()}{found[0][0][1:]}"
+            rows += [[name + aside], *found]
     if not rows:
         return
-    text = f"These are measured on {setting.rows}, with {setting.level} intervals in brackets."
-    if setting.selection:
-        text += (
-            f" A row is selected if {setting.selection}. The impact ratio is the lowest group's "
+    said = f"These are measured on {text.rows}, with {text.level} intervals in brackets."
+    if selection := text.selection():
+        said += (
+            f" A row is selected if {selection}. The impact ratio is the lowest group's "
             "selection rate over the highest's."
         )
     else:
-        text += f" A prediction is {setting.prediction}."
+        said += f" A prediction is {text.prediction()}."
     if len(setting.outputs) > 1:
-        text += " For each attribute, the class or response with the widest gap is shown."
-    if len(models) > 1:
-        text += " For comparison, the other columns have no bound"
-        text += ", and the last never sees S." if OMITTED in models else "."
+        said += " For each attribute, the class or response with the widest gap is shown."
+    if setting.model and len(text.titles) > 1:
+        said += " For comparison, the other columns have no bound"
+        said += ", and the last never sees S." if OMITTED in text.titles else "."
     if any(cell.startswith("!") for row in rows for cell in row[1:]):
-        text += f" ! marks a figure that rests on fewer than {setting.min_size} rows."
-    yield Text(text, "Accuracy and gaps.")
-    yield Table(rows, "l" + "r" * len(models), ["", *(TITLES[model] for model in models)])
+        said += f" ! marks a figure that rests on fewer than {setting.min_size} rows."
+    yield Text(said, "Accuracy and gaps.")
+    yield Table(rows, "l" + "r" * len(text.titles), ["", *text.titles.values()])

@@ -4,33 +4,27 @@ from collections.abc import Iterator
 from functools import partial
 
 from pyfairml.design.sample import Sample
+from pyfairml.display.audit import AuditTables
 from pyfairml.display.coefficients import estimate_tables
 from pyfairml.display.overview import relevance
-from pyfairml.display.report import drawing
+from pyfairml.display.plots.audit import plot_audit
 from pyfairml.display.report.content import Facts, Heading, Items, Part, Picture, Text
 from pyfairml.display.summary import coefficient_notes, coefficient_tables, is_two_stage, tidy
 from pyfairml.display.tables import Table, count
-from pyfairml.evaluation.audit import Audited
-from pyfairml.evaluation.audit.display import Display
-from pyfairml.evaluation.audit.measures import LABELS
+from pyfairml.evaluation.audit import Findings
+from pyfairml.evaluation.comparators import ModelAudit
+from pyfairml.evaluation.measures import LABELS
 from pyfairml.fitted.estimates import has_coefficients
 from pyfairml.fitted.model import FittedModel, Training
 
-_UNITS = {
-    "binary": "the log odds of the event",
-    "classes": "the log odds of the class, against the average class",
-    "count": "the log of the expected count",
-    "survival": "the log of the hazard",
-}
 
-
-def data(trained: FittedModel, audited: Audited | None) -> Iterator[Part]:
+def data(model: FittedModel, audited: ModelAudit | None) -> Iterator[Part]:
     """The columns that the model reads, the rows that it was fitted to, and those dropped."""
-    design = trained.design
+    design = model.design
     facts = [
         ("Formula", design.formula),
-        ("Response", design.response_label),
-        ("Classes", ", ".join(map(str, design.classes))),
+        ("Response", design.response.label),
+        ("Classes", ", ".join(map(str, design.response.classes))),
         ("Sensitive", ", ".join(design.sensitive_terms)),
         ("Predictors", ", ".join(design.predictor_terms) or "none"),
         ("Weights", design.weights and f"{design.weights} ({design.weight_type} weights)"),
@@ -39,12 +33,12 @@ def data(trained: FittedModel, audited: Audited | None) -> Iterator[Part]:
         ("Clusters", design.groups),
     ]
     yield Facts([(name, value) for name, value in facts if value])
-    yield from _rows("Training rows", trained.layout.n_rows, trained.training)
-    if audited is not None and audited.sample is not trained.sample:
+    yield from _rows("Training rows", model.layout.n_rows, model.training)
+    if audited is not None and audited.sample is not model.sample:
         yield from _rows(
             "Rows given for the audit", audited.sample.rows.layout.n_rows, audited.sample
         )
-    if remarks := [note.text for note in trained.training.notes if not note.warn]:
+    if remarks := [note.text for note in model.training.notes if not note.warn]:
         yield Items(remarks, small=True)
 
 
@@ -62,11 +56,11 @@ def _rows(heading: str, used: int, rows: Training | Sample) -> Iterator[Part]:
     yield Table([[name, count(n)] for name, n in missing], "lr", ["Column", "Missing values"])
 
 
-def estimates(trained: FittedModel, alpha: float) -> Iterator[Part]:
+def estimates(model: FittedModel, alpha: float) -> Iterator[Part]:
     """The coefficients or the marginal effects, with intervals and p-values."""
-    design, linear = trained.design, has_coefficients(trained)
-    tables = coefficient_tables(trained, alpha)
-    unit = "the prediction" if trained.fit.family.quadratic else _UNITS[design.kind]
+    design, linear = model.design, has_coefficients(model)
+    tables = coefficient_tables(model, alpha)
+    unit = "the prediction" if model.fit.family.quadratic else model.fit.family.eta_meaning
     lead = (
         f"A coefficient is the change in {unit} for one more unit of its term, or for a level "
         "against its baseline."
@@ -79,9 +73,9 @@ def estimates(trained: FittedModel, alpha: float) -> Iterator[Part]:
         f"value of zero, and the two ends of its {100 * (1 - alpha):g}% interval."
     )
     yield from tables
-    yield from relevance(trained)
-    yield Items(coefficient_notes(trained, alpha), small=True)
-    if is_two_stage(trained):
+    yield from relevance(model)
+    yield Items(coefficient_notes(model, alpha), small=True)
+    if is_two_stage(model):
         yield Heading("How the sensitive attributes enter a prediction")
         yield Text(
             f"These give the change in {unit} when a sensitive attribute changes and every "
@@ -89,29 +83,29 @@ def estimates(trained: FittedModel, alpha: float) -> Iterator[Part]:
             "they need not be zero when the unfairness is. With the predictors' coefficients "
             "above, they make a scorecard that can be applied by hand."
         )
-        raw = tidy(trained, alpha, raw=True)
+        raw = tidy(model, alpha, raw=True)
         raw = raw[raw["role"] != "predictor"]
-        yield from estimate_tables(raw, design, "coef", trained.uncertainty.df, alpha)
+        yield from estimate_tables(raw, design, "coef", model.uncertainty.df, alpha)
 
 
-def audit(audited: Audited) -> Iterator[Part]:
+def audit(result: Findings) -> Iterator[Part]:
     """The audit's tables, each kind under a heading."""
-    result = audited.result
-    setting = result._setting
-    full, brief = Display(result, full=True), Display(result, full=False)
+    setting = result.setting
+    full, brief = AuditTables(result, full=True), AuditTables(result, full=False)
     # With many classes, every measure of each would fill dozens of pages.
     main = brief if len(setting.outputs) > 2 else full
-    yield Items(setting.lines()[1:])
+    yield Items(full.preamble()[bool(setting.model) :])
     yield Heading("How to read the audit")
-    yield Items(result.notes, small=True)
+    yield Items(full.notes(), small=True)
     yield from main.overall()
     yield Heading("Each group")
     caption = (
-        f"{LABELS[full.headline]} in each group, with {setting.level} intervals. A hollow mark is "
+        f"{LABELS[full.headline]} in each group, with {full.level} intervals. A hollow mark is "
         "a small group."
     )
-    yield Picture("groups", caption, partial(drawing.groups, result))
-    yield from main.beside()
+    yield Picture("groups", caption, partial(plot_audit, result, "groups"))
+    yield from main.headlines()
+    yield from main.reference()
     yield from main.by_group()
     if gaps := list(main.gaps()):
         yield Heading("Gaps between groups")
@@ -120,10 +114,16 @@ def audit(audited: Audited) -> Iterator[Part]:
         yield Heading("Calibration")
         caption = (
             "Outcomes against predictions in each group, by fifths of the predictions, with "
-            f"{setting.level} intervals. A calibrated model follows the dashed line. Points that "
+            f"{full.level} intervals. A calibrated model follows the dashed line. Points that "
             f"rest on fewer than {setting.min_size} rows are left out."
         )
-        yield Picture("calibration", caption, partial(drawing.calibration, result))
+        yield Picture("calibration", caption, partial(plot_audit, result, "calibration"))
+    if len(result.lift):
+        yield Heading("Lift")
+        caption = (
+            f"Outcomes and predictions in tenths of the exposure, with {full.level} intervals."
+        )
+        yield Picture("lift", caption, partial(plot_audit, result, "lift"))
     if proxies := list(full.proxies()):
         yield Heading("Proxies")
         yield Text(

@@ -6,17 +6,19 @@ import re
 import zlib
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pyfairml.core.errors import FairModelError, InputError, Note, listing, suggestion
-from pyfairml.design.source import is_path
-from pyfairml.display.report.build import build, warnings_section
+from pyfairml.core.errors import FairModelError, InputError, Note
+from pyfairml.design.table import is_path
+from pyfairml.display.report.build import audit_report, build, warnings_section
 from pyfairml.display.report.call import reproduction
-from pyfairml.display.report.content import Part, Picture, Section, left_out
+from pyfairml.display.report.content import Part, Picture, Report, Section, left_out
 from pyfairml.display.report.layout import FORMATS, Format
-from pyfairml.evaluation.audit import Options, audit
+from pyfairml.evaluation.audit import Findings
+from pyfairml.evaluation.comparators import audit_model
+from pyfairml.evaluation.options import AuditOptions
 from pyfairml.files.atomic import atomic_write, check_output
 from pyfairml.fitted.model import FittedModel
 
@@ -37,35 +39,46 @@ def check_report_path(path: str | os.PathLike[str]) -> Format:
     return FORMATS[suffix]
 
 
-def _options(given: Mapping[str, Any]) -> Options:
-    known = [field.name for field in fields(Options)]
-    for name in (name for name in given if name not in known):
-        takes = listing(["data", "title", *known], most=20)
-        raise InputError(
-            f"report has no argument {name!r}.{suggestion(name, known)} It takes {takes}."
-        )
-    return Options(**given)
-
-
 def write_report(
-    trained: FittedModel,
+    model: FittedModel,
     path: str | os.PathLike[str],
     data: Any,
     title: Any,
     given: Mapping[str, Any],
 ) -> list[Note]:
     """Write a report, and return what to warn of."""
-    form, options, loaded = check_report_path(path), _options(given), trained.sample is None
+    form, options, loaded = (
+        check_report_path(path),
+        AuditOptions.of("report", given),
+        model.sample is None,
+    )
     output = check_output(path, [data] if is_path(data) else [])
     if title is not None and not isinstance(title, str):
         raise InputError(f"title must be text, not {type(title).__name__}.")
-    options.check(trained.design)
     audited = None
     if data is not None or not loaded or set(given) - {"alpha"}:
-        audited = audit(trained, data, options)
-        trained = audited.trained
+        audited = audit_model(model, data, options)
+        model = audited.model
     notes: list[Note] = []
-    report = build(trained, audited, title, options.alpha, notes)
+    report = build(model, audited, title, options.alpha, notes)
+    report, images = _drawn(report, form, notes)
+    first, *rest = report.sections
+    asked = {**({} if title is None else {"title": title}), **given}
+    last = Section("call", "To reproduce", list(reproduction(model, output, data, asked, loaded)))
+    sections = [first, warnings_section(model, audited, notes), *rest, last]
+    _save(replace(report, sections=sections), images, form, output)
+    return [*(audited.findings.warnings if audited else ()), *notes]
+
+
+def write_audit_report(findings: Findings, path: str | os.PathLike[str], title: Any) -> list[Note]:
+    """Write the report of an audit alone, and return what to warn of."""
+    form, output, notes = check_report_path(path), check_output(path, []), list[Note]()
+    _save(*_drawn(audit_report(findings, title), form, notes), form, output)
+    return notes
+
+
+def _drawn(report: Report, form: Format, notes: list[Note]) -> tuple[Report, dict[str, bytes]]:
+    """Each picture's image, and the report without those that cannot be drawn."""
     images: dict[str, bytes] = {}
 
     def drawn(part: Part) -> Part:
@@ -76,12 +89,11 @@ def write_report(
                 return left_out(f"the figure of {part.name}", error, notes)
         return part
 
-    first, *rest = (replace(s, parts=list(map(drawn, s.parts))) for s in report.sections)
-    asked = {**({} if title is None else {"title": title}), **given}
-    last = Section("call", "To reproduce", list(reproduction(trained, output, data, asked, loaded)))
-    report = replace(
-        report, sections=[first, warnings_section(trained, audited, notes), *rest, last]
-    )
+    sections = [replace(one, parts=list(map(drawn, one.parts))) for one in report.sections]
+    return replace(report, sections=sections), images
+
+
+def _save(report: Report, images: Mapping[str, bytes], form: Format, output: Path) -> None:
     if form.image == "svg":
         files = {}
         sources = {
@@ -92,7 +104,6 @@ def write_report(
         sources = {name: f"{_folder(output)}/{name}.{form.image}" for name in images}
         files = {output.parent / sources[name]: image for name, image in images.items()}
     _write({output: form.render(report, sources).encode(errors="replace"), **files})
-    return [*(audited.notes if audited else ()), *notes]
 
 
 def _folder(output: Path) -> str:

@@ -116,7 +116,7 @@ def test_a_constant_prediction_and_a_single_row_can_be_drawn():
     data = DATA.assign(proxy=2.0 * DATA.age)
     pf.zlm("y ~ proxy", data, sensitive="age", r=0).plot().canvas.draw()
     for family in ("binomial", "cox"):
-        assert len(fit(family).plot(data=NEW.head(1)).axes) == 7
+        assert len(fit(family).plot(data=NEW.head(1)).axes) == 5  # no group of one is drawn
 
 
 def test_names_stay_text():
@@ -149,7 +149,7 @@ def test_a_loaded_model_needs_rows(tmp_path):
         ({"kind": "residual"}, "Did you mean 'residuals'"),
         ({"kind": "roc"}, "has no 'roc' plot"),
         ({"kind": "qq", "by": "sex"}, "takes no 'by'"),
-        ({"kind": "groups", "by": "x1"}, "Choose from 'age', 'sex'"),
+        ({"kind": "groups", "by": "sxe"}, "Did you mean 'sex'"),
         ({"weights": np.ones(300)}, "pass data"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 
 import pyfairml as pf
 from tests.every_model import MODELS, fit_named
+from tests.figures import close_figures  # noqa: F401
 from tests.simulate import SENSITIVE, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
@@ -203,3 +205,67 @@ def test_the_training_rows_in_other_clusters_are_audited_in_those():
     pd.testing.assert_frame_equal(
         first.audit(coarse, **QUICK).overall, second.audit(**QUICK).overall, rtol=1e-8
     )
+
+
+def test_with_no_positive_class_both_ratios_are_shown_with_the_group_that_is_worse_off(res):
+    audit = res.audit(by="sex", **QUICK)
+    lines = [line.split() for line in str(audit).splitlines()]
+    called = res.predict() > 0.5
+    for level, selected in [("1", called), ("0", ~called)]:
+        rates = selected.groupby(DATA["sex"]).mean()
+        at = next(
+            k
+            for k, line in enumerate(lines)
+            if line[:5] == ["Impact", "ratio,", "event", "=", level]
+        )
+        assert lines[at][5] == f"{rates.min() / rates.max():.3f}"
+        assert lines[at + 1][:3] == ["worse", "off", rates.idxmin()]
+    named = res.audit(by="sex", positive=0, **QUICK).gaps.query("measure == 'impact_ratio'")
+    assert set(named["output"]) == {"0"}
+
+
+def test_declared_classes_are_audited_and_by_takes_terms():
+    data = DATA.assign(code=DATA.index % 15)
+    res = pf.fgrrm("event ~ x1", data, sensitive=["I(age > 0)", "C(code)"], r=1)
+    audit = res.audit(intersections=False, **QUICK)
+    assert sizes(audit, "I(age > 0)") == (data.age > 0).astype(str).value_counts().to_dict()
+    assert len(sizes(audit, "code")) == 15 and "covered" not in " ".join(audit.notes)
+    audit = res.audit(data, by=["I(x2>1)", "sex:team"], **QUICK)
+    assert sizes(audit, "I(x2 > 1)")["True"] == (data.x2 > 1).sum()
+    assert sizes(audit, "sex × team")["f × few"] == len(data.query("sex == 'f' and team == 'few'"))
+
+
+def numbers(text):
+    return np.array(re.findall(r"-?\d+\.\d+", text), dtype=float)
+
+
+def test_nothing_printed_or_drawn_tells_of_a_group_of_under_five(tmp_path):
+    site = np.where(DATA.index < 2, "isle", np.where(DATA.index % 2, "east", "west"))
+    data = DATA.assign(
+        site=site, y=DATA.y.mask(DATA.index < 2, 77.686), x1=DATA.x1.mask(DATA.index < 2, 55)
+    )
+    res = pf.frrm("y ~ x1 + x2", DATA, sensitive="sex", r=0.1)
+    audit = res.audit(data, by=["site", "sex"], reference={"site": "east"}, min_size=0, **QUICK)
+    hidden = audit.by_group.query("group == 'isle' and measure == 'mean_observed'")
+    assert hidden["suppressed"].all() and hidden["estimate"].iloc[0] == pytest.approx(77.686)
+    audit.report(tmp_path / "audit.md")
+    for text in (str(audit.summary(full=True)), (tmp_path / "audit.md").read_text()):
+        assert np.abs(numbers(text)).max() < 20  # the two, and any gap to them, are above 30
+        assert all(not len(numbers(line)) for line in text.splitlines() if "isle" in line)
+    (ax,) = audit.plot().axes
+    assert ax.get_xlim()[1] < 20 and "isle" not in [t.get_text() for t in ax.get_yticklabels()]
+
+
+def test_a_lone_row_cannot_be_found_by_subtracting_the_other_groups():
+    site = np.where(DATA.index < 1, "isle", np.where(DATA.index % 2, "east", "west"))
+    errors = []
+    for y in np.linspace(-3, 3, 7):
+        data = DATA.assign(site=site, y=DATA.y.mask(DATA.index < 1, y) + y / 70)
+        audit = pf.audit(data, prediction="x1", by="site", response="y", **QUICK)
+        whole, groups = audit.summary(full=True).tables[0], audit.summary(full=True).tables[3]
+        assert groups.header[2] == whole.rows[0][0] == "Mean observed"
+        others = sum(
+            int(row[1]) * numbers(row[2])[0] for row in groups.rows if row[0] in ("east", "west")
+        )
+        errors.append(300 * numbers(whole.rows[0][1])[0] - others - data.y[0])
+    assert np.std(errors) > DATA.y.std() / 3

@@ -10,13 +10,14 @@ from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.core.linalg import varying
 from pyfairml.core.types import Array, Indices
 from pyfairml.design.design import Design
-from pyfairml.evaluation.audit.scored import ALL, Scored
+from pyfairml.evaluation.groups import ALL
+from pyfairml.evaluation.scores import Scores
 from pyfairml.inference.meat import mean_covariance
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments, moments
 from pyfairml.rows.per_row import PerRow
 
-COLUMNS = ["attribute", "predictor", "estimate", "conf_low", "conf_high"]
+_COLUMNS = ["attribute", "predictor", "estimate", "conf_low", "conf_high"]
 _LISTED = 10
 _MOST_LEVELS = 100
 
@@ -42,33 +43,35 @@ def _whitener(found: Moments, at: Indices) -> tuple[Indices, Array]:
     return at, vectors[:, kept] / np.sqrt(sizes[kept]) / sd[:, None]
 
 
-def proxies(scored: Scored, design: Design, alpha: float) -> tuple[pd.DataFrame, list[Note]]:
+def proxies(scores: Scores, design: Design | None, alpha: float) -> tuple[pd.DataFrame, list[Note]]:
     """The first canonical correlation of each attribute with all predictors and the closest terms.
 
     For two numbers that is |r|, and for a number and a factor, the correlation ratio.
     """
-    places, layout = scored.places, scored.rows.layout
-    usable = [at for at in places.attributes if places.width(at) <= _MOST_LEVELS]
+    if design is None:
+        return pd.DataFrame(columns=_COLUMNS), []
+    layout = scores.rows.layout
+    usable = [one for one in scores.attributes if one.width <= _MOST_LEVELS]
     notes = []
-    if skipped := [places.groupings[at].name for at in places.attributes if at not in usable]:
+    if skipped := [one.name for one in scores.attributes if one not in usable]:
         text = f"Proxies are not sought for {listing(skipped)}, with over {_MOST_LEVELS} levels."
         notes.append(Note(text, warn=False))
     if not usable:
-        return pd.DataFrame(columns=COLUMNS), notes
+        return pd.DataFrame(columns=_COLUMNS), notes
 
     def encoded(block: Block) -> Array:
-        return np.hstack([places.encoded(block, at).toarray() for at in usable])
+        return np.hstack([one.encode(block).toarray() for one in usable])
 
-    found = moments(scored.rows, encoded)
+    found = moments(scores.rows, encoded)
     terms, start = {}, layout.q
     for term in design.predictors:
         reads = {v for f in design.factors_of([term]) for v in f.expression.variables}
         terms[term.label] = reads, _whitener(found, start + np.arange(len(term.names)))
         start += len(term.names)
     pairs, together = [], {}
-    for at in usable:
-        name, own = places.groupings[at].name, _whitener(found, start + np.arange(places.width(at)))
-        start += places.width(at)
+    for one in usable:
+        name, own = one.name, _whitener(found, start + np.arange(one.width))
+        start += one.width
         others = {label: side for label, (reads, side) in terms.items() if name not in reads}
         each = [_pair(found, name, label, side, own) for label, side in others.items()]
         # Chance alone gives a term of many columns a squared correlation of about df / n.
@@ -80,7 +83,7 @@ def proxies(scored: Scored, design: Design, alpha: float) -> tuple[pd.DataFrame,
         pairs += [pair for pair in each if pair.df][:_LISTED]
     pairs = [pair for pair in pairs if pair.df]
     if not pairs:
-        return pd.DataFrame(columns=COLUMNS), notes
+        return pd.DataFrame(columns=_COLUMNS), notes
     d, centre = len(layout.names), found.mean
     slopes = np.zeros((2, len(centre), len(pairs)))
     for k, pair in enumerate(pairs):
@@ -94,12 +97,12 @@ def proxies(scored: Scored, design: Design, alpha: float) -> tuple[pd.DataFrame,
         return u * v - rho * (u * u + v * v) / 2
 
     try:
-        variance = np.diag(mean_covariance(scored.rows, PerRow(influence), 3).cov)
+        variance = np.diag(mean_covariance(scores.rows, PerRow(influence), 3).cov)
     except InputError:  # one cluster
         variance = np.full(len(pairs), np.nan)
     lower, upper = _limits(rho, variance, np.array([p.df for p in pairs]), layout.nobs, alpha)
     names = [pair.attribute for pair in pairs], [pair.predictor for pair in pairs]
-    return pd.DataFrame(dict(zip(COLUMNS, [*names, rho, lower, upper], strict=True))), notes
+    return pd.DataFrame(dict(zip(_COLUMNS, [*names, rho, lower, upper], strict=True))), notes
 
 
 def _pair(

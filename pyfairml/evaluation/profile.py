@@ -1,19 +1,48 @@
 """One model fitted at every r of a grid, and the tables that follow."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyfairml.core.errors import InfeasibleError, Note
 from pyfairml.design.sample import Sample
-from pyfairml.evaluation.losses import Scored
+from pyfairml.evaluation.groups import find_groups, read_attributes
+from pyfairml.evaluation.losses import Sums, disparities, losses, small_groups, sums_of
+from pyfairml.evaluation.options import AuditOptions
+from pyfairml.evaluation.scores import Scores, scorers_of
 from pyfairml.fairness.value import Fairness
 from pyfairml.fitted.measured import require_groups
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.estimator import Estimator, Fit
+
+_MOST_CELLS = 2**23  # 64 MiB of predictions
+
+
+def measure_fits(
+    model: FittedModel, fits: Sequence[Fit], sample: Sample, data: Any, options: AuditOptions
+) -> tuple[list[Sums], list[Note]]:
+    """The sums, on a sample of ``data``, of some fits to a model's training rows."""
+    options, response = replace(options, intersections=False), sample.design.response
+    rows, _, levels = read_attributes(sample, data, options)
+    groupings, notes = find_groups(sample, rows, levels, options)
+    size, found = max(1, _MOST_CELLS // (rows.layout.n_rows * len(response.outputs))), []
+    for batch in (fits[start : start + size] for start in range(0, len(fits), size)):
+        scorers = scorers_of(model, {str(k): copy(fit) for k, fit in enumerate(batch)})
+        # The fits of a kernel's path predict side by side at about the cost of one.
+        along = all(hasattr(fit, "along") for fit in batch)
+        links = batch[0].along(batch) if along else None  # type: ignore[attr-defined]
+        found += sums_of(Scores.of(rows, response, scorers, groupings, options, links))
+    return found, notes
+
+
+def with_components(table: pd.DataFrame, components: pd.DataFrame) -> pd.DataFrame:
+    """Add the components of the unfairness, which may be named after the user's columns."""
+    return table.join(components, rsuffix=" (component)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +55,8 @@ class Profile:
         fits: The fit at each r that can be met, in rising order.
         infeasible: The reason at each r that cannot.
         held_out: The rows to measure on, if not the training rows.
+        data: The table that those came from.
+        options: Who is selected, and which groups are compared.
     """
 
     estimator: Estimator
@@ -33,6 +64,8 @@ class Profile:
     fits: Mapping[float, Fit]
     infeasible: Mapping[float, InfeasibleError]
     held_out: Sample | None = None
+    data: Any = None
+    options: AuditOptions = field(default_factory=AuditOptions)
 
     @classmethod
     def of(cls, estimator: Estimator, sample: Sample, grid: Iterable[float]) -> "Profile":
@@ -71,35 +104,38 @@ class Profile:
         return {r: self.estimator.at(r).unfairness(fit, rows) for r, fit in self.fits.items()}
 
     @property
-    def notes(self) -> dict[float, tuple[Note, ...]]:
-        """What to know when reading each unfairness."""
-        return {r: fairness.notes for r, fairness in self.fairness.items()}
-
-    @property
     def unfairness(self) -> pd.Series:
         """The unfairness at each r."""
-        return self._table(lambda r: {"unfairness": self.fairness[r].value})["unfairness"]
+        return self._table({"unfairness": f.value} for f in self.fairness.values())["unfairness"]
 
     @property
     def components(self) -> pd.DataFrame:
         """The named parts of the unfairness at each r."""
-        return self._table(lambda r: self.fairness[r].components)
+        return self._table(fairness.components for fairness in self.fairness.values())
 
     @cached_property
-    def losses(self) -> pd.DataFrame:
-        """The losses at each r."""
-        return self._measured(Scored.losses)
+    def _measured(self) -> tuple[list[Sums], list[Note]]:
+        fits, sample = list(self.fits.values()), self.held_out or self.sample
+        return measure_fits(self.loosest, fits, sample, self.data, self.options)
 
-    @cached_property
-    def dependence(self) -> pd.DataFrame:
-        """FACIL's measures, ``"dp"`` and ``"eo"``, at each r."""
-        return self._measured(Scored.dependence)
+    @property
+    def notes(self) -> list[Note]:
+        """What to know of the groups that the gaps compare."""
+        sums, notes = self._measured
+        return [*notes, *small_groups(sums[0], self.options.min_size)]
+
+    @property
+    def figures(self) -> pd.DataFrame:
+        """The unfairness, the losses and the gaps at each r."""
+        response, least = self.sample.design.response, self.options.min_size
+        rows = (losses(response, own) | disparities(own, least) for own in self._measured[0])
+        return pd.concat([self.unfairness, self._table(rows)], axis=1)
 
     def coefficients(self) -> pd.DataFrame:
         """One row for each r. With several linear predictors, columns are (class, term)."""
-        trained = self.loosest
-        first = trained.fit.coefficients()
-        terms, outputs = trained.terms(first), trained.outputs(first.values.shape[1])
+        model = self.loosest
+        first = model.fit.coefficients()
+        terms, outputs = model.terms(first), model.outputs(first.values.shape[1])
         columns = terms if outputs is None else pd.MultiIndex.from_product([outputs, terms])
         values = np.array([fit.coefficients().values.T.ravel() for fit in self.fits.values()])
         return pd.DataFrame(values, list(self.fits), columns).reindex(self.index)
@@ -111,17 +147,9 @@ class Profile:
             "feasible": [r in fits for r in index],
             "active": [r not in fits or fits[r].fairness.active for r in index],
         }
-        details = self._table(lambda r: fits[r].settings).select_dtypes("number")
-        table = pd.concat(
-            [pd.DataFrame(state, index), self.unfairness, self.losses, details], axis=1
-        )
-        # A component may be named after one of the user's columns.
-        return table.join(self.components, rsuffix=" (component)")
+        settings = self._table(fit.settings for fit in fits.values()).select_dtypes("number")
+        table = pd.concat([pd.DataFrame(state, index), self.figures, settings], axis=1)
+        return with_components(table, self.components)
 
-    def _measured(self, figures: Callable[[Scored], Mapping]) -> pd.DataFrame:
-        rows = (self.held_out or self.sample).rows
-        scored = Scored.each(self.sample.design, list(self.fits.values()), rows)
-        return self._table(dict(zip(self.fits, map(figures, scored), strict=True)).__getitem__)
-
-    def _table(self, row: Callable[[float], Mapping]) -> pd.DataFrame:
-        return pd.DataFrame([dict(row(r)) for r in self.fits], list(self.fits)).reindex(self.index)
+    def _table(self, rows: Iterable[Mapping]) -> pd.DataFrame:
+        return pd.DataFrame(list(map(dict, rows)), list(self.fits)).reindex(self.index)

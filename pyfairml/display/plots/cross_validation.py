@@ -7,37 +7,41 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.arguments import check_choice
+from pyfairml.core.errors import InputError
 from pyfairml.core.types import Indices
 from pyfairml.display.plots.style import GREY, line_style, panels, plain
-from pyfairml.display.plots.tradeoff import draw_tradeoff, measure_label
-from pyfairml.display.validation import Validated, settings_text, value_text
-from pyfairml.evaluation.losses import loss_label
+from pyfairml.display.plots.tradeoff import PlotOptions, draw_tradeoff, mark_outside
+from pyfairml.display.validation import ValidationTables, figure_label, settings_text, value_text
+from pyfairml.evaluation.losses import LOSSES, stem, worst
 
 _KINDS = ("profile", "loss", "unfairness", "tradeoff")
 _ROWS = "Test folds"
 
 
-def plot_validation(found: Validated, kind: str, ax: Any = None, label: str | None = None) -> Any:
+def plot_validation(found: ValidationTables, kind: str, options: PlotOptions) -> Any:
     """Draw one kind of plot, and return its figure."""
-    both = check_choice("kind", kind, _KINDS) == "profile"
-    figure, axes = panels(1 + both, ax, size=(5.0, 3.8) if both else (5.6, 4.0))
+    both, table, label = (
+        check_choice("kind", kind, _KINDS) == "profile",
+        found.comparable,
+        options.label,
+    )
+    if options.outside is not None and kind != "tradeoff":
+        raise InputError(f"The {kind!r} plot takes no outside. It belongs to 'tradeoff'.")
+    loss, measure = options.scales(table, found.family)
+    figure, axes = panels(1 + both, options.ax, size=(5.0, 3.8) if both else (5.6, 4.0))
     if kind == "tradeoff":
+        mark_outside(axes[0], options.outside, loss, measure)
         for name, along, rows in _curves(found, found.model if label is None else label):
-            x, y = (
-                found.comparable(c).iloc[rows].set_axis(along) for c in (found.measure, found.loss)
-            )
-            draw_tradeoff(axes[0], x, y, definition=found.definition, label=name, rows=_ROWS)
-        return figure
-    if kind != "unfairness":
-        _against(axes[0], found, found.loss, loss_label(found.loss), label)
-    if kind != "loss":
-        _against(
-            axes[-1], found, found.measure, measure_label(found.measure, found.definition), label
-        )
+            own = table.iloc[rows].set_axis(along)
+            draw_tradeoff(axes[0], own, (loss, measure, found.definition), name, _ROWS)
+    if kind in ("profile", "loss"):
+        _against(axes[0], found, loss, label)
+    if kind in ("profile", "unfairness"):
+        _against(axes[-1], found, measure, label)
     return figure
 
 
-def _curves(found: Validated, label: str | None) -> Iterator[tuple[str, pd.Index, Indices]]:
+def _curves(found: ValidationTables, label: str | None) -> Iterator[tuple[str, pd.Index, Indices]]:
     """Curves along the last setting that varies: each one's name, values and rows."""
     settings = found.overall.index.to_frame(index=False)
     varied = [name for name in settings if settings[name].nunique() > 1] or [settings.columns[-1]]
@@ -50,17 +54,19 @@ def _curves(found: Validated, label: str | None) -> Iterator[tuple[str, pd.Index
         yield name, pd.Index(settings[along].iloc[rows], name=along), rows
 
 
-def _against(ax: Any, found: Validated, column: str, ylabel: str, label: str | None) -> None:
+def _against(ax: Any, found: ValidationTables, column: str, label: str | None) -> None:
     """A figure along each curve. A lone curve has its folds behind it."""
     curves = list(_curves(found, label))
     drawn = sum(line.get_gid() == "curve" for line in ax.lines)
     along = curves[0][1]
     x = _place(ax, along)
-    values = found.comparable(column)
-    if len(curves) == 1 and label is None and found.n_folds > 1:
-        folds = found.of_folds(column)
+    values, folds = (
+        table[column] if stem(column) in LOSSES else worst(table, column)
+        for table in (found.comparable, found.by_fold)
+    )
+    if len(curves) == 1 and label is None and len(folds) > len(values):
         look: dict[str, Any] = {"marker": "."} if len(x) == 1 else {"lw": 0.6}
-        ax.plot(x, folds, color=GREY, alpha=0.6, **look)[0].set_label("each fold")
+        ax.plot(x, found.of_folds(folds), color=GREY, alpha=0.6, **look)[0].set_label("each fold")
     for position, (name, _, rows) in enumerate(curves, drawn):
         look = {"marker": "o", "ms": 3.5, "gid": "curve", **line_style(position)}
         ax.plot(x, values.iloc[rows], label=plain(name or "all folds"), **look)
@@ -72,7 +78,7 @@ def _against(ax: Any, found: Validated, column: str, ylabel: str, label: str | N
         else:
             ax.axhline(along[0], color="black", lw=0.8, ls="--", label="the bound")
     xlabel = "Bound on unfairness, r" if along.name == "r" else plain(along.name)
-    ax.set(xlabel=xlabel, ylabel=plain(ylabel, 70))
+    ax.set(xlabel=xlabel, ylabel=plain(figure_label(column, found.definition), 70))
     ax.set_title(_ROWS, fontsize="medium")
     ax.legend(frameon=False, fontsize="small", ncols=1 + len(curves) // 10)
 

@@ -13,7 +13,8 @@ from sklearn import metrics as sk
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 import pyfairml as pf
-from pyfairml.evaluation.audit import scored
+from pyfairml.evaluation import scores
+from tests.figures import close_figures  # noqa: F401
 from tests.simulate import SENSITIVE, formula, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
@@ -167,6 +168,24 @@ def test_rates_are_per_unit_of_exposure():
         np.testing.assert_allclose(ours, totals[top] / totals[bottom])
 
 
+def test_the_ratio_of_predictions_and_the_lift_curve_are_by_exposure():
+    data = TRAIN.assign(years=np.random.default_rng(0).uniform(0.1, 4, len(TRAIN)))
+    res = fit("poisson", data, exposure="years")
+    audit = res.audit(by="sex", permutations=0)
+    rows = data.assign(mean=res.fittedvalues, rate=res.fittedvalues / data.years).sort_values(
+        "rate"
+    )
+    rates = rows.groupby("sex")["mean"].sum() / rows.groupby("sex")["years"].sum()
+    assert gap(audit, "prediction_ratio", "sex").estimate == pytest.approx(min(rates) / max(rates))
+    tenth = ((rows.years.cumsum() - rows.years) / rows.years.sum() * 10).astype(int)
+    totals = rows.groupby(tenth)[["count", "mean", "years"]].sum()
+    for measure, top in [("observed_rate", "count"), ("predicted_rate", "mean")]:
+        ours = pick(audit.lift, measure=measure)["estimate"]
+        np.testing.assert_allclose(ours, totals[top] / totals["years"])
+    drawn = {line.get_label(): line.get_ydata() for line in audit.plot("lift").axes[0].lines}
+    np.testing.assert_allclose(drawn["This model"], totals["count"] / totals["years"])
+
+
 def test_distance_is_kolmogorov_and_smirnovs(binomial, of_binomial):
     p = binomial.predict(NEW)
     parts = dict(iter(p.groupby(NEW["region"])))
@@ -259,7 +278,7 @@ def test_copies_in_a_cluster_narrow_no_interval():
 
 def test_many_rows_are_sampled_for_ranks_alone(binomial, monkeypatch):
     data = simulate(40_000, seed=3).assign(team=lambda d: np.where(d.index % 500, "big", "tiny"))
-    monkeypatch.setattr(scored, "MOST_GATHERED", 5_000)
+    monkeypatch.setattr(scores, "MOST_GATHERED", 5_000)
     audit, p = binomial.audit(data, by="team", permutations=0), binomial.predict(data)
     means = by_group(audit, "mean_prediction", "team")["estimate"]
     np.testing.assert_allclose(means, p.groupby(data["team"]).mean())

@@ -1,7 +1,7 @@
 """Plots of a model along r."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,39 +10,25 @@ import pandas as pd
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, UnavailableError, listing
 from pyfairml.display.plots.style import GREY, PALETTE, line_style, panels, plain
-from pyfairml.display.plots.tradeoff import draw_tradeoff, inherit
-from pyfairml.evaluation.losses import choose_loss, loss_label
-from pyfairml.fitted.profile import Profile
+from pyfairml.display.plots.tradeoff import PlotOptions, draw_tradeoff, mark_outside
+from pyfairml.display.validation import figure_label
+from pyfairml.evaluation.losses import LOSSES, choose_loss
+from pyfairml.evaluation.profile import Profile
 
 _MOST_NAMED = 10
 _MOST_DWARFED = 5
 
 
-@dataclass(frozen=True)
-class _Options:
-    ax: Any
-    label: str | None
-    loss: str | None
-    measure: str | None
-
-
-def plot_profile(
-    profile: Profile,
-    kind: str,
-    ax: Any = None,
-    *,
-    label: str | None = None,
-    loss: str | None = None,
-    measure: str | None = None,
-) -> Any:
+def plot_path(profile: Profile, kind: str, options: PlotOptions) -> Any:
     """Draw one kind of plot, and return its figure."""
     draw, takes = _KINDS[check_choice("kind", kind, _KINDS)]
-    given = {"label": label, "loss": loss, "measure": measure, "data": profile.held_out}
+    given = {name: getattr(options, name) for name in ("label", "loss", "measure", "outside")}
+    given |= {"data": profile.held_out, "decision rule": options.decides or None}
     for name, value in given.items():
         if value is not None and name not in takes:
             kinds = [other for other, (_, names) in _KINDS.items() if name in names]
             raise InputError(f"The {kind!r} plot takes no {name}. It belongs to {listing(kinds)}.")
-    return draw(profile, _Options(ax, label, loss, measure))
+    return draw(profile, options)
 
 
 def _rows(profile: Profile) -> str:
@@ -71,17 +57,17 @@ def _legend_beside(ax: Any, handles: Any = None) -> None:
     )
 
 
-def _coefficients(profile: Profile, options: _Options) -> Any:
+def _coefficients(profile: Profile, options: PlotOptions) -> Any:
     try:
-        trained, table = profile.loosest, profile.coefficients()
+        model, table = profile.loosest, profile.coefficients()
     except UnavailableError as error:
         others = listing(kind for kind in _KINDS if kind != "coefficients")
         raise UnavailableError(f"{error} The path's other plots are {others}.") from None
-    first = trained.fit.coefficients()
-    terms, outputs = trained.terms(first), trained.outputs(first.values.shape[1])
+    first = model.fit.coefficients()
+    terms, outputs = model.terms(first), model.outputs(first.values.shape[1])
     tables = [table] if outputs is None else [table[output] for output in outputs]
     slopes = terms[(first.at > 0) & ~np.isnan(first.values[:, 0])]
-    sensitive = slopes.intersection(terms[trained.is_sensitive(first)], sort=False)
+    sensitive = slopes.intersection(terms[model.is_sensitive(first)], sort=False)
     # With no sensitive coefficients, the ones to follow are those that the bound moves most.
     moves = pd.concat([part.max() - part.min() for part in tables], axis=1).sum(axis=1)
     followed = sensitive if len(sensitive) else slopes
@@ -132,7 +118,7 @@ def _crowd(ax: Any, table: pd.DataFrame, name: str, **style: Any) -> None:
         lines[0].set_label(f"{name} ({table.shape[1]:,})")
 
 
-def _constraints(profile: Profile, options: _Options) -> Any:
+def _constraints(profile: Profile, options: PlotOptions) -> Any:
     figure, (ax,) = panels(1, options.ax, size=(7.0, 4.2))
     components, ends = profile.components, profile.index[[0, -1]]
     named = components.columns.isin(components.abs().max().nlargest(_MOST_NAMED).index)
@@ -148,51 +134,49 @@ def _constraints(profile: Profile, options: _Options) -> Any:
     return figure
 
 
-def _losses(profile: Profile, options: _Options, names: list[str]) -> Any:
-    losses = profile.losses
+def _losses(profile: Profile, options: PlotOptions, names: list[str]) -> Any:
+    losses = profile.figures
     if not set(names) <= set(losses):
         raise UnavailableError(
             f"This model's response has no {names[0]}. Use kind='loss', with loss= one of "
-            f"{listing(losses)}."
+            f"{listing(name for name in losses if name in LOSSES)}."
         )
     figure, (ax,) = panels(1, options.ax, size=(5.6, 4.0))
     drawn = sum(line.get_gid() == "loss" for line in ax.lines)
     for position, name in enumerate(names, drawn):
-        parts = [options.label, loss_label(name) if len(names) > 1 else None]
+        parts = [options.label, figure_label(name) if len(names) > 1 else None]
         label = plain(": ".join(str(part) for part in parts if part is not None))
         _line(ax, losses[name], label=label or None, gid="loss", **line_style(position))
-    averaged = "Mean over classes" if profile.sample.design.kind == "classes" else "Score"
-    _finish(ax, profile, loss_label(names[0]) if len(names) == 1 else averaged)
+    averaged = "Mean over classes" if len(profile.sample.design.response.classes) > 2 else "Score"
+    _finish(ax, profile, figure_label(names[0]) if len(names) == 1 else averaged)
     ax.set_title(_rows(profile), fontsize="medium")
     if ax.get_legend_handles_labels()[0]:
         ax.legend(frameon=False, fontsize="small")
     return figure
 
 
-def _chosen(profile: Profile, loss: str | None) -> str:
-    return choose_loss(loss, list(profile.losses), profile.loosest.fit.family)
+def _loss(profile: Profile, options: PlotOptions) -> Any:
+    name = choose_loss(options.loss, profile.figures, profile.loosest.fit.family)
+    return _losses(profile, options, [name])
 
 
-def _tradeoff(profile: Profile, options: _Options) -> Any:
-    loss, measure = inherit(options.ax, options.loss, options.measure)
-    x = profile.unfairness if measure == "unfairness" else profile.dependence[measure]
-    y = profile.losses[_chosen(profile, loss)]
+def _tradeoff(profile: Profile, options: PlotOptions) -> Any:
+    table, fit = profile.figures, profile.loosest.fit
+    loss, measure = options.scales(table, fit.family)
     figure, (ax,) = panels(1, options.ax, size=(5.6, 4.0))
     label = profile.estimator.name if options.label is None else options.label
-    definition = profile.loosest.fit.fairness.definition
-    draw_tradeoff(ax, x, y, definition=definition, label=label, rows=_rows(profile))
+    mark_outside(ax, options.outside, loss, measure)
+    draw_tradeoff(ax, table, (loss, measure, fit.fairness.definition), label, _rows(profile))
     return figure
 
 
+_OF_LOSSES = ("data", "label", "decision rule")
 #: Each kind of plot, and the options that it takes.
-_KINDS: dict[str, tuple[Callable[[Profile, _Options], Any], tuple[str, ...]]] = {
+_KINDS: dict[str, tuple[Callable[[Profile, PlotOptions], Any], tuple[str, ...]]] = {
     "coefficients": (_coefficients, ()),
     "constraints": (_constraints, ("data",)),
-    "loss": (lambda p, o: _losses(p, o, [_chosen(p, o.loss)]), ("data", "label", "loss")),
-    "rmse": (lambda p, o: _losses(p, o, ["rmse"]), ("data", "label")),
-    "precision-recall": (
-        lambda p, o: _losses(p, o, ["precision", "recall", "f1"]),
-        ("data", "label"),
-    ),
-    "tradeoff": (_tradeoff, ("data", "label", "loss", "measure")),
+    "loss": (_loss, (*_OF_LOSSES, "loss")),
+    "rmse": (partial(_losses, names=["rmse"]), ("data", "label")),
+    "precision-recall": (partial(_losses, names=["precision", "recall", "f1"]), _OF_LOSSES),
+    "tradeoff": (_tradeoff, (*_OF_LOSSES, "loss", "measure", "outside")),
 }

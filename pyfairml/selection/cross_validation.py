@@ -1,0 +1,285 @@
+"""The result of a cross-validation, and the choice among its candidates."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pyfairml.core.arguments import check_choice, check_number
+from pyfairml.core.errors import InfeasibleError, InputError, announce
+from pyfairml.design.sample import Sample
+from pyfairml.display.document import Summary
+from pyfairml.display.plots.cross_validation import plot_validation
+from pyfairml.display.plots.tradeoff import PlotOptions
+from pyfairml.display.validation import ValidationTables, settings_text
+from pyfairml.evaluation.losses import (
+    LOSSES,
+    choose_loss,
+    is_gain,
+    is_ratio,
+    small_groups,
+    stem,
+    worst,
+)
+from pyfairml.evaluation.options import DECISION_OPTIONS, AuditOptions
+from pyfairml.evaluation.outside import outside_figures
+from pyfairml.fitted.model import FittedModel
+from pyfairml.inference.estimator import Estimator
+from pyfairml.models.safeguards.codes import check_codes, coded_terms
+from pyfairml.results import Results
+from pyfairml.selection.candidates import Candidates
+from pyfairml.selection.figures import Figures
+from pyfairml.selection.folds import run_folds
+from pyfairml.selection.splits import Splits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Best:
+    """The settings that cross-validation chose. ``fit()`` fits them to all the rows.
+
+    Attributes:
+        settings: r and whatever else was compared, as arguments of the fitting function.
+        loss: Their cross-validated losses, by name.
+        unfairness: Their unfairness on the test folds, or on the training folds where that is
+            higher and the test figure is noise.
+        reason: How they were chosen, in words. The fitted model keeps this for its report.
+    """
+
+    settings: dict[str, Any]
+    loss: pd.Series
+    unfairness: float
+    reason: str
+    _estimator: Estimator = field(repr=False)
+    _sample: Sample = field(repr=False)
+
+    @property
+    def r(self) -> float | None:
+        """The chosen bound, or ``None`` if something stood in for it."""
+        return self._estimator.r
+
+    def fit(self) -> Results:
+        """Fit the model with these settings to all the rows."""
+        fit = self._estimator.fit(self._sample.rows)
+        check_codes(self._estimator, fit, self._sample.rows)
+        announce(fit.notes)
+        model = FittedModel.of(self._estimator, self._sample, fit)
+        return Results(replace(model, choice=self.reason))
+
+    def __repr__(self) -> str:
+        return f"<Best {self._estimator.name}: {self.reason}>"
+
+
+class CrossValidation:
+    """Losses, unfairness and gaps on test folds, for each r and combination of other settings."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        data: Any,
+        candidates: Candidates,
+        splits: Splits,
+        options: AuditOptions,
+        n_jobs: int | None,
+    ) -> None:
+        self._sample, self._candidates, self._splits = sample, candidates, splits
+        self._data, self._options, self._n_jobs = data, options, n_jobs
+        if coded_terms(sample.rows.layout):
+            tightest = candidates.each()[0][1]
+            with suppress(InfeasibleError):
+                check_codes(tightest, tightest.fit(sample.rows), sample.rows)
+        folds, notes = run_folds(sample, data, candidates, splits.folds, options, n_jobs)
+        response, least = sample.design.response, options.min_size
+        self._figures = Figures(response, candidates.index, splits.folds, folds, least)
+        notes += small_groups(self._figures.pooled(-1), least)
+        self._notes = [*sample.notes, *splits.notes, *notes]
+        announce(self._notes)
+
+    @property
+    def loss(self) -> pd.DataFrame:
+        """The losses of the pooled test rows, with one row for each candidate."""
+        table = self._figures.overall
+        return table[[name for name in table.loc[:, :"unfairness"] if stem(name) in LOSSES]].copy()
+
+    @property
+    def unfairness(self) -> pd.Series:
+        """Each candidate's unfairness on the pooled test rows."""
+        return self._figures.overall["unfairness"].copy()
+
+    @property
+    def folds(self) -> list[np.ndarray]:
+        """The positions in ``data`` of each fold's test rows, run after run. ``cv`` takes this."""
+        kept = self._sample.input_positions
+        return [np.unique(kept[split.test]) for split in self._splits.folds]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The warnings and notes on the data and the folds."""
+        return tuple(dict.fromkeys(note.text for note in self._notes))
+
+    def to_frame(self, by: Literal["candidate", "run", "fold"] = "candidate") -> pd.DataFrame:
+        """All figures, with one row for each candidate, or for each of its runs or folds."""
+        tables = {"candidate": "overall", "run": "by_run", "fold": "by_fold"}
+        return getattr(self._figures, tables[check_choice("by", by, tables)]).copy()
+
+    def best(
+        self,
+        max_unfairness: float | None = None,
+        *,
+        loss: str | None = None,
+        measure: str | None = None,
+        min_ratio: float | None = None,
+    ) -> Best:
+        """The candidate with the best loss, of those that are fair enough on the test folds.
+
+        A candidate that failed in a fold where another did not is left out. Of equally good ones,
+        the first is chosen, which has the smallest r. To choose among bounds, a limit is needed.
+
+        Args:
+            max_unfairness: The most unfairness allowed. Where the test figure is noise, the
+                training figure must be within the limit too.
+            loss: A column of ``loss``; by default the customary one.
+            measure: What the limit applies to, if not the model's own unfairness: ``"dp"``,
+                ``"eo"``, or a gap or ratio in ``to_frame``. ``"selection_gap"`` means that of
+                every attribute, and ``"selection_gap[sex]"`` that of one.
+            min_ratio: The least impact ratio allowed, or the least of another ratio ``measure``.
+
+        Raises:
+            InfeasibleError: No candidate is within the limit.
+        """
+        tables, each = self._tables(), self._candidates.each()
+        table = tables.overall.reset_index(drop=True)
+        name = choose_loss(loss, self.loss, tables.family)
+        table = table[(table["n_folds"] == self._figures.n_usable) & table[name].notna()]
+        if table.empty:
+            raise InputError(
+                f"No candidate has a {name} in every fold, so none can be compared. See the "
+                "summary's notes; use fewer folds, or another loss."
+            )
+        test = table["unfairness"]
+        judged = test.mask(
+            tables.is_noise.to_numpy()[table.index], np.fmax(test, table["train_unfairness"])
+        )
+        limits = self._limits(max_unfairness, min_ratio, measure)
+        values = {m: worst(table.assign(unfairness=judged), m) for m in limits}
+        for one, limit in limits.items():
+            table = table.loc[self._within(values[one][table.index], limit)]
+        costs = -table[name] if is_gain(name) else table[name]
+        at = (costs <= costs.min() + 1e-10 * costs.abs().min()).idxmax()
+        settings, estimator = each[at]
+        reached = {m: (limits[m], values[m][at]) for m in limits}
+        reason = tables.choice(settings, name, table[name][at], reached)
+        if "unfairness" in limits and judged[at] != test[at]:
+            reason += " That unfairness is the training folds', since the test figure is noise."
+        losses = self.loss.iloc[at].rename(None)
+        return Best(dict(settings), losses, float(judged[at]), reason, estimator, self._sample)
+
+    def _limits(self, most: Any, least: Any, measure: str | None) -> dict[str, float]:
+        """The limit on each measure."""
+        limits, of_ratio = {}, measure is not None and is_ratio(str(measure))
+        if most is not None:
+            if of_ratio and least is None:
+                raise InputError(
+                    f"{measure} is fairer when higher. Limit it with min_ratio=0.8, say."
+                )
+            own = "unfairness" if of_ratio else measure or "unfairness"
+            limits[own] = check_number("max_unfairness", most, infinite=True)
+        if least is not None:
+            if measure is not None and not of_ratio and most is None:
+                raise InputError(f"{measure} is not a ratio. Limit it with max_unfairness.")
+            limits[str(measure) if of_ratio else "impact_ratio"] = check_number("min_ratio", least)
+        if not limits and (bound := self._candidates.varied_bound):
+            raise InputError(
+                f"With no limit, the best loss is simply that of the loosest {bound}. Say how much "
+                "unfairness is allowed on the test folds, as in max_unfairness=0.05, or the least "
+                "impact ratio, as in min_ratio=0.8."
+            )
+        return limits
+
+    def _within(self, values: pd.Series, limit: float) -> pd.Index:
+        """The candidates whose measure meets its limit."""
+        measure, sign = str(values.name), -1 if is_ratio(str(values.name)) else 1
+        if values.isna().all():
+            raise InputError(
+                f"The test rows are too few to measure {measure}: a gap needs two groups of "
+                f"min_size={self._options.min_size} rows. Use more rows, or another measure."
+            )
+        if not (met := sign * values <= sign * limit).any():
+            at = (sign * values).idxmin()
+            fairest = settings_text(self._candidates.each()[at][0])
+            side, end = ("within", "lowest") if sign > 0 else ("at least", "highest")
+            raise InfeasibleError(
+                f"No candidate's {measure} on the test folds is {side} {limit:g}: the {end} is "
+                f"{values[at]:.4g}"
+                f"{f', at {fairest}' if fairest else ''}. Add smaller values of r, try another "
+                "model, or allow more.",
+                values[at],
+            )
+        return values.index[met]
+
+    def summary(self) -> Summary:
+        """Tables of the losses, the unfairness and the gaps, with the method and any notes."""
+        return self._tables().summary(self.notes)
+
+    def plot(
+        self,
+        kind: str = "profile",
+        *,
+        ax: Any = None,
+        label: str | None = None,
+        loss: str | None = None,
+        measure: str | None = None,
+        outside: Any = None,
+        **options: Any,
+    ) -> Any:
+        """Draw the results, and return the matplotlib figure.
+
+        Args:
+            kind: ``"loss"`` or ``"unfairness"`` against r, or against the last setting that
+                varies; ``"profile"``, which is both; or ``"tradeoff"``, one against the other.
+            ax: The axes to draw on. Several cross-validations and paths can share those of a
+                trade-off plot.
+            label: This model's name in the legend.
+            loss: A column of ``loss``; by default the customary one.
+            measure: As in ``best``. By default it is the model's own unfairness, or the impact
+                ratio if the call says who is selected or has an ``outside`` model.
+            outside: Other predictions to mark on a trade-off, measured on all the rows. It takes
+                what ``pyfairml.audit`` takes as ``prediction``.
+            **options: The decision options of ``cross_validate``. The folds are then run again.
+        """
+        found, chosen = self, self._options
+        if options:
+            AuditOptions.of("plot", options, DECISION_OPTIONS)
+            if "threshold" in options or "rate" in options:  # either replaces the other
+                options = {"threshold": None, "rate": None, **options}
+            chosen = replace(chosen, **options)
+            parts = self._sample, self._data, self._candidates, self._splits
+            found = CrossValidation(*parts, chosen, self._n_jobs)
+        points = None
+        if outside is not None:
+            points, notes = outside_figures(self._sample, self._data, outside, chosen)
+            announce(notes)
+        drawn = PlotOptions(ax, label, loss, measure, points, chosen.decides)
+        return plot_validation(found._tables(), kind, drawn)
+
+    def _tables(self) -> ValidationTables:
+        figures, splits = self._figures, self._splits
+        return ValidationTables(
+            model=self._candidates.estimators[0].name,
+            design=self._sample.design,
+            family=figures.trials[0].family,
+            n_rows=self._sample.rows.layout.n_rows,
+            method=splits.method + f", {figures.n_runs} runs" * (figures.n_runs > 1),
+            definition=", ".join(dict.fromkeys(t.fairness.definition for t in figures.trials)),
+            options=self._options,
+            overall=figures.overall,
+            by_fold=figures.by_fold,
+            is_noise=figures.is_noise,
+        )
+
+    def __repr__(self) -> str:
+        call = f"{self._candidates.estimators[0].name}({self._sample.design.formula!r})"
+        count = len(self._candidates.index)
+        candidates = f"{count} candidate{'s' * (count > 1)}"
+        return f"<CrossValidation of {call}: {self._splits.method}; {candidates}>"
