@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -24,7 +25,7 @@ from distributed import Client, LocalCluster
 import pyfairml as pf
 from benchmarks.measure import print_header, print_row
 from benchmarks.workloads import SENSITIVE, TIGHT, formula, simulate
-from pyfairml.partitions import keeping, tasks
+from pyfairml.partitions import keeping, table, tasks
 
 N_COLUMNS, FILE_ROWS = 20, 250_000
 MODELS: dict[str, tuple[str, Callable[..., pf.Results]]] = {
@@ -45,8 +46,8 @@ def folder_of(family: str, n_rows: int) -> Iterator[Path]:
     """Simulated rows, in files that are removed afterwards."""
     with tempfile.TemporaryDirectory() as name:
         for number in range(n_rows // FILE_ROWS):
-            table = simulate(family, FILE_ROWS, N_COLUMNS, part=number)
-            table.to_parquet(Path(name) / f"{number:05}.parquet", use_dictionary=False)
+            rows = simulate(family, FILE_ROWS, N_COLUMNS, part=number)
+            rows.to_parquet(Path(name) / f"{number:05}.parquet", use_dictionary=False)
         yield Path(name)
 
 
@@ -90,29 +91,35 @@ def large(n_rows: int) -> None:
 
 
 def traffic(name: str, n_files: int = 4) -> None:
-    """Count the rows that a fit and its errors visit, and the bytes of its tasks and results."""
+    """Count how often a fit and its errors read the files, and the bytes of tasks and results."""
     family, model = MODELS[name]
-    call, seen = tasks._Task.__call__, {"passes": 0.0, "sent": 0.0, "returned": 0.0}
+    load, call, seen = table._RowGroups.load, tasks._Task.__call__, Counter[str]()
 
-    def counted(task: Any, source: Any) -> Any:
+    def counted_load(piece: Any) -> Any:
+        seen["reads"] += 1
+        return load(piece)
+
+    def counted_call(task: Any, source: Any) -> Any:
         result = call(task, source)
-        seen["passes"] += 1 / n_files
-        seen["sent"] += len(cloudpickle.dumps(task)) / n_files / 1024
-        seen["returned"] += len(cloudpickle.dumps(result)) / n_files / 1024
+        seen["tasks"] += 1
+        seen["sent"] += len(cloudpickle.dumps(task))
+        seen["returned"] += len(cloudpickle.dumps(result))
         return result
 
     with (
         folder_of(family, n_files * FILE_ROWS) as folder,
         dask.config.set(scheduler="synchronous"),
-        patch.object(tasks._Task, "__call__", counted),
+        patch.object(table._RowGroups, "load", counted_load),
+        patch.object(tasks._Task, "__call__", counted_call),
         patch.object(keeping, "_SHARE", 0.0),  # as if the rows were far too many to keep
     ):
         result = model(formula(family), folder, sensitive=SENSITIVE, r=TIGHT)
-        of_fit = seen["passes"]
+        of_fit = seen["reads"]
         assert result.fairness.active
         result.get_prediction(simulate(family, 2, N_COLUMNS))
-    figures = of_fit, seen["passes"] - of_fit, seen["sent"], seen["returned"]
-    print_row(name, *(f"{figure:,.0f}" for figure in figures))
+    passes = of_fit, seen["reads"] - of_fit, seen["tasks"] - seen["reads"]
+    figures = *passes, seen["sent"] / 1024, seen["returned"] / 1024
+    print_row(name, *(f"{figure / n_files:,.0f}" for figure in figures))
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -124,7 +131,9 @@ def main(argv: list[str] | None = None) -> None:
     warnings.simplefilter("ignore", pf.FairModelWarning)
     if not options.traffic:
         return large(options.rows // FILE_ROWS * FILE_ROWS)
-    print_header("Model", "Passes to fit", "For errors", "KiB to a partition", "KiB back")
+    print_header(
+        "Model", "Passes to fit", "For errors", "Over kept rows", "KiB to a partition", "KiB back"
+    )
     for name in MODELS:
         traffic(name)
     return None

@@ -193,7 +193,7 @@ def _count_terms(node: Any, n_dot: int) -> int:
     what = f"A formula with {count:,} terms" if count < 1e15 else "A formula with so many terms"
     needed = 8.0 * SQUARE_MATRICES * min(count, 1e15) ** 2
     require_memory(needed, what, "Cross fewer columns, or use a lower power.")
-    if power.isdecimal() and int(power) * math.log(max(first, 2)) > math.log(_MOST_PRODUCTS):
+    if power.isdecimal() and int(power) * math.log(max(first, 1)) > math.log(_MOST_PRODUCTS):
         raise InputError(
             f"Crossing {first:,} terms to the power {power} takes too long. Use a lower power, or "
             "write a * b * c for every interaction of some terms."

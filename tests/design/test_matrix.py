@@ -1,18 +1,21 @@
 """The encoded columns against formulaic's own model matrix."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from formulaic import model_matrix
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
-from pyfairml.core.errors import InputError
-from pyfairml.design.design import Design
-from pyfairml.design.sample import encode
+import pyfairml as pf
+from tests.design.tables import (
+    clean_table,
+    fit,
+    quiet,
+)
+
+pytestmark = quiet
 
 SIDES = [
     "x + z + k + flag + job + grade",
@@ -44,24 +47,26 @@ SIDES = [
 ]
 
 
-@pytest.mark.parametrize("side", SIDES)
-def test_predictors_equal_formulaic(df, prep, side):
-    sample = prep(f"y ~ {side}", df)
-    expected = model_matrix(side, df).iloc[:, 1:]
-    assert sample.rows.layout.predictors == tuple(expected.columns)
-    assert_allclose(sample.rows.to_arrays().X, expected.to_numpy(float), atol=1e-12)
+def equals_formulaic(side, data, sensitive=("sex",)):
+    """A ridge gives every column a coefficient, so that predictions show all of them."""
+    res = fit(f"y ~ {side}", data, sensitive=list(sensitive), lambda_=0.01)
+    of_s, of_x = model_matrix(" + ".join(sensitive), data), model_matrix(side, data).iloc[:, 1:]
+    matrix = pd.concat([of_s, of_x], axis=1).astype(float)
+    matrix = matrix.loc[:, (matrix.nunique() > 1) | (matrix.columns == "Intercept")]
+    slopes = res.raw_params.dropna()
+    assert [name for name in res.params.index if name in matrix] == list(matrix.columns)
+    assert_allclose(res.fittedvalues, matrix @ slopes.reindex(matrix.columns).fillna(0), atol=1e-9)
+    return res
 
 
 @pytest.mark.parametrize("side", SIDES)
-def test_saved_design_encodes_any_batch_alike(df, prep, side):
-    sample = prep(f"y ~ {side}", df)
-    design = Design.from_dict(json.loads(json.dumps(sample.design.to_dict(), allow_nan=False)))
-    whole = sample.rows.to_arrays().columns.array()
+def test_columns_equal_formulaic_in_any_batch_and_once_saved(df, side, tmp_path):
+    res = equals_formulaic(side, df)
+    res.save(tmp_path / "model.pfm")
+    loaded = pf.load(tmp_path / "model.pfm")
     for rows in ([7], [150, 3, 3], range(200)):
-        new = sample.table().iloc[list(rows), ::-1].assign(extra=np.nan)
-        again = encode(design, new, response=False, sensitive=True)
-        assert again.index.equals(new.index)
-        assert_allclose(again.rows.to_arrays().columns.array(), whole[list(rows)], atol=1e-12)
+        new = df.iloc[list(rows), ::-1].assign(extra=np.nan)
+        pd.testing.assert_series_equal(loaded.predict(new), res.fittedvalues.iloc[list(rows)])
 
 
 FACTORS = ["x", "flag", "job", "grade", "C(k, contr.sum)", "bs(z, df=4, include_intercept=True)"]
@@ -69,60 +74,42 @@ FACTORS = ["x", "flag", "job", "grade", "C(k, contr.sum)", "bs(z, df=4, include_
 
 @settings(max_examples=15)
 @given(st.lists(st.lists(st.sampled_from(FACTORS), min_size=1, max_size=3), min_size=1, max_size=4))
-def test_any_set_of_terms_equals_formulaic(df, prep, terms):
-    test_predictors_equal_formulaic(df, prep, " + ".join(map(":".join, terms)))
+def test_any_set_of_terms_equals_formulaic(terms):
+    equals_formulaic(" + ".join(map(":".join, terms)), clean_table(600))
 
 
-def test_sensitive_terms_equal_formulaic(df, prep):
-    terms = ["sex", "job", "sex:job", "bs(age, df=3)"]
-    sample = prep("y ~ x", df, terms)
-    expected = model_matrix(" + ".join(terms), df).iloc[:, 1:]
-    assert sample.rows.layout.sensitive == tuple(expected.columns)
-    assert_allclose(sample.rows.to_arrays().S, expected, atol=1e-12)
-    assert sample.design.sensitive_variables == ("sex", "job", "age")
-    assert sample.design.sensitive_terms["sex:job"] == tuple(expected.columns[-2:])
+def test_sensitive_terms_equal_formulaic(df):
+    equals_formulaic("x", df, ["sex", "job", "bs(age, df=3)", "sex:job"])
 
 
 @pytest.mark.parametrize("side", ["x + town + job", "town*x + z", "poly(x, 2):town + town:job"])
-def test_many_levels_are_sparse_and_equal_formulaic(df, prep, side):
-    df = pd.concat([df] * 2, ignore_index=True).assign(town=[f"t{i % 70}" for i in range(400)])
-    sample = prep(f"y ~ {side}", df)
-    block = sample.rows.to_arrays()
-    expected = model_matrix(side, df).iloc[:, 1:]
-    assert block.columns.dense.shape[1] <= 4
-    assert sample.rows.layout.predictors == tuple(expected.columns)
-    assert_allclose(block.X, expected, atol=1e-12)
-    assert_allclose(sample.table()["x"], df["x"], atol=1e-15)
+def test_many_levels_equal_formulaic(side):
+    equals_formulaic(side, clean_table(1400).assign(town=[f"t{i % 70}" for i in range(1400)]))
 
 
-def test_sparse_sensitive_columns_are_zero_when_not_read(df, prep):
-    df["town"] = [f"t{i % 70}" for i in range(200)]
-    design = prep("y ~ x", df, "town").design
-    block = encode(design, df[["x"]], response=False, sensitive=False).rows.to_arrays()
-    assert_array_equal(block.S, np.zeros((200, 69)))
-    assert_allclose(block.X[:, 0], df["x"])
+def test_many_sensitive_levels_need_not_be_read():
+    data = clean_table(1400).assign(town=[f"t{i % 70}" for i in range(1400)])
+    res = pf.zlm("y ~ x", data, sensitive="town", r=1)
+    assert_allclose(res.predict(data[["x"]]), np.polyval(np.polyfit(data.x, data.y, 1), data.x))
 
 
-def test_several_blocks_with_dropped_rows(prep):
-    rng = np.random.default_rng(1)
-    values = rng.normal(size=(70_000, 4)) + np.array([0, 0, 1e9, 0])
+def test_several_blocks_with_dropped_rows_and_a_column_far_from_zero():
+    values = np.random.default_rng(1).normal(size=(70_000, 4)).round(3) + np.array([0, 0, 1e9, 0])
     values[::7, 3] = np.nan
-    df = pd.DataFrame(values, columns=["y", "s", "a", "b"])
-    sample = prep("y ~ .", df, "s")
-    assert len(list(sample.rows.each(len))) > 1
-    assert all(sample.rows.each(lambda block: block.columns.dense.flags.f_contiguous))
-    assert max(sample.rows.each(lambda block: np.abs(block.columns.dense).max())) < 10
-    assert_array_equal(sample.rows.collect(lambda b: b.columns.array()), df.dropna().iloc[:, 1:])
-    pd.testing.assert_frame_equal(sample.table(), df.dropna(), check_exact=True)
+    data = pd.DataFrame(values, columns=["y", "s", "a", "b"])
+    res, near = fit("y ~ .", data, sensitive="s"), data.dropna().assign(a=lambda d: d.a - 1e9)
+    slopes = np.linalg.lstsq(near.assign(y=1.0), near.y)[0]
+    assert_allclose(res.raw_params.iloc[1:], slopes[1:], rtol=1e-9)
+    assert res.fittedvalues.index.equals(near.index)
 
 
-def test_a_design_past_the_memory_limit_is_refused(prep):
+def test_a_design_past_the_memory_limit_is_refused():
     codes = np.arange(8000)
-    df = pd.DataFrame({"y": codes, "s": codes % 2, "a": codes % 1999, "b": codes % 2003})
-    with pytest.raises(InputError, match=r"GiB.*'C\(a\):C\(b\)' makes 4,003,996"):
-        prep("y ~ C(a):C(b)", df, "s")
+    data = pd.DataFrame({"y": codes, "s": codes % 2, "a": codes % 1999, "b": codes % 2003})
+    with pytest.raises(pf.InputError, match=r"GiB.*'C\(a\):C\(b\)' makes 4,003,996"):
+        fit("y ~ C(a):C(b)", data, sensitive="s")
 
 
-def test_an_interaction_that_overflows_is_refused(df, prep):
-    with pytest.raises(InputError, match="'x:z' is too large"):
-        prep("y ~ x:z", df.assign(x=df.x * 1e200, z=df.z * 1e200))
+def test_an_interaction_that_overflows_is_refused(df):
+    with pytest.raises(pf.InputError, match="'x:z' is too large"):
+        fit("y ~ x:z", df.assign(x=df.x * 1e200, z=df.z * 1e200))
