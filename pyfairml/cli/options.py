@@ -115,7 +115,8 @@ FILE_OPTIONS = {
 #: The keywords of the fitting functions, under their headings in the help.
 _MODEL_OPTIONS = {
     "the model": {
-        "family": _value("NAME", "{families}"),
+        "family": _value("NAME", "{families}, or statsmodels' own, as 'Binomial(CLogLog())'"),
+        "ties": _value("RULE", "for Cox: breslow (the default) or efron"),
         "definition": _value(
             "NAME",
             "{definitions}, or a mix such as sp-komiyama=0.7,if-berk=0.3; for facil, eo or dp",
@@ -130,11 +131,17 @@ _MODEL_OPTIONS = {
         "weights": _value("COLUMN", "the weight of each row"),
         "weight_type": _value("TYPE", "sampling (the default) or frequency"),
         "offset": _value("COLUMN", "added to the linear predictor"),
-        "exposure": _value("COLUMN", "for poisson; its log is added to the linear predictor"),
+        "exposure": _value(
+            "COLUMN", "the time or units at risk; its log is added to the linear predictor"
+        ),
+        "id": _value("COLUMN", "for Cox: the person to whom each row belongs"),
+        "outliers": _value(
+            "WHAT", "set-aside (the default) rows that would carry the bound, or keep"
+        ),
         "missing": _value("WHAT", "drop incomplete rows (the default), or raise an error"),
     },
     "standard errors": {
-        "cov_type": _value("TYPE", "HC1 (the default) or cluster"),
+        "cov_type": _value("TYPE", "{covariances}; by default HC3, or with --groups, jackknife"),
         "groups": _value("COLUMN", "the cluster of each row"),
         "confidence": _value("LEVEL", "make the bound hold in the population; say 0.95", number),
     },
@@ -168,8 +175,14 @@ def model_options() -> dict[str, dict[str, Any]]:
     from pyfairml.engines import ENGINES
     from pyfairml.fairness.registry import DEFINITIONS
     from pyfairml.families import FAMILIES
+    from pyfairml.inference.meat import COV_TYPES
 
-    choices: dict[str, Any] = {"families": FAMILIES, "definitions": DEFINITIONS, "engines": ENGINES}
+    choices: dict[str, Any] = {
+        "families": FAMILIES,
+        "definitions": DEFINITIONS,
+        "engines": ENGINES,
+        "covariances": COV_TYPES,
+    }
     listed = {key: ", ".join(names) for key, names in choices.items()}
     options = {title: dict(group) for title, group in _MODEL_OPTIONS.items()}
     for model, entry in MODELS.items():

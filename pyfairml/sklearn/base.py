@@ -1,5 +1,6 @@
 """What the estimators share: ``fit``, ``predict`` and ``score`` over a ``Results``."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -13,13 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from pyfairml.api.common import fit_model
 from pyfairml.api.scope import in_empty_scope
-from pyfairml.core.errors import InputError, announce, listing
+from pyfairml.core.errors import InputError, listing
 from pyfairml.core.types import Array
 from pyfairml.design.formula import mentions, quote
+from pyfairml.families import find_family
 from pyfairml.fitted import predictions
+from pyfairml.responses import Numeric
 from pyfairml.sklearn.inputs import (
     Columns,
-    coded_groups,
     feature_columns,
     require_one_order,
     sensitive_columns,
@@ -82,9 +84,8 @@ class FairEstimator(BaseEstimator):
         self._beside_names = tuple(beside)
         self.results_ = in_empty_scope(
             fit_model,
-            self._model,
-            formula,
-            table | responses,
+            formula=formula,
+            data=table | responses,
             sensitive=[*terms, *(name for name in beside if name not in mentions(terms).names)],
             weights=weights,
             missing="raise",
@@ -105,14 +106,13 @@ class FairEstimator(BaseEstimator):
                 "in sensitive= and pass no sensitive_features (with metadata routing, set this "
                 "estimator's requests for them to False)."
             )
-        announce(coded_groups(beside))
         return beside
 
     def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
         raise NotImplementedError
 
     def _arguments(self) -> dict[str, Any]:
-        arguments = self.get_params(deep=False)
+        arguments = {"model": self._model, **self.get_params(deep=False)}
         del arguments["sensitive"]
         if arguments.get(self._instead_of_r) is not None:
             arguments["r"] = None
@@ -145,7 +145,15 @@ class FairEstimator(BaseEstimator):
 class FairRegressor(RegressorMixin, FairEstimator):
     """An estimator of a numeric response."""
 
+    def _response(self) -> Any:
+        return find_family(getattr(self, "family", None) or "gaussian").response
+
     def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
+        if not isinstance(self._response(), Numeric):
+            raise InputError(
+                f"{type(self).__name__} needs a family of numbers, such as 'gaussian' or 'gamma'. "
+                "For classes use a classifier, and for survival times pyfairml.fgrrm or zglm."
+            )
         values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         if not self.__sklearn_tags__().target_tags.multi_output:
             values = column_or_1d(values, warn=True)
@@ -172,6 +180,8 @@ class FairRegressor(RegressorMixin, FairEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        with suppress(InputError, AttributeError):  # a wrong family is for fit to refuse
+            tags.target_tags.positive_only = self._response().support.low >= 0
         tags.regressor_tags.poor_score = self.r != 1  # a bound may cost any amount of accuracy
         return tags
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from sklearn.utils import Tags, check_random_state
 
-from pyfairml.core.arguments import check_choice
 from pyfairml.sklearn.base import FairClassifier, FairEstimator, FairRegressor
 
 
@@ -18,6 +17,7 @@ class _Ridge(FairEstimator):
     lambda_: float = 0.0
     lambda_r: float | None = None
     engine: str = "auto"
+    outliers: str = "set-aside"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -30,7 +30,7 @@ class FairRidgeRegressor(FairRegressor, _Ridge):
         sensitive: The names or positions of the sensitive columns of X, or terms such as
             ``"C(race)"``. Leave it out to pass ``sensitive_features`` to each method instead.
         r: The most unfairness allowed, from 0 (none) to 1 (no bound).
-        family: Any family of numbers, such as ``"poisson"`` or one of statsmodels.
+        family: Any family of numbers, such as ``"poisson"``, ``"gamma"`` or one of statsmodels.
         lambda_r: A fixed penalty, which overrides ``r``.
 
     Attributes:
@@ -38,15 +38,6 @@ class FairRidgeRegressor(FairRegressor, _Ridge):
     """
 
     family: Any = "gaussian"
-
-    def _arguments(self) -> dict[str, Any]:
-        check_choice("family", self.family, ("gaussian", "poisson"))
-        return super()._arguments()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = isinstance(self.family, str) and self.family == "poisson"
-        return tags
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -75,27 +66,36 @@ class NclmRegressor(FairRegressor):
 
     lambda_: float = 0.0
     covfun: Any = None
+    outliers: str = "set-aside"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Zafar(FairEstimator):
     _instead_of_r = "max_abs_cov"
 
+    family: Any = None
     max_abs_cov: float | None = None
+    lambda_: float = 0.0
+    outliers: str = "set-aside"
+
+    def _arguments(self) -> dict[str, Any]:
+        arguments = super()._arguments()
+        family = arguments.pop("family")
+        return arguments if family is None else arguments | {"model": "zglm", "family": family}
 
 
 class ZafarRegressor(FairRegressor, _Zafar):
-    """Zafar's fair linear regression. Prediction does not use the sensitive attributes.
+    """Zafar's fair regression of numbers. Prediction does not use the sensitive attributes.
 
-    ``sensitive`` is as in ``FairRidgeRegressor``, and the rest as in ``pyfairml.zlm``.
-    ``max_abs_cov`` overrides ``r``.
+    ``sensitive`` is as in ``FairRidgeRegressor``. The rest is as in ``pyfairml.zlm``, or given a
+    ``family``, as in ``pyfairml.zglm``. ``max_abs_cov`` overrides ``r``.
     """
 
     _model = "zlm"
 
 
 class ZafarClassifier(FairClassifier, _Zafar):
-    """Zafar's fair logistic regression of two classes, with ``ZafarRegressor``'s parameters."""
+    """Zafar's fair regression of two classes: ``zlrm``, or given a ``family``, ``zglm``."""
 
     _model, _is_binary = "zlrm", True
 

@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import validate_data
 
-from pyfairml.core.errors import InputError, Note, listing
+from pyfairml.core.errors import InputError, listing
 
 Columns = dict[str, Any]
-
-_MOST_CODES = 10
 
 
 def _frame_columns(table: Any) -> list[tuple[Any, Any]] | None:
@@ -146,18 +144,3 @@ def _unframed(given: Any) -> list[tuple[Any, Any]]:
             "To name columns of X instead, give the estimator sensitive=."
         )
     return [(None, column) for column in cells.reshape(len(cells), -1).T]
-
-
-def coded_groups(columns: Columns) -> list[Note]:
-    """fairlearn reads integers as groups, so say where they are read as quantities instead."""
-    notes = []
-    for name, column in columns.items():
-        is_whole = pd.api.types.infer_dtype(values := pd.Series(column)) == "integer"
-        if is_whole and 2 < (count := values.nunique()) <= _MOST_CODES:
-            text = (
-                f"The sensitive feature {name!r} holds {count} different integers, and is used as "
-                "a quantity. If they are codes for groups, pass them as strings or a categorical; "
-                "if not, pass floats to silence this."
-            )
-            notes.append(Note(text))
-    return notes

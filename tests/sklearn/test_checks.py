@@ -36,6 +36,8 @@ def failures(estimator):
         fair.FairRidgeRegressor(sensitive=[0], lambda_=0.01, family="poisson"),
         fair.FairRidgeClassifier(sensitive=[0], lambda_=0.01),
         fair.NclmRegressor(sensitive=[0], lambda_=0.01),
+        fair.ZafarRegressor(sensitive=[0], lambda_=0.01, family="gamma"),
+        fair.ZafarClassifier(sensitive=[0], lambda_=0.01),
         fair.FacilRegressor(sensitive=[0], weight_type="frequency"),
         fair.FacilClassifier(sensitive=[0], weight_type="frequency"),
         # At r = 1 the checks also demand a good score.

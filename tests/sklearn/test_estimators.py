@@ -1,5 +1,6 @@
 """The estimators against the fitting functions, and inside scikit-learn's own tools."""
 
+import inspect
 import subprocess
 import sys
 
@@ -35,6 +36,10 @@ CASES = [
     (fair.NclmRegressor(), "y", "nclm", {}),
     (fair.ZafarRegressor(), "y", "zlm", {}),
     (fair.ZafarClassifier(), "event", "zlrm", {}),
+    (fair.FairRidgeRegressor(family="gamma"), "time", "fgrrm", {"family": "gamma"}),
+    (fair.FairRidgeClassifier(family="probit"), "event", "fgrrm", {"family": "probit"}),
+    (fair.ZafarRegressor(family="tweedie"), "count", "zglm", {"family": "tweedie"}),
+    (fair.ZafarClassifier(lambda_=0.1), "event", "zlrm", {"lambda_": 0.1}),
     (fair.FacilRegressor(lambda_=0.01), "y", "facil", {"lambda_": 0.01}),
     (fair.FacilClassifier(lambda_=0.01), "event", "facil", {"lambda_": 0.01}),
     (fair.FacilClassifier(lambda_=0.01), "grade", "facil", {"lambda_": 0.01}),
@@ -252,10 +257,30 @@ def test_a_bad_call_is_refused_and_leaves_no_model(sensitive, X, beside, message
         estimator.predict(X)
 
 
-def test_integer_codes_for_groups_are_pointed_out():
-    codes = DATA.region.factorize()[0]
-    with pytest.warns(pf.FairModelWarning, match="3 different integers"):
-        fair.ZafarRegressor().fit(DATA[NUMERIC], DATA.y, sensitive_features=codes)
+def test_integer_codes_for_groups_are_refused_with_advice_that_works():
+    codes = pd.Series(DATA.region.factorize()[0], name="race")
+    X = DATA[NUMERIC].assign(proxy=(codes == 1) + DATA.x2**2 / 9)
+    y = DATA.y + 9 * X.proxy
+    with pytest.raises(pf.InputError, match=r"write 'C\(race\)' in sensitive"):
+        fair.FairRidgeRegressor().fit(X, y, sensitive_features=codes)
+    found = fair.FairRidgeRegressor(sensitive="C(race)").fit(X, y, sensitive_features=codes)
+    scores = pd.Series(found.predict(X, sensitive_features=codes))
+    assert scores.groupby(codes).transform("mean").var() / scores.var() < 0.051
+
+
+@pytest.mark.parametrize("kind", [fair.FairRidgeRegressor, fair.ZafarRegressor])
+@pytest.mark.parametrize("family", ["binomial", "probit", "cox"])
+def test_a_regressor_refuses_a_family_of_other_responses(kind, family):
+    with pytest.raises(pf.InputError, match="family of numbers"):
+        kind(sensitive=SENSITIVE, family=family).fit(DATA[COLUMNS], DATA.event)
+
+
+@cases
+def test_an_estimator_has_every_setting_of_its_model(estimator, response, model, options):
+    of_rows = {"formula", "data", "weights", "offset", "exposure", "id", "ties", "missing"}
+    of_errors = {"cov_type", "groups", "confidence"}
+    keywords = set(inspect.signature(getattr(pf, model)).parameters) - of_rows - of_errors
+    assert keywords <= set(estimator.get_params())
 
 
 def test_scikit_learn_is_loaded_only_on_demand(pytestconfig):
