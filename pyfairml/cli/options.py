@@ -131,9 +131,7 @@ _MODEL_OPTIONS = {
         "weights": _value("COLUMN", "the weight of each row"),
         "weight_type": _value("TYPE", "sampling (the default) or frequency"),
         "offset": _value("COLUMN", "added to the linear predictor"),
-        "exposure": _value(
-            "COLUMN", "the time or units at risk; its log is added to the linear predictor"
-        ),
+        "exposure": _value("COLUMN", "time at risk; its log is added to the linear predictor"),
         "id": _value("COLUMN", "for Cox: the person to whom each row belongs"),
         "outliers": _value(
             "WHAT", "set-aside (the default) rows that would carry the bound, or keep"

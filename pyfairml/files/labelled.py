@@ -60,6 +60,8 @@ def read_labelled(source: Source, options: Options, notes: list[Note]) -> pd.Dat
             if kinds := [kind for form, kind in _TIMES[program].items() if re.match(form, shown)]:
                 frame[name] = times(column, *kinds[0])
                 continue
+            if meta.readstat_variable_types[name] == "float":  # or 0.43 would be 0.43000000715
+                column = column.astype(np.float32)
         frame[name] = categories(column, labels.get(name, {}), options, notes)
     return frame
 

@@ -323,7 +323,8 @@ def retype(frame: pd.DataFrame, place: str, options: Options, notes: list[Note])
         column, is_numeric = frame[name], frame[name].dtype.kind in "iuf"
         is_text = pd.api.types.infer_dtype(column) in ("string", "categorical")
         if options.na_values and (is_numeric or is_text):
-            absent = column.isin([*_codes(options), *(options.na_values if is_text else ())])
+            codes = _codes(options).astype(np.float32 if column.dtype == np.float32 else float)
+            absent = column.isin([*codes, *(options.na_values if is_text else ())])
             frame[name] = column = column.mask(absent)
         if name in options.text and is_numeric:
             frame[name] = column.map({value: text_of(value) for value in column.dropna().unique()})

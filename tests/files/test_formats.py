@@ -438,3 +438,10 @@ def test_rs_compact_and_classed_vectors():
         "pair.1": ["a", "b", "c"],
         "pair.2": ["d", "e", "f"],
     }
+
+
+@pytest.mark.parametrize("kind", ["dta", "parquet"])
+def test_four_byte_floats_are_not_widened(tmp_path, read, kind):
+    frame = pd.DataFrame({"x": np.float32([0.43, -99.9])})
+    assert_frame_equal(read(written(tmp_path, kind, frame)), frame, check_exact=True)
+    assert read(written(tmp_path, kind, frame), na_values=[-99.9]).x.count() == 1
