@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from pyfairml.api.public import *  # noqa: F403
+    from pyfairml.api import *  # noqa: F403
 else:
     # pandas and SciPy are slow to import, so they wait until a public name is first used.
 
@@ -14,7 +14,7 @@ else:
         if name in ("datasets", "sklearn"):
             return import_module(f"pyfairml.{name}")
         if name == "__all__" or not name.startswith("_"):
-            public = import_module("pyfairml.api.public")
+            public = import_module("pyfairml.api")
             if name in ("__all__", *public.__all__):
                 return getattr(public, name)
         raise AttributeError(f"module 'pyfairml' has no attribute {name!r}")

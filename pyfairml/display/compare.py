@@ -16,7 +16,6 @@ from pyfairml.display.tables import DASH, RULE, Table, count, number
 from pyfairml.fitted.estimates import has_coefficients, is_two_stage, ratio_frame, ratio_name
 from pyfairml.fitted.margins import marginal_effects, margins_frame
 from pyfairml.fitted.model import FittedModel
-from pyfairml.fitted.thin import thin_levels, thin_note
 from pyfairml.inference.derived import resolution_notes
 
 #: What a table or a plot can show, and how to get it as a tidy frame at a given alpha.
@@ -214,10 +213,8 @@ def _notes(
     # A doubt about a fit or its errors must follow the numbers into the paper.
     doubts: dict[str, list[str]] = {}
     for name, model in models.items():
-        source, tested = model.uncertainty, table["p_value"].notna() & (table["model"] == name)
-        thin = thin_levels(model) if (table["role"][tested] == "sensitive").any() else ()
-        own = [*resolution_notes(source, style.alpha), *([thin_note(thin)] if thin else [])]
-        for note in (*model.fit.notes, *source.notes, *own):
+        source = model.uncertainty
+        for note in (*model.fit.notes, *source.notes, *resolution_notes(source, style.alpha)):
             if note.warn:
                 doubts.setdefault(note.text, []).append(name)
     return notes + [f"{', '.join(names)}: {text}" for text, names in doubts.items()]

@@ -20,7 +20,6 @@ from pyfairml.fitted.estimates import (
 from pyfairml.fitted.hypotheses import zero_test
 from pyfairml.fitted.margins import marginal_effects, margins_frame
 from pyfairml.fitted.model import FittedModel
-from pyfairml.fitted.thin import thin_levels, thin_note
 
 _TWO_EFFECTS = (
     "A sensitive term's overall effect (params), which the bound shrinks, includes what passes "
@@ -81,8 +80,6 @@ def doubts(model: FittedModel, alpha: float | None) -> list[Note]:
         notes += model.uncertainty.notes
         if not has_coefficients(model):
             notes += [note for note in marginal_effects(model).notes if note.warn]
-        elif tidy(model, alpha).query("role == 'sensitive'")["std_error"].notna().any():
-            notes += [thin_note(thin)] if (thin := thin_levels(model)) else []
     return sorted(notes, key=lambda note: not note.warn)
 
 
@@ -97,8 +94,7 @@ def _tests(model: FittedModel, alpha: float, raw: bool) -> Table:
         rows.append([label, f"{low} to {high}"])
     testable = has_coefficients(model) and not raw
     if testable and (test := zero_test(model, model.design.sensitive_names)):
-        shown = "withheld: see notes" if thin_levels(model) else joint_result(test)
-        rows.append(["Test that all sensitive coefficients are 0:", shown])
+        rows.append(["Test that all sensitive coefficients are 0:", joint_result(test)])
     return Table(rows, "lr")
 
 

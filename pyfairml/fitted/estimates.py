@@ -12,8 +12,7 @@ from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.contrasts import Hypothesis
 from pyfairml.inference.derived import Contrasts, columns, of_raw, resolution_notes
 from pyfairml.inference.estimator import Coefficients, LinearFit
-from pyfairml.inference.intervals import two_sided
-from pyfairml.inference.uncertainty import Uncertainty
+from pyfairml.inference.uncertainty import Uncertainty, two_sided
 
 
 def has_coefficients(model: FittedModel) -> bool:

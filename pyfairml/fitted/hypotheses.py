@@ -8,7 +8,6 @@ from pyfairml.core.errors import Note, announce
 from pyfairml.core.types import Indices
 from pyfairml.fitted.estimates import contrasts
 from pyfairml.fitted.model import INTERCEPT, FittedModel
-from pyfairml.fitted.thin import thin_levels, thin_note
 from pyfairml.inference.contrasts import Hypothesis, read_hypothesis
 from pyfairml.inference.derived import Contrasts
 
@@ -50,10 +49,9 @@ def read_contrasts(model: FittedModel, given: Any) -> tuple[Contrasts, list[str]
     return contrasts(model, flat), found.labels(names)
 
 
-def doubts(model: FittedModel, sensitive: bool, unanswered: bool) -> list[Note]:
+def doubts(model: FittedModel, unanswered: bool) -> list[Note]:
     """Warn of what spoils a test, and return all that should be read with it."""
-    source, thin = model.uncertainty, thin_levels(model) if sensitive else ()
-    own = [*([_NO_ANSWER] if unanswered else []), *([thin_note(thin)] if thin else [])]
+    source, own = model.uncertainty, [_NO_ANSWER] if unanswered else []
     announce(own)
     return [Note(f"Covariance: {source.description}.", warn=False), *own, *source.notes]
 

@@ -9,7 +9,6 @@ from pyfairml.fitted.estimates import has_coefficients
 from pyfairml.fitted.margins import marginal_effects
 from pyfairml.fitted.model import FittedModel
 from pyfairml.fitted.prediction_intervals import residual_squares
-from pyfairml.fitted.thin import thin_levels
 
 _FIGURES: dict[str, Callable[[FittedModel], Any]] = {
     "statistics": lambda model: model.statistics,
@@ -18,7 +17,6 @@ _FIGURES: dict[str, Callable[[FittedModel], Any]] = {
     "unfairness_error": FittedModel.unfairness_error,
     "baseline": lambda model: model.baseline,
     "residual_squares": residual_squares,
-    "thin_levels": thin_levels,
     # The summary of a model with no coefficients shows these in their place.
     "margins": lambda model: None if has_coefficients(model) else marginal_effects(model),
 }

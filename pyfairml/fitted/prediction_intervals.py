@@ -15,7 +15,7 @@ from pyfairml.design.sample import Sample
 from pyfairml.fitted.effects import slopes
 from pyfairml.fitted.estimates import level
 from pyfairml.fitted.model import FittedModel
-from pyfairml.inference.intervals import critical_value
+from pyfairml.inference.uncertainty import critical_value
 from pyfairml.rows.block import Block
 
 _CELLS = 2**21

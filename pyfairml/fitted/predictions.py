@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.errors import InputError, UnavailableError, announce
-from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
 from pyfairml.design.sample import Sample, encode, map_samples
 from pyfairml.design.table import is_partitioned
@@ -130,42 +129,3 @@ def predict(model: FittedModel, sample: Sample, type: str) -> Any:
 
     codes = model.by_row(sample, classify, fill)
     return codes.map(dict(enumerate(model.design.response.classes)))
-
-
-def predict_survival(model: FittedModel, sample: Sample, times: Any) -> pd.DataFrame:
-    """exp(−H₀(t) exp(η)), with one row for each row of the sample and one column for each time."""
-    baseline = model.baseline
-    at = baseline.times if times is None else _check_times(times)
-    eta = predict(model, sample, "link")
-    require_memory(
-        24.0 * len(eta) * len(at),
-        f"Survival curves for {len(eta):,} rows at {len(at):,} times",
-        "Pass fewer times, or fewer rows at once.",
-    )
-    survival = np.exp(-baseline.cumulative(at, eta.to_numpy()[:, None]))
-    return pd.DataFrame(survival, eta.index, pd.Index(at, name="time"))
-
-
-def baseline_hazard(model: FittedModel) -> pd.DataFrame:
-    """Breslow's estimate at each event time, for a row whose linear predictor is 0."""
-    baseline = model.baseline
-    cumulative = baseline.cumulative(baseline.times, np.zeros(1))
-    columns = {
-        "hazard": np.diff(cumulative, prepend=0.0),
-        "cumulative_hazard": cumulative,
-        "survival": np.exp(-cumulative),
-    }
-    return pd.DataFrame(columns, pd.Index(baseline.times, name="time"))
-
-
-def _check_times(times: Any) -> Array:
-    try:
-        at = np.array(times, dtype=float, ndmin=1)
-    except (TypeError, ValueError):
-        at = np.array([np.nan])
-    if at.ndim != 1 or not (at >= 0).all():
-        raise InputError(
-            f"times must be a number or a list of numbers of 0 or more, not {times!r}. "
-            "Give them in the units of the response's time column."
-        )
-    return at

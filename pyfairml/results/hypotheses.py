@@ -12,7 +12,6 @@ from pyfairml.display.document import Shown, Summary
 from pyfairml.display.tables import Table, count, pvalue, statistic
 from pyfairml.fitted.estimates import level
 from pyfairml.fitted.hypotheses import (
-    ALL_SENSITIVE,
     JointTest,
     doubts,
     joint_test,
@@ -42,7 +41,7 @@ class TTest(Shown):
         self.pvalue = np.squeeze(found["p_value"])
         self.distribution = "t" if np.isfinite(self.df_denom) else "norm"
         unanswered = bool(np.isnan(self.pvalue).any())
-        self._notes = doubts(model, self._contrasts.involves_sensitive, unanswered)
+        self._notes = doubts(model, unanswered)
 
     def _frame(self, alpha: float) -> pd.DataFrame:
         return pd.DataFrame(self._contrasts.each(level(self._model, alpha)), self.c_names)
@@ -88,7 +87,7 @@ class WaldTest:
         """Test a hypothesis as a user gives it."""
         tests = read_contrasts(model, hypothesis)[0]
         found = joint_test(tests, use_f)
-        doubts(model, tests.involves_sensitive, bool(np.isnan(found.pvalue)))
+        doubts(model, bool(np.isnan(found.pvalue)))
         return cls(*found)
 
     @property
@@ -121,7 +120,7 @@ class TermTests(Shown):
         if self.distribution == "F":
             self.table["df_denom"] = model.uncertainty.df
         unanswered = any(test and np.isnan(test.pvalue) for test in tests.values())
-        self._notes = doubts(model, tests.get(ALL_SENSITIVE) is not None, unanswered)
+        self._notes = doubts(model, unanswered)
 
     def summary_frame(self) -> pd.DataFrame:
         """``table`` under the headings that statsmodels prints."""

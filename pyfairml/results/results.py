@@ -4,7 +4,6 @@ import os
 import pickle
 import sys
 from collections.abc import Mapping
-from copy import copy
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -27,22 +26,18 @@ from pyfairml.fitted.margins import marginal_effects
 from pyfairml.fitted.measured import require_groups
 from pyfairml.fitted.model import FittedModel
 from pyfairml.fitted.prediction_intervals import Prediction
-from pyfairml.fitted.predictions import (
-    baseline_hazard,
-    for_rows,
-    predict_survival,
-    predictions,
-    residuals,
-    rows_to_predict,
-)
+from pyfairml.fitted.predictions import for_rows, predictions, residuals, rows_to_predict
 from pyfairml.fitted.resampled import bootstrapped
+from pyfairml.fitted.survival import baseline_hazard, predict_survival
 from pyfairml.inference.bootstrap import DEFAULT_REPLICATES
 from pyfairml.inference.estimator import Coefficients
 from pyfairml.inference.unfairness import unfairness_error
+from pyfairml.responses import Survival
 from pyfairml.results.audit import Audit
 from pyfairml.results.fairness import MeasuredFairness
 from pyfairml.results.hypotheses import TermTests, TTest, WaldTest
 from pyfairml.results.margins import MarginalEffects
+from pyfairml.results.survival import ProportionalHazardsTest
 from pyfairml.storage.model import write_model
 
 
@@ -55,10 +50,6 @@ class Results:
     def __init__(self, model: FittedModel) -> None:
         self._model = model
 
-    @property
-    def _trained(self) -> FittedModel:
-        return self._model
-
     def fit(self) -> Self:
         """Return this object, which is already fitted."""
         return self
@@ -67,6 +58,15 @@ class Results:
     def notes(self) -> tuple[str, ...]:
         """The warnings and notes on the data and the fit, as shown under the summary."""
         return tuple(note.text for note in self._model.notes)
+
+    @property
+    def set_aside(self) -> pd.DataFrame:
+        """The training rows that were kept from carrying the bound, with the ``reason`` for each.
+
+        They are in levels that predict the response perfectly, or have extreme values. They still
+        get predictions.
+        """
+        return self._model.set_aside()
 
     def __repr__(self) -> str:
         model = self._model
@@ -169,7 +169,7 @@ class Results:
 
     @property
     def llf(self) -> float:
-        """The log-likelihood; for Cox, Breslow's partial one."""
+        """The log-likelihood, at the estimated dispersion; for Cox, the partial one."""
         return self._model.statistics.llf
 
     @property
@@ -186,6 +186,11 @@ class Results:
     def sigma(self) -> float:
         """√(``deviance`` / ``df_resid``)."""
         return self._model.statistics.sigma
+
+    @property
+    def scale(self) -> float:
+        """The dispersion: Pearson's χ² over ``df_resid``, or 1 if the family fixes it."""
+        return self._model.statistics.scale
 
     @property
     def nobs(self) -> float:
@@ -216,7 +221,8 @@ class Results:
     @property
     def concordance(self) -> float:
         """Harrell's concordance index of a Cox model on its training rows."""
-        if self._model.design.kind == "survival" and "Concordance" not in self._model.goodness:
+        model = self._model
+        if isinstance(model.design.response, Survival) and "Concordance" not in model.goodness:
             raise UnavailableError(
                 "Concordance compares all pairs of rows, which is not done across partitions. "
                 "audit() estimates it from a random sample, with an interval."
@@ -233,7 +239,7 @@ class Results:
 
     @property
     def baseline_hazard(self) -> pd.DataFrame:
-        """Breslow's hazard, cumulative hazard and survival at each event time, where η = 0."""
+        """The hazard, cumulative hazard and survival where η = 0, by stratum and event time."""
         return baseline_hazard(self._model)
 
     # Unfairness
@@ -297,7 +303,7 @@ class Results:
 
     @property
     def cov_type(self) -> str:
-        """Where the errors come from: ``"HC1"``, ``"cluster"`` or ``"bootstrap"``."""
+        """Where the errors come from, such as ``"HC3"``, ``"jackknife"`` or ``"bootstrap"``."""
         return self._model.uncertainty.method
 
     @property
@@ -362,6 +368,15 @@ class Results:
         """
         return TermTests(self._model, skip_single)
 
+    def test_proportional_hazards(
+        self, transform: Literal["km", "identity", "log"] = "km"
+    ) -> ProportionalHazardsTest:
+        """Test each term of a Cox model, and all of them, for a trend in time, as R's cox.zph does.
+
+        ``transform`` is the function of time along which a trend is sought.
+        """
+        return ProportionalHazardsTest(self._model, transform)
+
     def get_prediction(
         self,
         data: Any = None,
@@ -407,6 +422,9 @@ class Results:
         groups: Any = None,
         *,
         data: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
     ) -> Self:
         """The same model, with errors and percentile intervals from n refits to resampled rows.
 
@@ -420,10 +438,12 @@ class Results:
             groups: Each row's cluster, to resample whole clusters: a Series, an array, or the name
                 of a column that the model or ``data`` has. By default, those given in fitting.
             data: The table that the model was fitted to, which a loaded model needs.
+            weights: The weights of ``data``, if the fit was given them as an array.
+            offset: Likewise.
+            exposure: Likewise.
         """
-        result = copy(self)
-        result._model = bootstrapped(self._model, n, random_state, n_jobs, groups, data)
-        return result
+        roles = {"weights": weights, "offset": offset, "exposure": exposure}
+        return type(self)(bootstrapped(self._model, n, random_state, n_jobs, groups, data, **roles))
 
     # Predictions
 
@@ -456,7 +476,7 @@ class Results:
     @property
     def threshold(self) -> float:
         """The probability above which ``predict(type="class")`` selects a row."""
-        if len(self._model.design.classes) != 2:
+        if len(self._model.design.response.classes) != 2:
             raise UnavailableError("Only a model of two classes has a threshold.")
         return (self._model.fit.decision_rule() or (0.5,))[0]
 
@@ -489,15 +509,16 @@ class Results:
         explain = explanations.Reasons.of(self._model, top, positive, lowered)
         return for_rows(self._model, explain, data, offset, exposure)
 
-    def predict_survival(self, data: Any = None, times: Any = None, *, offset: Any = None) -> Any:
-        """A Cox model's probability of surviving past each time.
+    def predict_survival(
+        self, data: Any = None, times: Any = None, *, offset: Any = None, alpha: float | None = None
+    ) -> Any:
+        """A Cox model's probability of surviving past each time, or NaN past the end of follow-up.
 
         The frame has the rows of ``data``, and one column for each of ``times``, which by default
-        are the training event times. A curve stays level after the last of those.
+        are the training event times. With ``alpha``, those columns stand under ``"estimate"``, and
+        the limits of level 1 − alpha under ``"conf_low"`` and ``"conf_high"``.
         """
-        model = self._model
-        model.baseline  # noqa: B018  (known before any partition asks for it)
-        return for_rows(model, partial(predict_survival, times=times), data, offset)
+        return predict_survival(self._model, data, times, offset, alpha)
 
     # Tables and plots
 
@@ -530,7 +551,8 @@ class Results:
             kind: ``"diagnostics"`` draws every panel that suits the response, then ``"groups"``,
                 the predictions by sensitive group. Single panels are ``"residuals"`` and ``"qq"``;
                 ``"fitted"`` for numbers, counts and times; ``"confusion"``, ``"roc"`` and
-                ``"calibration"`` for classes; ``"martingale"`` and ``"cox-snell"`` for Cox.
+                ``"calibration"`` for classes; ``"martingale"``, ``"cox-snell"``, ``"survival"`` and
+                ``"schoenfeld"`` for Cox.
                 ``"partial-dependence"`` draws the prediction against each of ``variables``.
                 ``"coefficients"`` draws the estimates with their intervals; it takes
                 ``estimates``, ``terms`` and ``alpha`` as ``compare`` does.

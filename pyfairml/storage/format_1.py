@@ -19,9 +19,7 @@ _FAMILIES = {
     "binary-score": "least squares on binary",
     "class-scores": "least squares on classes",
 }
-_FIGURES = (
-    "goodness residual_squares thin_levels statistics uncertainty unfairness_error baseline margins"
-)
+_FIGURES = "goodness residual_squares statistics uncertainty unfairness_error baseline margins"
 
 
 def upgrade(document: Document, array: Callable[[int], np.ndarray]) -> Document:

@@ -47,7 +47,7 @@ _LINEAR_FIT = Record(
 #: The figures that take a pass over the training rows. ``None`` is one that the model lacks.
 _FIGURES = Record(
     dict,
-    "goodness residual_squares thin_levels",
+    "goodness residual_squares",
     statistics=Record(
         Statistics, "deviance llf aic bic sigma df_model df_resid scale", notes=NOTES
     ),
