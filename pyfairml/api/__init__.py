@@ -6,6 +6,7 @@ from pyfairml.api.compare import compare
 from pyfairml.api.constrained import nclm, zglm, zlm, zlrm
 from pyfairml.api.kernel import facil, gaussian_eo
 from pyfairml.api.load import load
+from pyfairml.api.rates import rate_logit
 from pyfairml.api.ridge import fgrrm, frrm
 from pyfairml.api.selection import cross_validate, path
 from pyfairml.core.errors import (
@@ -59,6 +60,7 @@ __all__ = [
     "load",
     "nclm",
     "path",
+    "rate_logit",
     "read_table",
     "zglm",
     "zlm",

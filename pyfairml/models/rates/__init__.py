@@ -1,0 +1,1 @@
+"""Logistic regression whose hard decisions meet a bound on the gaps between groups."""

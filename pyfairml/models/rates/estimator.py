@@ -1,0 +1,150 @@
+"""``rate_logit``: a logistic model whose hard decisions meet a bound on the training rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyfairml.core.errors import InfeasibleError, InputError, UnavailableError, listing, suggestion
+from pyfairml.design.variable import match_levels
+from pyfairml.fairness.influence import UnfairnessInfluence
+from pyfairml.fairness.value import Fairness
+from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.inference.influence import Influence
+from pyfairml.models.rates.cells import DEFINITIONS, Cells
+from pyfairml.models.rates.influence import fit_influence, gap_influence, overfitting
+from pyfairml.models.rates.solver import RateFit, Solution, Solver
+from pyfairml.responses import Binary, Response
+from pyfairml.rows.block import Layout
+from pyfairml.rows.rows import Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class RateLogit(Estimator):
+    """The settings of ``rate_logit``."""
+
+    smooth = False
+
+    definition: str
+    threshold: float | None
+    rate: float | None
+    positive: Any
+    aware: bool
+    lambda_: float
+
+    @property
+    def name(self) -> str:
+        return "rate_logit"
+
+    @property
+    def title(self) -> str:
+        return "Logistic Regression with Bounded Decision Rates"
+
+    @property
+    def response(self) -> Response:
+        return Binary()
+
+    @property
+    def description(self) -> str:
+        return (
+            "The model is a logistic regression with a fixed threshold of decision. Its "
+            "coefficients were moved from the ordinary ones, at the least cost in accuracy that "
+            "the search could find, until the decisions on the training rows met the bound."
+        )
+
+    def measures(self, fit: Fit) -> list[tuple[float, str]]:
+        return [(1.0, DEFINITIONS[self.definition].measure)]
+
+    def fit(self, rows: Rows, start: Fit | None = None) -> RateFit:
+        """``start`` is not used: the problem has local minima, so it would change the result."""
+        assert self.r is not None
+        return self._solver(rows).within(self.r)
+
+    def rebound(self, fit: Fit, rows: Rows) -> Fit:
+        assert self.r is not None
+        return self._solution(fit, rows).solver.within(self.r)
+
+    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit | InfeasibleError]:
+        solver = self._solver(rows)
+        for r in grid:
+            try:
+                yield solver.within(r)
+            except InfeasibleError as error:
+                yield error
+
+    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        assert isinstance(fit, RateFit)
+        cells = self._cells(rows)
+        rates, labels = cells.rates(rows, fit.decisions), cells.labels
+        gaps = dict(zip(cells.comparisons, cells.gaps(rates).tolist(), strict=True))
+        below = cells.definition.denominator(rates)
+        ratios = {
+            f"{labels[g]} | {labels[k]}": (rates[g] - rates[k], below[g]) for g, k in cells.pairs()
+        }
+        return replace(fit.fairness, value=max(gaps.values()), components=gaps, ratios=(ratios,))
+
+    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
+        return fit_influence(self._solution(fit, rows))
+
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence:
+        assert isinstance(fit, RateFit)
+        return gap_influence(rows, self._cells(rows), fit.decisions)
+
+    def cross_fitted(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
+        """The training rates, moved by as much as fits to four fifths of the rows overfit."""
+        r = self.r
+        assert isinstance(fit, RateFit) and r is not None
+        if not fit.fairness.active:
+            return None
+        solution = self._solution(fit, rows)
+        try:
+            shift = overfitting(solution, lambda part: self._solver(part).closest(r))
+        except InputError as error:
+            raise UnavailableError(
+                "This unfairness has no interval, since the model cannot be fitted to four fifths "
+                f"of the rows. On those: {error}"
+            ) from error
+        return gap_influence(rows, solution.solver.cells, fit.decisions, shift)
+
+    def to_data(self, fit: Fit) -> dict[str, Any]:
+        assert isinstance(fit, RateFit)
+        return {"threshold": fit.threshold, "selected": fit.selected}
+
+    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
+        return RateFit(**common, threshold=own["threshold"], selected=own["selected"])
+
+    def _cells(self, rows: Rows) -> Cells:
+        return Cells.of(rows, DEFINITIONS[self.definition], self._selected(rows.layout.response))
+
+    def _solver(self, rows: Rows) -> Solver:
+        threshold = self.threshold or 0.5
+        return Solver(rows, self._cells(rows), threshold, self.rate, self.aware, self.lambda_)
+
+    def _solution(self, fit: Fit, rows: Rows) -> Solution:
+        """How a fit to these rows was found. One that has been pickled is found again."""
+        is_kept = fit.solver is not None and fit.solver.solver.rows is rows
+        assert self.r is not None
+        solution: Solution = (fit if is_kept else self._solver(rows).closest(self.r)).solver
+        return solution
+
+    def _selected(self, response: Response) -> int:
+        """The position of the class that counts as selected."""
+        classes = response.classes
+        if self.positive is not None:
+            (at,) = match_levels([self.positive], classes)
+            if at < 0:
+                raise InputError(
+                    f"positive={self.positive!r} is not a class of {response.label!r}."
+                    f"{suggestion(self.positive, classes)} Choose from {listing(classes)}."
+                )
+            return int(at)
+        if (
+            self.rate
+            or self.threshold not in (None, 0.5)
+            or not DEFINITIONS[self.definition].is_symmetric
+        ):
+            raise InputError(
+                f"The result depends on which class of {response.label!r} counts as selected, as "
+                "an approved loan or a hired applicant does. Say which: "
+                f"positive={classes[0]!r} or positive={classes[1]!r}."
+            )
+        return 1
