@@ -77,6 +77,12 @@ def bootstrap(
         draws, raw_draws = map(np.array, zip(*fitted, strict=True))
         raw_draws = measure.errors(raw_draws)
         draws[:, ~np.nan_to_num(draws).any(axis=0) | np.isnan(params)] = np.nan  # fixed or dropped
+        if (bias := _bias(estimator, fit, rows)) is not None:
+            errors = np.random.default_rng(0).normal(size=(len(draws), bias.shape[1])) @ bias.T
+            draws, raw_draws = (
+                draws + errors[:, : len(params)],
+                raw_draws + errors[:, len(params) :],
+            )
     if n_clusters:
         # Percentiles know nothing of t, and are too close together when clusters are few.
         widen = critical_value(0.05, n_clusters - 1) / critical_value(0.05, np.inf)
@@ -98,6 +104,13 @@ def bootstrap(
         return found
     found = replace(found, null_cov=null_covariance(estimator, fit, rows))
     return withhold(found, measure.original, rows, measure.rare)
+
+
+def _bias(estimator: Estimator, fit: Fit, rows: Rows) -> Array | None:
+    """``Influence.bias``. Every replicate shares it, so none would show it."""
+    estimator, fit, rows = estimator.as_fitted(fit, rows)
+    influence = estimator.influence(fit, rows)
+    return None if influence is None else influence.bias
 
 
 def _covariance(draws: Array) -> Array:

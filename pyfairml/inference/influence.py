@@ -32,9 +32,11 @@ class Influence:
             intervals are not Wald's.
         follow: (PK + DK, len(at)): how the coefficients, then the raw ones, move with each of
             those that ``kink`` describes, so that doubt about the kink reaches them too.
-        unseen: (m, k): further errors of the mean of ψ, of one sd each, that the rows do not show:
-            a bias that is too large to ignore, or a prior's share of the posterior variance.
-        withheld: Why the errors cannot be trusted, if they cannot. None are then given.
+        prior: (m, k): further errors of the mean of ψ, of one sd each, that make a prior's share of
+            the posterior variance.
+        bias: (PK + DK, k): the same for a bias of the coefficients, then of the raw ones, that is
+            too large to ignore. Errors are then root mean squared errors.
+        notes: What to know when reading the errors.
     """
 
     rows: Rows
@@ -45,6 +47,6 @@ class Influence:
     null: Array | None = None
     kink: Callable[[Array], KinkRegions | None] | None = None
     follow: Array | None = None
-    unseen: Array | None = None
-    withheld: Note | None = None
+    prior: Array | None = None
+    bias: Array | None = None
     notes: tuple[Note, ...] = ()

@@ -57,9 +57,9 @@ def _sandwich(
 
 def _propagate(influence: Influence, meat: Meat, fit: Fit, cov_type: str | None) -> Uncertainty:
     """The covariances and intervals that follow from the covariance of the mean of ψ."""
-    middle, notes, n_clusters = meat.cov, [], None
-    if influence.unseen is not None:
-        middle = middle + influence.unseen @ influence.unseen.T
+    middle, notes, n_clusters = meat.cov, list(influence.notes), None
+    if influence.prior is not None:
+        middle = middle + influence.prior @ influence.prior.T
     df = meat.n_units - influence.n_parameters if fit.family.quadratic else np.inf
     if influence.rows.layout.has_groups:
         df, n_clusters = meat.n_units - 1, int(meat.n_units)
@@ -68,30 +68,30 @@ def _propagate(influence: Influence, meat: Meat, fit: Fit, cov_type: str | None)
                 f"With only {n_clusters} clusters, these errors are too small. Leave cov_type out."
             )
             notes.append(Note(text))
-    withheld = influence.withheld if np.isfinite(middle).all() else _TOO_FEW_ROWS
-    if withheld:
-        middle, df, notes = np.full(middle.shape, np.nan), np.inf, [withheld]
+    if not (defined := np.isfinite(middle).all()):
+        df, notes = np.inf, [_TOO_FEW_ROWS]
 
     def through(matrix: Array) -> Array:
         cov = matrix @ middle @ matrix.T
         return (cov + cov.T) / 2
 
     params, cov, raw_cov, regions = np.zeros(0), np.zeros((0, 0)), through(influence.raw), None
+    further = [] if influence.bias is None else [influence.bias]
     if influence.params is not None:
         params, cov = fit.coefficients().values.ravel(), through(influence.params)
-        regions = influence.kink(middle) if influence.kink and not withheld else None
+        regions = influence.kink(middle) if influence.kink and defined else None
         if regions is not None:
             # Near a kink the derivative at the estimate understates the error, so it is raised
             # until the 95% Wald interval holds the true one. Contrasts then stay valid too.
             z = critical_value(0.05, df)
             needed = np.abs(regions.limits(z) - params[regions.at, None]).max(axis=1) / z
             extra = np.sqrt(np.maximum(needed**2 - np.diag(cov)[regions.at], 0.0))
-            assert influence.follow is not None
-            moved, raw_moved = np.split(influence.follow * extra, [len(params)])
-            cov += moved @ moved.T
-            raw_cov += raw_moved @ raw_moved.T
+            further.append(influence.follow * extra)
         absent = np.isnan(params) | ~influence.params.any(axis=1)
         cov[absent] = cov[:, absent] = np.nan
+    for moved, raw_moved in (np.split(errors, [len(params)]) for errors in further):
+        cov += moved @ moved.T
+        raw_cov += raw_moved @ raw_moved.T
     return Uncertainty(
         method=cov_type or ("jackknife" if n_clusters else "HC3"),
         n_clusters=n_clusters,

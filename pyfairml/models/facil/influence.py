@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.errors import Note
-from pyfairml.core.linalg import solve_factored
+from pyfairml.core.linalg import share, solve_factored
 from pyfairml.core.types import Array
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.inference.influence import Influence
@@ -34,12 +34,20 @@ from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.products import Factors, Products, Terms
 from pyfairml.rows.rows import Rows
 
-# The penalty is felt in a direction once it takes away this share of the fit along it.
-_FELT = 0.1
 # No more of a strength than this is put down to chance, or the correction would have no limit.
 _MOST_CHANCE = 0.5
-# Below this first-stage F, intervals can cover half of the time.
-_WEAK = 0.0
+# Errors that are widened by this share of the fit itself get a note.
+_NOTABLE = 0.1
+_WEAK = Note(
+    "The errors are wide because part of the dependence that the bound removes is hard to tell "
+    "from chance, so that other rows could give a very different fit. More rows, fewer predictors, "
+    "a larger r or merging rare sensitive levels would narrow them.",
+    warn=False,
+)
+_FLEXIBLE = Note(
+    "There are no standard errors: the fit is too flexible for the kernel's leading features to "
+    "follow. Use gp=True or bootstrap()."
+)
 
 
 def effective_rows(rows: Rows) -> float:
@@ -53,9 +61,9 @@ def effective_rows(rows: Rows) -> float:
 class _Derivative:
     """The influence of rows on f(x) = b + φ(x)ᵀω, where φ is the fit's ``basis``.
 
-    With c = ψᵀν and e = y − f − c, the columns of a row's terms are: 0, which stands for the bias;
-    its relative effect on the dependence at μ = 0; [1, y] ⊗ c; its effects on Cᵀω and on Mν; those
-    on the variances of linear features; and [1, φ] ⊗ e.
+    With c = ψᵀν and e = y − f − c, the columns of a row's terms are: its relative effect on the
+    dependence at μ = 0; [1, y] ⊗ c; its effects on Cᵀω and on Mν; those on the variances of linear
+    features; and [1, φ] ⊗ e.
     """
 
     def __init__(self, fit: KernelFit, rows: Rows, follows_r: bool) -> None:
@@ -88,7 +96,6 @@ class _Derivative:
         row = found.centred(block)
         pulled = row.s_given @ multiplier
         plain = [
-            np.zeros(n),
             self._unconstrained_change(row) if self.follows_r else np.zeros(n),
             outer(np.column_stack([np.ones(n), row.y]), pulled),
             _times(self.turn.T, found.covariance_change(row, self.coefs)),
@@ -109,14 +116,14 @@ class _Derivative:
         through -= ridge @ np.sum(towards * start, axis=1)
         return (np.sum(direct * vectors, axis=(1, 2)) + 2 * through) / np.sum(loading**2)
 
-    def errors(self, bias: Array) -> Array:
+    def errors(self) -> Array:
         """How each column of the terms moves b and then ω, (columns, 1 + m, K)."""
         tradeoff, mu, steps, pull = self.tradeoff, self.mu, self.steps, self.pull
         smoother, (m, count) = tradeoff.smoother, self.coefs.shape
         assert isinstance(smoother, Primal)
-        ends = np.cumsum([1, 1, (1 + count) * count, pull.size, pull.size, m * self.is_linear])
+        ends = np.cumsum([1, (1 + count) * count, pull.size, pull.size, m * self.is_linear])
         unit = np.eye(ends[-1] + (1 + m) * count)
-        zero, free, *others, scales, own = np.split(unit, ends, axis=1)
+        free, *others, scales, own = np.split(unit, ends, axis=1)
         pulled, direct, metric, own = (
             part.reshape(len(unit), -1, count) for part in (*others, own)
         )
@@ -124,7 +131,7 @@ class _Derivative:
         if self.is_linear:
             score -= smoother.lambda_ * scales[:, :, None] * self.coefs
         slopes = solve_factored(smoother.factor, score.transpose(1, 0, 2).reshape(m, -1))
-        slopes = slopes.reshape(m, len(unit), count).transpose(1, 0, 2) + zero[:, :, None] * bias
+        slopes = slopes.reshape(m, len(unit), count).transpose(1, 0, 2)
         if mu > 0 and len(steps):
             change = steps * (direct + _times(tradeoff.directions.T, score) - metric / mu)
             if self.follows_r:
@@ -137,18 +144,21 @@ class _Derivative:
         return np.concatenate([intercept[:, None], slopes], axis=1)
 
     def bias(self, r: float, n: float) -> tuple[Array, float]:
-        """The bias of ω, and the least first-stage F among the directions that the penalty shrinks.
+        """The bias of ω, and the error of that estimate in any direction as a share of the fit.
 
         Each direction is the ridge regression of a contrast c of S on the features, so the fit
         shares the bias of two-stage least squares under many or weak instruments. With v and e the
         residuals of c and of y, and k the degrees of freedom left in the fit, chance adds about
         k Cov(v)/n to the strengths d and k Cov(v, e)/n to the loadings u. Taking those out gives a
         fit whose distance from the actual one estimates the bias.
+
+        If chance may be a share u of a direction, the bias is u / (1 − u) times the shift, whose
+        own error is √(u / k) of the fit. No shift can be larger than the fit.
         """
         tradeoff, mu, turn, found = self.tradeoff, self.mu, self.turn, self.covariances
         d, u, directions = tradeoff.strength, tradeoff.loading, tradeoff.directions
         if mu == 0 or not len(d) or tradeoff.is_constant(mu):
-            return np.zeros(tradeoff.start.shape), np.inf
+            return np.zeros(tradeoff.start.shape), 0.0
         joint, smoother = found.joint, tradeoff.smoother
         known = joint.cov[: joint.s.stop, : joint.s.stop]
         contrasts = np.vstack([-found.on_y[:, : len(turn)] @ turn, turn])
@@ -167,9 +177,13 @@ class _Derivative:
             loading=rotation.T @ (u - k * with_e),
         )
         moved = corrected.shift(corrected.mu_for(r) if self.follows_r else mu)
-        shrunk = tradeoff.steps(mu) * d > _FELT
-        most_chance = (smoother.trace * np.diag(of_v) / d)[shrunk].max(initial=0.0)
-        return moved - tradeoff.shift(mu), 1 / most_chance if most_chance > 0 else np.inf
+        # The root of a χ² statistic has an sd of at most 1, which gives an upper limit for u.
+        statistic = share(d, np.diag(of_v))
+        by_chance = smoother.trace / np.maximum(np.sqrt(statistic) - 1, 1e-9) ** 2
+        by_chance = np.clip(by_chance, 0.0, 1 - 1e-9) * (statistic > 0)
+        doubt = by_chance / (1 - by_chance) * np.sqrt(by_chance / max(smoother.trace, 1.0))
+        doubt = tradeoff.steps(mu) * d * np.minimum(doubt, 0.5)
+        return moved - tradeoff.shift(mu), float(doubt.max())
 
 
 def _times(matrix: Array, stack: Array) -> Array:
@@ -179,37 +193,40 @@ def _times(matrix: Array, stack: Array) -> Array:
 
 def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
     """What the sandwich needs. ``follows_r`` says that μ was chosen to meet a bound."""
-    derivative, params, withheld = _Derivative(fit, rows, follows_r), None, None
-    slopes = derivative.tradeoff.degrees_of_freedom(fit.mu)
-    bias, least_f = derivative.bias(fit.fairness.value, effective_rows(rows))
-    raw = np.moveaxis(derivative.errors(bias), 0, -1)
-    width = raw.shape[-1]
-    if isinstance(fit, LinearKernelFit):
-        own, raw = raw.reshape(len(raw), -1), np.zeros((len(fit.linear.coefs), raw[0].size))
-        raw[0] = own[0]
+    derivative = _Derivative(fit, rows, follows_r)
+    tradeoff, smoother = derivative.tradeoff, derivative.tradeoff.smoother
+    assert isinstance(smoother, Primal)
+    slopes = tradeoff.degrees_of_freedom(fit.mu)
+    bias, doubt = derivative.bias(fit.fairness.value, effective_rows(rows))
+    sizes = doubt * np.linalg.norm(smoother.factor.T @ tradeoff.start, axis=0)
+    anywhere = np.kron(np.linalg.inv(smoother.factor).T, np.diag(sizes))
+    further = np.column_stack([bias.ravel(), anywhere]).reshape(len(bias), -1)
+    further = np.vstack([-smoother.centre @ further, further])
+    own = np.moveaxis(derivative.errors(), 0, -1).reshape(len(further), -1)
+
+    def reported(errors: Array) -> tuple[Array | None, Array]:
+        """Those of ``params`` and of the raw coefficients, given those of b and ω."""
+        width = errors.shape[1] // len(sizes)
+        if not isinstance(fit, LinearKernelFit):
+            return None, errors.reshape(-1, width)
+        raw = np.zeros((len(fit.linear.coefs), errors.shape[1]))
+        raw[0] = errors[0]
         if not fit.tradeoff.is_constant(fit.mu):
-            raw[1 + fit.scaling.at] = own[1:] / fit.scaling.scale[:, None]
-        params = Linear(fit.linear.centre, raw).uncentred()[fit.params.at].reshape(-1, width)
-    elif slopes < 0.85 * fit.tradeoff.degrees_of_freedom(fit.mu) - 1e-6:
-        withheld = Note(
-            "There are no standard errors: the fit is too flexible for the kernel's "
-            f"{fit.basis.width:,} leading features to follow. Use gp=True or bootstrap()."
-        )
-    if least_f < _WEAK:
-        withheld = Note(
-            "There are no standard errors: part of the dependence that the bound removes is hard "
-            f"to tell from chance (first-stage F = {least_f:.1f}, under {_WEAK:g}), so other rows "
-            "could give a very different fit. Use more rows, fewer predictors or a larger r, or "
-            "merge rare sensitive levels."
-        )
+            raw[1 + fit.scaling.at] = errors[1:] / fit.scaling.scale[:, None]
+        params = Linear(fit.linear.centre, raw).uncentred()[fit.params.at]
+        return params.reshape(-1, width), raw.reshape(-1, width)
+
+    (params, raw), notes = reported(own), [_WEAK] * (doubt > _NOTABLE)
+    if params is None and slopes < 0.85 * fit.tradeoff.degrees_of_freedom(fit.mu) - 1e-6:
+        raw, notes = np.nan * raw, [_FLEXIBLE]
     return Influence(
         rows=rows,
         terms=Terms(derivative, products=(derivative.scores(rows),)),
         params=params,
-        raw=raw.reshape(-1, width),
+        raw=raw,
         n_parameters=1 + slopes,
-        unseen=np.eye(width, 1),
-        withheld=withheld,
+        bias=np.vstack([part for part in reported(further) if part is not None]),
+        notes=tuple(notes),
     )
 
 

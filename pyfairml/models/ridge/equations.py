@@ -42,7 +42,7 @@ class Equations:
             eigenvectors of its curvature.
         follow: How θ moves with each element of α when the rest is refitted.
         error: The error of the flattened (a, α, β), on the scale of θ.
-        unseen: A prior's errors, as ``Influence`` takes them.
+        prior: A prior's errors, as ``Influence`` takes them.
     """
 
     def __init__(
@@ -80,8 +80,8 @@ class Equations:
         score[:, marginal] -= moved
         score[:, head] -= kappa * moved
         errors = prior_errors(problem, n_outputs)
-        self.unseen = np.zeros((scales.stop, errors.shape[1]))
-        self.unseen[own], self.unseen[marginal] = errors, -kappa * errors[:n_head]
+        self.prior = np.zeros((scales.stop, errors.shape[1]))
+        self.prior[own], self.prior[marginal] = errors, -kappa * errors[:n_head]
 
         curvature = point.curvature
         factor, coupling, values, vectors = curvature.factors

@@ -96,7 +96,7 @@ def _ridge_influence(
         null=null,
         kink=kink,
         follow=follow,
-        unseen=equations.unseen,
+        prior=equations.prior,
     )
 
 

@@ -61,7 +61,7 @@ def zafar_influence(
         unit, np.cumsum([1, 1, k, k, 1, len(theta)])
     )
     errors = prior_errors(problem, 1)
-    unseen, score = score.T @ errors, score.copy()
+    prior, score = score.T @ errors, score.copy()
     score[0] -= added[0]
     if problem.ridge:
         pulled = (problem.fixed_penalty - prior_curvature(problem)) @ theta
@@ -117,7 +117,7 @@ def zafar_influence(
         n_parameters=family.has_intercept + (0 if constant else len(theta) - 1),
         kink=None if smooth else partial(kink_regions, local, binding, c, r, kept, to_params),
         follow=np.vstack([params_of(follow), follow]),
-        unseen=unseen,
+        prior=prior,
     )
 
 
