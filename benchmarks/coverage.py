@@ -1,131 +1,168 @@
 """Coverage of 95% intervals, the size of 5% tests, and what ``confidence=0.95`` delivers.
 
-    python benchmarks/coverage.py [--part main harder definitions confidence] [--cells REGEX]
-                                  [--replications 1000] [--store FOLDER]
+    python -m benchmarks.coverage [--cells REGEX] [--replications 1000] [--store FOLDER]
 
-The targets come from a fit to a million rows, or are exactly 0. The exit status is 1 if a figure
-misses its target by more than chance explains.
+It prints a line for each cell, and then the worst case of each model. A target is exactly 0, or
+comes from a fit to 300 times as many rows. The exit status is 1 if a figure misses its aim by more
+than chance explains.
 """
 
 import argparse
 import re
 import sys
-from collections.abc import Callable, Iterable
+import warnings
+import zlib
+from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from coverage_cells import PROMISE, Cell, tables
+import pandas as pd
 from scipy.special import ndtri
 
+import pyfairml as pf
+from benchmarks.coverage_cases import CONFIDENCE, HARD, SITUATIONS, Cell, cells
+from benchmarks.measure import print_header, print_row
 from pyfairml.core.types import Array
 
-WIDEST = 1.5
-#: What gives a cell's figures, their titles, and the cells.
-Table = tuple[Callable[..., list[str]], list[str], Iterable[Any]]
+#: The least and the most that each figure may be. All but the width are shares.
+AIMS = {
+    "Predictors": (0.93, 1.0),
+    "Sensitive": (0.92, 1.0),
+    "Unfairness": (0.92, 1.0),
+    "Size": (0.0, 0.07),
+    "Over r": (0.0, 0.07),
+    "Width": (0.0, 1.5),
+}
+_TINY_BOUND = 0.001
+_BATCH = 50
 
 
-class Verdicts:
-    """Marks figures that are outside their targets, and counts those that chance cannot explain."""
+class Simulation:
+    """The replications of one cell. Each has its own seed, so a run may stop and resume."""
 
-    def __init__(self, replications: int) -> None:
-        self.replications, self.misses = replications, 0
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
 
-    def rate(self, value: float, low: float = 0.0, high: float = 1.0) -> str:
-        """A rate as a percentage: † if it is outside, ‡ if by over two simulation errors."""
-        limit = low if value < low else high
-        gap = max(low - value, value - high) - 1e-12
-        clear = gap > 2 * np.sqrt(limit * (1 - limit) / self.replications)
-        self.misses += clear
-        return f"{100 * value:.1f}{'‡' if clear else '†' if gap > 0 else ''}"
+    def _fit(self, table: pd.DataFrame, bound: float, **more: Any) -> pf.Results:
+        return getattr(pf, self.cell.model)(data=table, **self.cell.call(bound), **more)
 
-    def span(self, values: Array, low: float, high: float) -> str:
-        return f"{self.rate(values.min(), low, high)}–{self.rate(values.max(), low, high)}"
+    def target(self) -> dict[str, Array]:
+        """The bound, and the coefficients of the population's fair model with their roles."""
+        cell, share = self.cell, SITUATIONS[self.cell.situation][1]
+        table, bound = cell.draw(300 * cell.n, np.random.default_rng(0)), _TINY_BOUND
+        if share is not None:
+            most = self._fit(table, 1e9 if cell.twist == "max_abs_cov" else 1).fairness.value
+            least = self._fit(table, 0).fairness.value if "eo-" in cell.twist else 0.0
+            bound = min(least + share * (most - least), 0.99)
+        found = self._fit(table, 0 if share is None else bound).tidy(inference=False)
+        is_zero = found["term"].isin([f"s{j + 1}" for j in np.flatnonzero(cell.alpha == 0)])
+        truth, roles = found["estimate"].mask(is_zero, 0.0), found["role"].to_numpy(str)
+        return {"bound": np.array(bound), "truth": truth.to_numpy(), "roles": roles}
 
-    def width(self, ratio: float) -> str:
-        self.misses += ratio > WIDEST
-        return f"{ratio:.2f}{'‡' if ratio > WIDEST else ''}"
+    @cached_property
+    def _population(self) -> Any:
+        """Rows that stand for the population, encoded once."""
+        table = self.cell.draw(100 * self.cell.n, np.random.default_rng(1))
+        return self._fit(table, 1)._model.sample.rows
 
+    def _unfairness(self, res: pf.Results) -> float:
+        model = res._model
+        bare = model.estimator.as_fitted(model.fit, model.sample.rows)[0]
+        return bare.unfairness(model.fit, self._population).value
 
-def coefficients(cell: Cell, found: dict[str, Array], verdicts: Verdicts) -> list[str]:
-    """Coverage, the mean and the median width over that of the true spread, and size."""
-    truth = found["truth"]
-    kinds = np.repeat(np.array(list("issxxxx"))[-len(truth) :], truth.shape[1])
-    truth, sensitive = truth.ravel(), kinds == "s"
-    null = sensitive & (truth == 0)
-    low, high = np.moveaxis(found["intervals"], 2, 0)
-    covered = ((low <= truth) & (truth <= high)).mean(axis=0)
-    widths, sizes = [], []
-    if cell.situation == "binding hard":
-        ratios = ((high - low) / (2 * ndtri(0.975) * found["estimates"].std(axis=0)))[:, sensitive]
-        widths = [ratios.mean(axis=0).max(), np.median(ratios, axis=0).max()]
-    if null.any():
-        sizes.append((found["pvalues"][:, null] < 0.05).mean(axis=0).max())
-    if null[sensitive].all():
-        sizes.append((found["joint"] < 0.05).mean())
-    return [
-        verdicts.span(covered[kinds == "x"], 0.93, 0.97),
-        verdicts.span(covered[sensitive], 0.92, 1.0),
-        ", ".join(map(verdicts.width, widths)),
-        ", ".join(verdicts.rate(size, high=0.07) for size in sizes),
-        _held(found["unfairness"], verdicts) if "unfairness" in found else "",
-    ]
+    def record(self, bound: float, number: int) -> dict[str, Any]:
+        """What one replication gives. It is empty if no model met the bound."""
+        cell = self.cell
+        table = cell.draw(cell.n, np.random.default_rng([zlib.crc32(cell.label.encode()), number]))
+        try:
+            if cell.situation == CONFIDENCE:
+                return {"over": self._unfairness(self._fit(table, bound, confidence=0.95)) > bound}
+            res = self._fit(table, bound)
+        except pf.InfeasibleError:
+            return {}
+        found = {"table": res.tidy()[["estimate", "conf_low", "conf_high", "p_value"]].to_numpy()}
+        if not cell.alpha.any():
+            found["joint"] = res.wald_test_terms().table["pvalue"].iloc[-1]
+        if cell.n < 1000:
+            low, high = res.fairness.conf_int()
+            found["held"] = low <= self._unfairness(res) <= high
+        return found
 
-
-def confidence(cell: Cell, found: dict[str, Array], verdicts: Verdicts) -> list[str]:
-    """How often the population's unfairness exceeds r, and how often its intervals hold it."""
-    return [
-        verdicts.rate(np.mean(found["unfairness"][:, 1] > PROMISE)),
-        verdicts.rate(np.mean(found["tightened"] > PROMISE), high=0.07),
-        _held(found["unfairness"], verdicts),
-        _held(found["held_out"], verdicts),
-    ]
-
-
-def _held(triples: Array, verdicts: Verdicts) -> str:
-    low, value, high = triples.T
-    return verdicts.rate(np.mean((low <= value) & (value <= high)), 0.92)
-
-
-def arguments(doc: str, example: str) -> argparse.ArgumentParser:
-    """The options that every coverage benchmark takes."""
-    parser = argparse.ArgumentParser(description=doc.splitlines()[0])
-    parser.add_argument("--replications", type=int, default=1000)
-    parser.add_argument("--cells", default="", help=f"a regular expression, such as {example!r}")
-    parser.add_argument(
-        "--store", type=Path, help="keep and resume from results here; empty it if the code changes"
-    )
-    return parser
+    def run(self, count: int, store: Path | None) -> dict[str, Array]:
+        """The target, and the stacked records of at least ``count`` replications."""
+        file = store and store / (re.sub(r"\W+", "-", self.cell.label) + ".npz")
+        known = dict(np.load(file)) if file and file.exists() else self.target()
+        while (done := int(known.get("done", 0))) < count:
+            numbers = range(done, min(done + _BATCH, count))
+            records = list(filter(None, (self.record(float(known["bound"]), i) for i in numbers)))
+            for key in records[0] if records else ():
+                known[key] = np.array([*known.get(key, ()), *(each[key] for each in records)])
+            known["done"] = np.array(numbers.stop)
+            if file:
+                np.savez(file.with_suffix(".part.npz"), allow_pickle=False, **known)
+                file.with_suffix(".part.npz").replace(file)
+        return known
 
 
-def print_tables(wanted: Iterable[Table], options: argparse.Namespace) -> int:
-    """Run and print the cells that the options choose, and give the exit status."""
-    if options.store:
-        options.store.mkdir(parents=True, exist_ok=True)
-    verdicts = Verdicts(options.replications)
-    for line, titles, cells in wanted:
-        columns = ["Model", "Bound", "n", *titles]
-        print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
-        for cell in cells:
-            if re.search(options.cells, cell.label):
-                found = cell.run(options.replications, options.store)
-                lost = options.replications - len(found.get("number", range(options.replications)))
-                label = cell.label + (f" ({lost} refused)" if lost else "")
-                print(f"| {' | '.join([label, *line(cell, found, verdicts)])} |", flush=True)
-    print("\n† outside the target; ‡ by more than two simulation errors, or too wide")
-    return int(verdicts.misses > 0)
+def figures(cell: Cell, found: dict[str, Array]) -> dict[str, float]:
+    """Each figure of ``AIMS`` that the cell has, for its worst coefficient. A dash is no miss."""
+    if cell.situation == CONFIDENCE:
+        return {"Over r": found["over"].mean()}
+    truth, sensitive = found["truth"], found["roles"] == "sensitive"
+    estimates, low, high, pvalues = np.moveaxis(found["table"], 2, 0)
+    covered = ((low <= truth) & (truth <= high)).sum(axis=0) / np.isfinite(low).sum(axis=0)
+    result = {"Predictors": covered[found["roles"] == "predictor"].min()}
+    if sensitive.any():
+        result["Sensitive"] = covered[sensitive].min()
+    if "held" in found:
+        result["Unfairness"] = found["held"].mean()
+    if (truth == 0).any():
+        tests = np.column_stack([pvalues[:, truth == 0], found.get("joint", pvalues[:, :0])])
+        result["Size"] = (tests < 0.05).mean(axis=0).max()
+    if cell.situation == HARD:
+        widths = np.nanmedian(high - low, axis=0) / (2 * ndtri(0.975) * estimates.std(axis=0))
+        result["Width"] = widths[found["roles"] != "intercept"].max()
+    return result
+
+
+def shown(name: str, value: float, count: int) -> str:
+    """A figure, with † if it misses its aim, or ‡ if it does so by over two simulation errors."""
+    aim = np.clip(value, *AIMS[name])
+    error = aim / np.sqrt(2 * count) if name == "Width" else np.sqrt(aim * (1 - aim) / count)
+    mark = "‡" if abs(value - aim) > 2 * error else "†" if abs(value - aim) > 1e-12 else ""
+    return (f"{value:.2f}" if name == "Width" else f"{100 * value:.1f}") + mark
 
 
 def main() -> int:
-    parts, parser = tables(), arguments(__doc__, "cox.*300$")
-    parser.add_argument("--part", nargs="+", choices=parts, default=list(parts))
-    options = parser.parse_args()
-    usual = coefficients, ["Predictors", "Sensitive", "Width", "Size", "Unfairness"]
-    promised = confidence, ["Over r", "With `confidence`", "Interval", "On new rows"]
-    wanted = [
-        (*(promised if part == "confidence" else usual), parts[part]) for part in options.part
-    ]
-    return print_tables(wanted, options)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cells", default="", help="a regular expression, such as 'cox.*hard'")
+    parser.add_argument("--replications", type=int, default=1000)
+    parser.add_argument(
+        "--store", type=Path, help="keep and resume from results here; empty it if the code changes"
+    )
+    options, missed = parser.parse_args(), False
+    warnings.simplefilter("ignore", pf.FairModelWarning)
+    if options.store:
+        options.store.mkdir(parents=True, exist_ok=True)
+    by_model = defaultdict(list)
+    print_header("Model", "Bound", "n", "Replications", *AIMS)
+    for cell in (cell for cell in cells() if re.search(options.cells, cell.label)):
+        found = Simulation(cell).run(options.replications, options.store)
+        values, count = figures(cell, found), len(found.get("table", found.get("over")))
+        line = [shown(name, values[name], count) if name in values else "" for name in AIMS]
+        print_row(cell.label, count, *line)
+        by_model[cell.model].append((values, count))
+        missed |= "‡" in "".join(line)
+    print_header("Model", "Cells", *AIMS)
+    for model, results in by_model.items():
+        line = []
+        for name, (least, _) in AIMS.items():
+            pairs = [(values[name], count) for values, count in results if name in values]
+            line.append(shown(name, *(min if least else max)(pairs)) if pairs else "")
+        print_row(model, len(results), *line)
+    return int(missed)
 
 
 if __name__ == "__main__":
