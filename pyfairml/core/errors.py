@@ -45,11 +45,22 @@ class Note:
     """Something the user should know, shown under the summary.
 
     Inner code returns notes instead of warning, so that a search, a path or a bootstrap can fit
-    many times and still warn once. A note with ``warn=False`` appears in the summary alone.
+    many times and still warn once.
+
+    Attributes:
+        finding: What was found, in words that a reviewer can read in a report.
+        warn: Whether it is also raised as a warning.
+        advice: What the analyst can do about it. It may name arguments, so a report leaves it out.
     """
 
-    text: str
+    finding: str
     warn: bool = True
+    advice: str = ""
+
+    @property
+    def text(self) -> str:
+        """The finding and the advice."""
+        return f"{self.finding} {self.advice}".rstrip()
 
 
 def announce(notes: Iterable[Note]) -> None:

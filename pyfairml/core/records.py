@@ -77,4 +77,4 @@ class OneOf:
         return self.kinds[data["kind"]][1].read(data)
 
 
-NOTES = Each(Record(Note, "text warn"))
+NOTES = Each(Record(Note, "finding warn advice"))

@@ -116,8 +116,8 @@ def _measure(
         notes.append(
             Note(
                 f"{listing(steps)} has no marginal effect. Either the prediction is not a smooth "
-                "function of that number (make its steps a categorical column), or the level "
-                "makes a combination that training lacked (hold the other factor with atexog)."
+                "function of that number, or the level makes a combination that training lacked.",
+                advice="Make its steps a categorical column, or hold the other factor with atexog.",
             )
         )
     uncertainty = of_raw(source, values.ravel(), gradient.reshape(-1, shape[1]))

@@ -559,7 +559,8 @@ class Results:
             ax: The axes to draw on: one for each panel.
             **options: ``data`` draws other rows than the training rows, with their ``weights``,
                 ``offset`` and ``exposure`` if these are not columns. ``by`` chooses the sensitive
-                attributes of ``"groups"``.
+                attributes of ``"groups"`` and ``"survival"``. ``"schoenfeld"`` takes ``terms`` and
+                the ``transform`` of ``test_proportional_hazards``.
         """
         return plot_model(self._model, kind, ax, options)
 

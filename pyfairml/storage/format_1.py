@@ -61,6 +61,8 @@ def _untagged(data: Any, array: Callable[[int], np.ndarray]) -> Any:
             return tuple(_untagged(item, array) for item in data)
         case {"npy": number}:
             return array(number)
+        case {"record": "note", "fields": {"text": text, "warn": warn}}:
+            return {"finding": text, "warn": warn, "advice": ""}
         case {"record": tag, "fields": fields}:
             values = {name: _untagged(value, array) for name, value in fields.items()}
             return {**values, "kind": tag.rpartition(".")[2]}
@@ -96,7 +98,7 @@ def _figures(known: dict[str, Any], family: str, has_groups: bool) -> dict[str, 
 
 def _sampling(uncertainty: dict[str, Any], has_groups: bool) -> dict[str, Any]:
     """The number of clusters and a bootstrap's arguments, which format 1 held only as words."""
-    text = " ".join([uncertainty["description"], *(note["text"] for note in uncertainty["notes"])])
+    text = " ".join([uncertainty["description"], *(n["finding"] for n in uncertainty["notes"])])
     patterns = r"([\d,]+) clusters", r"seed (\d+)", r"([\d,]+) (?:bootstrap replicates f|resamples)"
     clusters, seed, counts = (
         [int(n.replace(",", "")) for n in re.findall(p, text)] for p in patterns
