@@ -145,32 +145,7 @@ class Design:
 
     @property
     def kind(self) -> Any:
-        return self.response.kind
-
-    @property
-    def response_label(self) -> str:
-        return self.response.label
-
-    @property
-    def classes(self) -> tuple[Any, ...]:
-        return self.response.classes
-
-    @property
-    def response_names(self) -> tuple[str, ...]:
-        return self.response.names
-
-    def to_dict(self) -> dict[str, Any]:
-        import importlib
-
-        return dict(importlib.import_module("pyfairml.storage.design").design_to_data(self))
-
-    @staticmethod
-    def from_dict(data: Any, trusted: bool = False, scope: Any = None) -> Any:
-        import importlib
-
-        saved = importlib.import_module("pyfairml.storage.design")
-        data = saved.design_from_format_1(data) if "types" in data else data
-        return saved.design_from_data(data, trusted, scope)
+        return type(self.response).__name__.lower()
 
     @property
     def sensitive_terms(self) -> dict[str, tuple[str, ...]]:

@@ -263,7 +263,3 @@ def mentions(texts: Iterable[str], formula: str | None = None) -> Mentions:
     added = {token.text for term in side.terms for token in term}
     unused = frozenset(name for name in side.written if name not in added and counts[name] == 1)
     return Mentions(frozenset(names - {""}), None, unused)
-
-
-def column_names(texts: Iterable[str]) -> frozenset[str]:
-    return mentions(texts).names

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyfairml.design.formula import Mentions, mentions, parse_side, sides
-from pyfairml.responses import Binary, Classes, Count, Inferred, Numeric, Survival
+from pyfairml.responses import Response
 
 #: The arguments that give one value for each row, as a column's name or as an array.
 ROLES = ("weights", "offset", "exposure", "groups")
@@ -36,7 +36,7 @@ class Request:
 
     formula: str
     sensitive: str | Sequence[str]
-    response: Any
+    response: Response
     weights: Any = None
     offset: Any = None
     exposure: Any = None
@@ -44,11 +44,6 @@ class Request:
     id: Any = None
     weight_type: str = "sampling"
     missing: str = "drop"
-
-    def __post_init__(self) -> None:
-        if isinstance(self.response, str):
-            kinds: Any = (Numeric, Count, Binary, Classes, Survival, Inferred)
-            object.__setattr__(self, "response", {k.kind: k for k in kinds}[self.response]())
 
     @property
     def roles(self) -> dict[str, Any]:

@@ -199,10 +199,6 @@ class Sample:
         rows.known_moments = self.rows.known_moments
         return rows, levels
 
-    def beside(self, wanted: Any, data: Any, numbers: Any) -> tuple[Rows, Levels]:
-        rows, levels = self.group_columns(wanted, data, numbers)
-        return rows.map(lambda block: replace(block, beside=block.extra, extra=None)), levels
-
     def _input_table(self, wanted: Mapping[str, Any], data: Any) -> Table:
         """The caller's table, if some attribute may need more of it than the sample has kept."""
         kept = {*self._frame.variables, *self.design.factors}
@@ -467,7 +463,6 @@ def encode(
     weighted: bool = False,
     strata: bool = False,
     skip: bool = False,
-    skip_unseen: bool = False,
     **roles: Any,
 ) -> Sample:
     """Encode new rows as the training rows were.
@@ -485,7 +480,7 @@ def encode(
         roles: ``offset``, ``exposure`` or ``weights``: a column's name or an array, in place of
             the column used in training.
     """
-    encoder = Encoder(design, {}, response, sensitive, strata or response, skip or skip_unseen)
+    encoder = Encoder(design, {}, response, sensitive, strata or response, skip)
     table, reader, notes = _open_new(encoder, data, weighted or response, roles)
     frames, partitioned = reader.frames(table), table.partitions and (table, reader)
     sample = _encode_frames(replace(encoder, roles=reader.roles), frames, frames(()), partitioned)

@@ -1,7 +1,7 @@
 """The ``Response`` interface, and what a response is told of a formula and of the rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -106,7 +106,6 @@ class Response(ABC):
 
     #: What a prediction is, in a word or two.
     quantity: ClassVar[str] = "prediction"
-    kind: ClassVar[Any] = "any"
 
     label: str = ""
     names: tuple[str, ...] = ()
@@ -177,21 +176,3 @@ class Response(ABC):
     def categories(self, y: Array) -> Indices:
         """Each row's class, or whether it has the event, to balance folds by. Otherwise 0."""
         return np.zeros(len(y), dtype=np.intp)
-
-    # Layout.response was the tuple of names.
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __getitem__(self, at: Any) -> Any:
-        return self.names[at]
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "censored":
-            return None
-        raise AttributeError(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __radd__(self, other: tuple[str, ...]) -> tuple[str, ...]:
-        return other + self.names

@@ -17,7 +17,6 @@ class Classes(Response):
     """One of K classes, held as K indicators."""
 
     quantity = "probability"
-    kind = "classes"
 
     def is_discrete(self, part: str) -> bool:
         return True
@@ -55,7 +54,6 @@ class Binary(Response):
     """
 
     quantity = "probability"
-    kind = "binary"
 
     grouped: bool = False
 

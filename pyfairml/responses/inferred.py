@@ -17,8 +17,6 @@ class Inferred(Numeric):
         survival: Whether ``Surv(time, status)`` is allowed too.
     """
 
-    kind = "any"
-
     survival: bool = False
 
     def read(self, left: LeftSide[T]) -> tuple[Response, dict[str, T]]:

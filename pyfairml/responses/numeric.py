@@ -54,8 +54,6 @@ def require_numbers(part: Observed, advice: str = "") -> None:
 class Numeric(Response):
     """One or more columns of numbers, each within ``support``."""
 
-    kind = "numeric"
-
     support: Support = Support()
 
     def learn(self, parts: Mapping[str, Observed]) -> Response:
@@ -90,7 +88,6 @@ class Count(Numeric):
     """A number of events."""
 
     quantity = "expected count"
-    kind = "count"
 
     support: Support = NOT_NEGATIVE
 

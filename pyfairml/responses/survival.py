@@ -33,7 +33,6 @@ class Survival(Response):
     """
 
     quantity = "hazard ratio"
-    kind = "survival"
 
     censored: int | None = None
     has_start: bool = False

@@ -43,17 +43,11 @@ class Layout:
     frequency: bool = False
     has_offset: bool = False
     has_groups: bool = False
-    kind: Any = field(default=None, compare=False, repr=False)
     terms: tuple[Term, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         names = self.names
         object.__setattr__(self, "terms", tuple(t for t in self.terms if names[t.at] == t.names))
-        if isinstance(self.response, tuple):
-            from pyfairml.responses import Numeric
-
-            object.__setattr__(self, "response", Numeric(names=self.response))
-        object.__setattr__(self, "kind", self.kind or self.response.kind)
 
     @property
     def q(self) -> int:
@@ -102,7 +96,6 @@ class Block:
     weights: Array
     offset: Array | None = None
     groups: Any = None
-    beside: Array | None = None
     extra: Array | None = None
     positions: Any = None
     codes: Any = None

@@ -1,5 +1,0 @@
-"""An old name."""
-
-from pyfairml.design.formula import sides
-
-__all__ = ["sides"]
