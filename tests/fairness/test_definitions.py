@@ -127,10 +127,17 @@ def test_if_berk_without_censoring_is_vacuous(table):
         assert fit("cox", table.assign(status=1), r=0.1, definition="if-berk").fairness.value == 0
 
 
-def test_one_predicted_class_is_vacuous(table):
-    rare = table.assign(event=table.index % 25 == 0)
-    with pytest.warns(pf.FairModelWarning, match="same predicted class"):
-        assert fit("binomial", rare, r=0.1, definition="eo-komiyama").fairness.value == 0
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_one_predicted_class_is_measured_by_eo_conditional(family, other):
+    table = simulate(3000)
+    event = table.event * (table.index % 3 == 0) * (table.x1 < 2)
+    table = table.assign(event=event, grade=table.grade.where(event == 1, "a"))
+    with pytest.warns(pf.FairModelWarning, match="same predicted class.*eo-conditional"):
+        result = fit(family, table, "x2", r=0.3, definition="eo-komiyama")
+    expected = fit(family, table, "x2", r=0.3, definition="eo-conditional")
+    assert result.fairness.active and result.fairness.definition == "eo-conditional"
+    assert_allclose(result.params, expected.params, rtol=1e-5)
+    assert result.unfairness(other).value == pytest.approx(expected.unfairness(other).value, 1e-4)
 
 
 def test_a_combination_is_the_weighted_mean(table):

@@ -71,9 +71,12 @@ class Ridge(LikelihoodModel):
         return TWO_STAGES
 
     def measures(self, fit: Fit) -> list[tuple[float, str]]:
-        used = fit.fairness.definition  # another than was asked for, if that had no meaning
-        mixture = ((used, 1.0),) if used in DEFINITIONS else self.definition
-        return [(weight, describe(single, self.family)) for single, weight in mixture]
+        return [(weight, describe(single, self.family)) for single, weight in self._used(fit)]
+
+    def _used(self, fit: Fit) -> Mixture:
+        """The definition of a fit: another than was asked for, if that had no meaning there."""
+        name = fit.fairness.definition
+        return ((name, 1.0),) if name in DEFINITIONS else self.definition
 
     def columns(self, layout: Layout) -> Indices:
         return np.arange(len(layout.names))
@@ -83,7 +86,7 @@ class Ridge(LikelihoodModel):
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, LikelihoodFit)
-        definition = prepare_for_fit(self.definition, fit.space(rows), fit.reference, held_out=True)
+        definition = prepare_for_fit(self._used(fit), fit.space(rows), fit.reference, held_out=True)
         found = definition.measure(fit.theta)
         return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
 
@@ -99,7 +102,7 @@ class Ridge(LikelihoodModel):
 
     def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
         assert isinstance(fit, LikelihoodFit)
-        return definition_noise(self.definition, fit.space(rows), fit.theta, fit.reference)
+        return definition_noise(self._used(fit), fit.space(rows), fit.theta, fit.reference)
 
     def at_penalty_of(self, fit: Fit) -> "Ridge":
         return replace(self, r=None, lambda_r=fit.settings["lambda_r"])
