@@ -67,11 +67,6 @@ class SetAside:
         counts = rows.sum(lambda b: np.array([_first_for(one, rules, b).sum() for one in reasons]))
         return {reason: int(count) for reason, count in zip(reasons, counts, strict=True) if count}
 
-    @property
-    def n_columns(self) -> int:
-        """The number of coefficients that the set-aside rows alone determine."""
-        return 0 if self.directions is None else self.directions.shape[1]
-
     def positions(self, rows: Rows) -> dict[str, Indices]:
         """For each reason, the positions of its rows among the training rows."""
         return {one: rows.positions(partial(_first_for, one, self.rules)) for one in self.counts}

@@ -37,14 +37,16 @@ from pyfairml.models.safeguards.levels import (
     estimate_along,
     is_representative,
     lost_columns,
+    separated_along,
 )
 from pyfairml.models.safeguards.wild import Wild, wild_inputs, wild_scores
 from pyfairml.responses.base import rows_text
 from pyfairml.rows.block import Block
-from pyfairml.rows.linear import constant
+from pyfairml.rows.linear import Linear, constant
+from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 
-_PRIOR_SDS = tuple(PRIOR_SD / 2.0**step for step in range(8))
+_PRIOR_SDS = tuple(PRIOR_SD / 2.0**step for step in range(16))
 _MOST_ROUNDS = 8
 # Wild rows with more than this share of the weight are too many to be exempt from the bound.
 _FEW = 0.02
@@ -188,14 +190,22 @@ class _Procedure:
             before = self._excess(model, fit, fitted, ordinary)
             if before <= 1 or not is_representative(ordinary, self.rows):
                 continue
+            lost, directions = lost_columns(ordinary, fitted, self._columns)
+            if len(lost) and has_events(self.rows.layout):
+                centre = moments(ordinary).mean[: len(directions) - 1]
+                part = separated_along(usable, Linear(centre, directions), lost)
+                if part.can_carry and part.names not in [known.names for known in held]:
+                    yield *self._held(model, [*held, replace(part, is_small=True)], wild), wild
             with suppress(InputError):
                 refit, now_held = self._held(model, held, wild + more)
                 kept = self.without(refit.set_aside.rules)
                 helps = model.excess(refit, kept, kept) <= max(before / 1.5, 1)
                 # Whole levels and many rows are people, not slips: the bound must cover them too.
                 share = 1 - ordinary.layout.nobs / fitted.layout.nobs
-                are_slips = share <= _FEW and refit.set_aside.n_columns == fit.set_aside.n_columns
-                level = max(model.allowed_share, share, sensitive_share(usable, fit.link))
+                are_slips = share <= _FEW and len(lost) == 0
+                level = max(
+                    model.allowed_share, share * (len(lost) == 0), sensitive_share(usable, fit.link)
+                )
                 is_exempt = are_slips or any(rule in inputs for rule in more)
                 if helps and (is_exempt or sensitive_share(usable, refit.link) <= aim(level)):
                     yield refit, now_held, wild + more

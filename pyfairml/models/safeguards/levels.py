@@ -6,7 +6,7 @@ to swell Var(η) or to cancel a covariance with S, and leave all the other rows 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from pyfairml.rows.terms import Term
 # A level with no more than this share of the weight is small.
 _SMALL = 0.05
 # A level is nearly separated if it has under this many rows of another outcome, or this share of
-# the weight, and if its mean η is this far from that of the other rows.
+# the weight, and if it is ``_depleted`` or its mean η is this far from that of the other rows.
 _FEW, _RARE, _DISTANT = 10, 0.01, 3.0
 
 
@@ -91,15 +91,24 @@ def diverged(rows: Rows, error: SeparationError, known: Sequence[Separated]) -> 
     """What a solver found to be separated, although no level shows it alone."""
     held = [part.columns for part in known if isinstance(part, _Columns)]
     columns = diverging_columns(rows, error, np.concatenate([np.zeros(0, np.intp), *held]))
-    direction, names = error.direction, tuple(rows.layout.names[j] for j in columns)
-    return _Columns(
-        reason=f"separated by {', '.join(names)}",
+    return separated_along(rows, error.direction, columns)
+
+
+def separated_along(rows: Rows, direction: Linear, columns: Indices) -> Separated:
+    """Some columns, with the rows whose η changes along a direction in them."""
+    layout, names = rows.layout, tuple(rows.layout.names[j] for j in columns)
+    part = _Columns(
+        reason=f"it is separated by {', '.join(names)}",
         names=names,
         columns=columns,
-        can_carry=direction.coefs.shape[1] == 1 and columns[-1] >= rows.layout.q,
+        can_carry=False,
         direction=direction,
         least=1e-3 * max(rows.each(lambda block: np.abs(direction(block)).max())),
     )
+    events = rows.sum(lambda block: (part(block) * block.weights) @ layout.response.events(block.y))
+    # With more than two classes, rows that only lack one of them are held in place by the others.
+    is_free = len(events) <= 2 or np.count_nonzero(events) == 1
+    return replace(part, can_carry=is_free and columns[-1] >= layout.q)
 
 
 def by_level(rows: Rows, terms: Sequence[Term], values: Predictor) -> list[Array]:
@@ -163,7 +172,9 @@ class Outcomes:
             others = own.sum(axis=0) - own
             with np.errstate(divide="ignore", invalid="ignore"):
                 gaps = own[:, 1:] / own[:, :1] - others[:, 1:] / others[:, :1]
-            distant = wanted & (np.abs(gaps) > _DISTANT).any(axis=1)
+            distant = wanted & (
+                (np.abs(gaps) > _DISTANT).any(axis=1) | _depleted(self._counts[term])
+            )
             reason = f"its level of {term.label} is nearly separated"
             small = own[:, 0] <= _SMALL * nobs
             found += self._levels(term, distant & small, reason, can_carry=True, is_small=True)
@@ -192,6 +203,12 @@ def _unusual(counts: Array) -> Array:
     """Each level's events; or if there are several kinds, those not of its commonest kind."""
     events = np.sort(counts[:, 1:], axis=1)
     return events[:, : max(events.shape[1] - 1, 1)].sum(axis=1)
+
+
+def _depleted(counts: Array) -> Mask:
+    """Which levels have under a tenth of the ``_unusual`` events that their size would give."""
+    rates, kinds = counts[:, 1:].sum(axis=0) / counts[:, 0].sum(), counts[:, 1:].argmax(axis=1)
+    return _unusual(counts) < counts[:, 0] * (1 - rates[kinds] if len(rates) > 1 else rates) / 10
 
 
 def _indicators(rows: Rows, term: Term, codes: Indices) -> Array:
