@@ -122,9 +122,10 @@ def require_maximum(problem: Problem, point: Point, lambda_r: float) -> None:
     try:
         cholesky(matrix - _FLAT * gram)
     except LinAlgError:
-        if not np.isfinite(matrix).all():
+        try:
+            values, vectors = eigh(gram, matrix + _FLAT * gram)
+        except ValueError:  # the Hessian has overflowed, or rounding has swamped it
             return
-        values, vectors = eigh(gram, matrix + _FLAT * gram)
         flat = values * 2 * _FLAT >= min(1.0, values[-1] * 2 * _FLAT)
         part = vectors[:, flat] @ (point.theta.ravel() @ gram @ vectors[:, flat] / values[flat])
         raise SeparationError(problem.basis.linear(part.reshape(point.theta.shape))) from None

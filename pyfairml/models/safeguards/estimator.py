@@ -50,6 +50,10 @@ _PRIOR_SDS = tuple(PRIOR_SD / 2.0**step for step in range(16))
 _MOST_ROUNDS = 8
 # Wild rows with more than this share of the weight are too many to be exempt from the bound.
 _FEW = 0.02
+_UNEVEN = Note(
+    "The separated rows differ so much from the others that no fit was found to meet the bound "
+    "both with them and without them. This is the nearest. Merge their levels with similar ones."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +106,7 @@ class Safeguarded(Wrapper):
 
     def _ordinary(self, fit: Fit, rows: Rows) -> Rows:
         """Any rows, less their wild ones if those would distort a fit's unfairness there."""
-        inputs = [] if self.outliers == "keep" else wild_inputs(rows)
+        inputs = [] if self.outliers == "keep" else wild_inputs(rows, of_predictors=False)
         scores = [] if self.outliers == "keep" else wild_scores(rows, fit.link)
         for rules in _tiers(scores, inputs):
             ordinary = without(rows, rules)
@@ -251,7 +255,9 @@ class _Procedure:
                     )
                     if tried[-1][0] <= 1:
                         return fit
-        return min(tried, key=lambda pair: pair[0])[1]
+        least = min(excess for excess, _ in tried)
+        fit = next(fit for excess, fit in tried if excess < 1.1 * least)
+        return replace(fit, notes=(_UNEVEN, *fit.notes))
 
     def _fit(
         self,

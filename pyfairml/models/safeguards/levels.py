@@ -15,9 +15,11 @@ from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.engines.newton import SeparationError, has_events
 from pyfairml.engines.separation import column_effects, diverging_columns
 from pyfairml.families.base import Family
+from pyfairml.responses import Survival
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Linear, Predictor
 from pyfairml.rows.moments import moments
+from pyfairml.rows.quantiles import quantiles
 from pyfairml.rows.rows import Rows
 from pyfairml.rows.terms import Term
 
@@ -97,6 +99,10 @@ def diverged(rows: Rows, error: SeparationError, known: Sequence[Separated]) -> 
 def separated_along(rows: Rows, direction: Linear, columns: Indices) -> Separated:
     """Some columns, with the rows whose η changes along a direction in them."""
     layout, names = rows.layout, tuple(rows.layout.names[j] for j in columns)
+    if isinstance(layout.response, Survival):  # its likelihood cannot see a constant
+        coefs = direction.coefs.copy()
+        coefs[0] -= quantiles(rows, direction, [0.5])[0]
+        direction = Linear(direction.centre, coefs)
     part = _Columns(
         reason=f"it is separated by {', '.join(names)}",
         names=names,
@@ -206,9 +212,10 @@ def _unusual(counts: Array) -> Array:
 
 
 def _depleted(counts: Array) -> Mask:
-    """Which levels have under a tenth of the ``_unusual`` events that their size would give."""
+    """Which levels have far fewer ``_unusual`` events than their size would give: 2 for 6, say."""
     rates, kinds = counts[:, 1:].sum(axis=0) / counts[:, 0].sum(), counts[:, 1:].argmax(axis=1)
-    return _unusual(counts) < counts[:, 0] * (1 - rates[kinds] if len(rates) > 1 else rates) / 10
+    expected = counts[:, 0] * (1 - rates[kinds] if len(rates) > 1 else rates)
+    return 1.5 * _unusual(counts) ** 2 < expected
 
 
 def _indicators(rows: Rows, term: Term, codes: Indices) -> Array:

@@ -1,4 +1,4 @@
-"""Rows that lie far from all the others: in η, or in a sensitive value, the response or the offset.
+"""Rows that lie far from all the others: in η, or in a column of the table.
 
 One such row can hold most of the variance of which unfairness is a share.
 """
@@ -13,6 +13,7 @@ from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.responses import Numeric
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Predictor
+from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 
 #: A score or an offset is wild beyond this many robust sd from its median.
@@ -20,6 +21,7 @@ WILD_SD = 8.0
 _SD_PER_MAD = 1.4826
 # Quantiles are those of all the rows up to this many, and beyond it of evenly spaced ones.
 _MOST_ROWS = 50_000
+_FEW_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,25 +44,38 @@ def wild_scores(rows: Rows, link: Predictor) -> list[Wild]:
     return [Wild("its score is extreme", link, median, reach) for reach in reaches]
 
 
-def wild_inputs(rows: Rows) -> list[Wild]:
-    """The rows that are wild in a sensitive amount, in a numeric response or in the offset.
+def wild_inputs(rows: Rows, of_predictors: bool = True) -> list[Wild]:
+    """The rows with a wild amount in S, X or y, or a wild offset.
 
     Shares, counts and costs are skewed by nature, so a value must also lie beyond a gap: 4 times as
     far from the median as the next one in.
     """
-    layout, has_amount = rows.layout, isinstance(rows.layout.response, Numeric)
-    amounts = [term.at for term in layout.terms if term.is_sensitive and not term.levels]
-    if not (amounts or has_amount or layout.has_offset):
+    layout = rows.layout
+    terms = [t for t in layout.terms if not t.levels and (of_predictors or t.is_sensitive)]
+    columns = np.r_[(slice(0, 0), *(t.at for t in terms if not t.factor_levels))]
+    if isinstance(layout.response, Numeric):
+        columns = np.r_[columns, len(layout.names) + np.arange(len(layout.response.names))]
+    if len(columns):
+        # Only a value that swells its column's variance can matter, and a few rows show that.
+        step, values = -(-layout.n_rows // _FEW_ROWS), partial(_amounts, columns, False)
+        sample = np.vstack(list(rows.each(lambda b: values(b.take(slice(None, None, step))))))
+        usual = np.quantile(np.abs(sample - np.median(sample, axis=0)), 0.9, axis=0)
+        columns = columns[np.sqrt(moments(rows).variance[columns]) > 0.7 * usual]
+    if len(columns) == 0 and not layout.has_offset:
         return []
-    values = partial(_inputs, np.r_[(slice(0, 0), *amounts)], has_amount)
+    values = partial(_amounts, columns, layout.has_offset)
     median, reach, furthest = _spread(rows, values, gap=4.0)
-    reason = "a sensitive value, the response or the offset is extreme"
-    return [Wild(reason, values, median, reach)] if (furthest > reach).any() else []
+    names = np.array([*layout.names, *layout.response.names, "the offset"])
+    wild = names[np.append(columns, [-1] * layout.has_offset).astype(int)][furthest > reach]
+    reason = f"its value of {' or '.join(wild)} is extreme"
+    return [Wild(reason, values, median, reach)] if len(wild) else []
 
 
-def _inputs(sensitive: Indices, has_amount: bool, block: Block) -> Array:
-    parts = [block.columns.array(sensitive), block.y[:, : None if has_amount else 0]]
-    return np.column_stack(parts if block.offset is None else [*parts, block.offset])
+def _amounts(columns: Indices, with_offset: bool, block: Block) -> Array:
+    """Some columns of [Z, y], and then the offset."""
+    of_z, of_y = np.split(columns, [np.searchsorted(columns, block.columns.width)])
+    parts = [block.columns.array(of_z), block.y[:, of_y - block.columns.width]]
+    return np.column_stack([*parts, block.offset] if with_offset else parts)
 
 
 def _spread(rows: Rows, values: Callable[[Block], Array], gap: float) -> Array:
