@@ -8,7 +8,7 @@ from scipy.linalg import LinAlgError
 
 from pyfairml.core.linalg import cholesky, quadratic_form, solve_factored
 from pyfairml.core.types import Array
-from pyfairml.engines.space import Space
+from pyfairml.engines.basis import Space
 from pyfairml.families.base import Null
 
 # A Hessian serves for points whose η is this close to its own, in root mean square.
@@ -72,8 +72,6 @@ class Problem:
             of Z, and the slopes γ on Z have the normal prior that adds ½ ‖Rγ‖² / n.
         unit: What the penalties are divided by: sd(y) for least squares, otherwise 1.
     """
-
-    guard = 0.0
 
     def __init__(self, space: Space, ridge: float = 0.0, prior: Array | None = None) -> None:
         self.space, self.ridge, self.prior = space, ridge, prior

@@ -4,9 +4,9 @@ import numpy as np
 
 from pyfairml.core.errors import ConvergenceError
 from pyfairml.core.types import Array, Indices
+from pyfairml.engines.basis import Space
 from pyfairml.engines.newton import Newton, SeparationError
 from pyfairml.engines.problem import Point, Problem
-from pyfairml.engines.space import Space
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Linear
 from pyfairml.rows.moments import moments

@@ -10,9 +10,9 @@ import numpy as np
 
 from pyfairml.core.linalg import independent, share
 from pyfairml.core.types import Array
+from pyfairml.engines.basis import Space
 from pyfairml.engines.problem import Point
-from pyfairml.engines.space import Space
-from pyfairml.fairness.noise import Gains
+from pyfairml.fairness.influence import Gains
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.rows.per_row import PerRow
@@ -93,7 +93,7 @@ class Definition(ABC):
     zero_is_minimiser: bool = False
     #: Whether the value is a square, so that its root has the more nearly normal error.
     squared: bool = True
-    #: Whether ``noise`` needs the rows in the order of ``pairs.by_position``.
+    #: Whether ``influence`` needs the rows in the order of ``individual.by_position``.
     pairwise: bool = False
 
     def __init__(self, context: Context) -> None:
@@ -119,10 +119,10 @@ class Definition(ABC):
         """The derivatives at a fit to these rows. Without them, inference takes the bootstrap."""
         return None
 
-    def noise(self, theta: Array, rows: Rows) -> PerRow | None:
-        """Each row's influence on the value at a fixed η, as ``Noise.terms`` describes it."""
+    def influence(self, theta: Array, rows: Rows) -> PerRow | None:
+        """Each row's influence on the value at a fixed η: see ``UnfairnessInfluence.terms``."""
         return None
 
     def gains(self, theta: Array) -> Gains | None:
-        """More on ``noise``, if the value is a ratio of gains in deviance."""
+        """More on ``influence``, if the value is a ratio of gains in deviance."""
         return None

@@ -11,8 +11,8 @@ from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
 from pyfairml.engines.problem import Point
 from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
+from pyfairml.fairness.influence import weighted_sum
 from pyfairml.fairness.value import Fairness
-from pyfairml.rows.block import Block
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
 
@@ -162,16 +162,8 @@ class Combination(Definition):
             np.sum(references, axis=0) if references else None,
         )
 
-    def noise(self, theta: Array, rows: Rows) -> PerRow | None:
-        found = [terms for part, _ in self.parts if (terms := part.noise(theta, rows))]
+    def influence(self, theta: Array, rows: Rows) -> PerRow | None:
+        found = [terms for part, _ in self.parts if (terms := part.influence(theta, rows))]
         if len(found) < len(self.parts):
             return None
-        weights, squared = [weight for _, weight in self.parts], self.squared
-
-        def combine(block: Block, *values: Array) -> Array:
-            pairs = list(zip(weights, values, strict=True))
-            first = np.sum([w * part[:, 0] for w, part in pairs], axis=0)
-            second = [w**0.5 * part[:, 1:] for w, part in pairs if squared]
-            return np.column_stack([first, *second])
-
-        return PerRow.join(combine, *found)
+        return weighted_sum(found, [weight for _, weight in self.parts], self.squared)

@@ -10,12 +10,11 @@ import numpy as np
 from pyfairml.core.errors import Note
 from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
-from pyfairml.engines.basis import Basis, standardise
+from pyfairml.engines.basis import Basis, Space, standardise
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Point, Problem
-from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context, Definition, Derivative, rank
-from pyfairml.fairness.noise import centred_eta, centred_sensitive, explained, root, row_products
+from pyfairml.fairness.influence import variance_share_influence
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.families.binomial import Binomial
@@ -87,30 +86,6 @@ class _LeastSquares(Definition):
         part = found.value * whole - by_chance(n_regressors, self.basis.q)
         return replace(found, ratios=({"": (part, whole - by_chance(width, width))},))
 
-    def _noise(self, theta: Array, rows: Rows, n_regressors: int) -> PerRow:
-        """The noise when φ comes from regressing η on that many columns of [S̃, y*]."""
-        q, space, joint = self.basis.q, self.space, self.joint[:n_regressors, :n_regressors]
-        sensitive, eta_of = centred_sensitive(space), centred_eta(space, theta)
-        outcome, mean = space.family.outcome(rows), space.outcome_mean
-        slopes, own = self.slopes @ theta, regression(joint, self.cross[:n_regressors] @ theta)
-        value, unit = (
-            float(self.ratio(theta)),
-            float(share(1.0, quadratic_form(self.joint, slopes))),
-        )
-        # v = Rᵀφ has the squared length of the value.
-        scale = root(joint[:q, :q] * unit)
-        v, whiten = scale.T @ own[:q], regression(joint, np.eye(n_regressors, q) @ scale)
-
-        def of_block(block: Block) -> Array:
-            s, eta = sensitive(block), eta_of(block)
-            both = np.hstack([s, outcome(block) - mean])
-            used = both[:, :n_regressors]
-            second = row_products(used @ whiten, eta - used @ own)
-            first = ((s @ own[:q]) ** 2).sum(axis=1) - value * explained(both @ slopes, eta)
-            return np.column_stack([first * unit + 2 * second @ v.ravel(), second])
-
-        return PerRow(of_block)
-
 
 class KomiyamaSquares(_LeastSquares):
     """The share of the explained sum of squares of η that S takes when it enters before y."""
@@ -133,8 +108,8 @@ class KomiyamaSquares(_LeastSquares):
     def sensitive_slopes(self) -> Array:
         return self.slopes_alone
 
-    def noise(self, theta: Array, rows: Rows) -> PerRow:
-        return self._noise(theta, rows, self.basis.q)
+    def influence(self, theta: Array, rows: Rows) -> PerRow:
+        return variance_share_influence(self.space, rows, theta, of_fit=True)
 
     def measure(self, theta: Array) -> Fairness:
         cross = self.cross @ theta
@@ -157,8 +132,8 @@ class ConditionalOpportunity(_LeastSquares):
     def sensitive_slopes(self) -> Array:
         return self.slopes[: self.basis.q]
 
-    def noise(self, theta: Array, rows: Rows) -> PerRow:
-        return self._noise(theta, rows, len(self.joint))
+    def influence(self, theta: Array, rows: Rows) -> PerRow:
+        return variance_share_influence(self.space, rows, theta, of_fit=True, given=True)
 
     def measure(self, theta: Array) -> Fairness:
         q, slopes = self.basis.q, self.slopes @ theta
@@ -358,10 +333,10 @@ class KomiyamaDeviances(Definition):
 
         return Derivative(gradient, surrogate)
 
-    def noise(self, theta: Array, rows: Rows) -> PerRow | None:
+    def influence(self, theta: Array, rows: Rows) -> PerRow | None:
         found, family = self._models(theta), self.family
         if found is None:
-            return self._instead.noise(theta, rows)
+            return self._instead.influence(theta, rows)
         assert isinstance(family, Pointwise)
         response, models = found
 

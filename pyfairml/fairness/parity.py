@@ -10,14 +10,7 @@ from pyfairml.core.types import Array
 from pyfairml.engines.basis import is_indicator
 from pyfairml.engines.problem import Point, for_each_output
 from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate, rank
-from pyfairml.fairness.noise import (
-    Gains,
-    centred_eta,
-    centred_sensitive,
-    explained,
-    root,
-    row_products,
-)
+from pyfairml.fairness.influence import Gains, variance_share_influence
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.families.pointwise import Pointwise
@@ -65,21 +58,9 @@ class VarianceParity(Definition):
         metric = for_each_output(cov[alpha, alpha], theta.shape[1])
         return Derivative(gradient, self.ratio, metric=(metric, 0.0))
 
-    def noise(self, theta: Array, rows: Rows) -> PerRow:
+    def influence(self, theta: Array, rows: Rows) -> PerRow:
         """That of the R² of η on [1, S], which takes in the first stage's error."""
-        alpha, cov = self.basis.alpha, self.space.cov
-        sensitive, eta_of = centred_sensitive(self.space), centred_eta(self.space, theta)
-        slopes = regression(cov[alpha, alpha], cov[alpha] @ theta)
-        value, unit = self.r_squared(theta), float(share(1.0, quadratic_form(cov, theta)))
-        whiten = regression(cov[alpha, alpha], root(cov[alpha, alpha] * unit))
-
-        def of_block(block: Block) -> Array:
-            s, eta = sensitive(block), eta_of(block)
-            fitted = s @ slopes
-            first = (explained(fitted, eta) - value * explained(eta, eta)) * unit
-            return np.column_stack([first, row_products(s @ whiten, eta - fitted)])
-
-        return PerRow(of_block)
+        return variance_share_influence(self.space, rows, theta)
 
     def measure(self, theta: Array) -> Fairness:
         # Only where η estimates y, or −log time, is that variance a yardstick for it.
@@ -190,7 +171,7 @@ class KomiyamaDeviance(Definition):
         metric = removal.T @ point.hessian @ removal, 2.0
         return Derivative(gradient * unit, surrogate, moved * unit, metric=metric)
 
-    def noise(self, theta: Array, rows: Rows) -> PerRow:
+    def influence(self, theta: Array, rows: Rows) -> PerRow:
         gains, (part, whole, *_) = self._gains(theta)
         weights = (
             np.array([[1.0, 0.0], [-part / whole, 1.0]]) / whole if whole else np.zeros((2, 2))

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from pyfairml.core.arguments import check_choice, check_number
 from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array
-from pyfairml.engines.space import Space
+from pyfairml.engines.basis import Space
 from pyfairml.fairness.base import Context, Definition
 from pyfairml.fairness.custom import Candidate, Combination, Custom, name_of
 from pyfairml.fairness.individual import IndividualFairness

@@ -11,10 +11,9 @@ from pyfairml.core.errors import InfeasibleError, Note, UnavailableError
 from pyfairml.core.figures import FigureTable
 from pyfairml.core.linalg import regression, share, varying
 from pyfairml.core.types import Array, Indices
-from pyfairml.engines.basis import standardise
+from pyfairml.engines.basis import Space, outcome_moments, standardise
 from pyfairml.engines.separation import solve_finite
-from pyfairml.engines.space import Space, outcome_moments
-from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.set_aside import SetAside
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
@@ -121,10 +120,6 @@ class Fit(ABC):
         """
         return None
 
-    def details(self) -> dict[str, Any]:
-        """``settings``."""
-        return dict(self.settings)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LinearFit(Fit):
@@ -190,6 +185,8 @@ class Estimator(ABC):
 
     #: The names of fields that stand in for ``r``, such as ``lambda_r``.
     instead_of_r: ClassVar[tuple[str, ...]] = ()
+    #: Whether the unfairness moves smoothly with r.
+    smooth: ClassVar[bool] = True
 
     r: float | None = None
     cov_type: str | None = None
@@ -244,12 +241,12 @@ class Estimator(ABC):
         """How each training row moves a fit. ``None``, for no derivative, means the bootstrap."""
         return None
 
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         """How each row moves ``unfairness(fit, rows)``. With ``None`` the rows are resampled."""
         return None
 
-    def cross_fitted(self, fit: Fit, rows: Rows) -> Noise | None:
-        """For a model that overfits its bound: ``unfairness_noise`` of out-of-fold predictions."""
+    def cross_fitted(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
+        """For a model that overfits its bound: the same, of out-of-fold predictions."""
         return None
 
     def as_fitted(self, fit: Fit, rows: Rows) -> tuple["Estimator", Fit, Rows]:
@@ -343,14 +340,8 @@ class Wrapper(Estimator):
     def allowed_share(self) -> float:
         return self.inner.allowed_share
 
-    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
-        return self.inner.influence(fit, rows)
-
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
-        return self.inner.unfairness_noise(fit, rows)
-
-    def cross_fitted(self, fit: Fit, rows: Rows) -> Noise | None:
-        return self.inner.cross_fitted(fit, rows)
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
+        return self.inner.unfairness_influence(fit, rows)
 
     def as_fitted(self, fit: Fit, rows: Rows) -> tuple[Estimator, Fit, Rows]:
         return self.inner.as_fitted(fit, rows)

@@ -11,10 +11,9 @@ from pyfairml.core.errors import InputError, Note
 from pyfairml.core.linalg import regression
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
-from pyfairml.engines.basis import Basis, decorrelate, require_enough_rows
+from pyfairml.engines.basis import Basis, Space, decorrelate, outcome_moments, require_enough_rows
 from pyfairml.engines.problem import Problem
 from pyfairml.engines.separation import solve_finite
-from pyfairml.engines.space import Space, outcome_moments
 from pyfairml.families.base import Family
 from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit, fit_predictors
 from pyfairml.responses import Response
@@ -39,9 +38,6 @@ class LikelihoodFit(LinearFit):
     theta: Array
     prior: Array | None = None
     reference: Array | None = None
-
-    guard, separated = 0.0, ()
-    lambda_r = property(lambda self: self.settings["lambda_r"])
 
     @classmethod
     def parts(cls, basis: Basis, theta: Array, family: Family, layout: Layout) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from pyfairml.core.errors import InputError, Note
 from pyfairml.core.linalg import cholesky, quadratic_form, share, solve
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
+from pyfairml.engines.basis import Space
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
-from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Context
-from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.parity import KomiyamaVariance
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 from pyfairml.families.base import Family
@@ -25,8 +25,7 @@ from pyfairml.inference.influence import Influence
 from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.nclm.influence import nclm_influence, stretch
 from pyfairml.models.ridge.estimator import TWO_STAGES
-from pyfairml.models.ridge.fragile import fragile_notes
-from pyfairml.models.ridge.influence import definition_noise
+from pyfairml.models.ridge.influence import definition_influence
 from pyfairml.rows.block import Layout
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
@@ -81,8 +80,7 @@ class Nclm(LikelihoodModel):
         if self.covfun is not None:
             return None
         space = fit.space(rows)
-        found = nclm_influence(space, fit.theta, fit.reference, self.lambda_, self.r)
-        return replace(found, notes=(*found.notes, *fragile_notes(space)))
+        return nclm_influence(space, fit.theta, fit.reference, self.lambda_, self.r)
 
     def unaware(self, free: Fit, rows: Rows) -> Fit:
         # nclm adds λ/n to the correlations, where a Problem adds λ/sd(y).
@@ -92,9 +90,9 @@ class Nclm(LikelihoodModel):
     def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
         return LikelihoodFit.restored(common, layout.q)
 
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         assert isinstance(fit, LikelihoodFit)
-        return definition_noise(((KomiyamaVariance.name, 1.0),), fit.space(rows), fit.theta)
+        return definition_influence(((KomiyamaVariance.name, 1.0),), fit.space(rows), fit.theta)
 
 
 class _Solver:

@@ -16,7 +16,7 @@ from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
 from pyfairml.engines.separation import solve_finite
 from pyfairml.fairness.base import Context
-from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.registry import (
     DEFINITIONS,
     Mixture,
@@ -29,11 +29,9 @@ from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 from pyfairml.inference.estimator import Fit, aim, sensitive_share
 from pyfairml.inference.influence import Influence
 from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
-from pyfairml.models.ridge.influence import definition_noise, ridge_influence
+from pyfairml.models.ridge.influence import definition_influence, ridge_influence
 from pyfairml.rows.block import Layout
 from pyfairml.rows.rows import Rows
-
-RidgeFit = TwoStageFit = LikelihoodFit
 
 TWO_STAGES = (
     "Each predictor is first replaced by the part of it that a straight-line function of the "
@@ -98,11 +96,11 @@ class Ridge(LikelihoodModel):
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
         assert isinstance(fit, LikelihoodFit)
-        return ridge_influence(self, fit, rows)
+        return ridge_influence(fit, rows, self.definition, self.r)
 
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         assert isinstance(fit, LikelihoodFit)
-        return definition_noise(self._used(fit), fit.space(rows), fit.theta, fit.reference)
+        return definition_influence(self._used(fit), fit.space(rows), fit.theta, fit.reference)
 
     def at_penalty_of(self, fit: Fit) -> "Ridge":
         return replace(self, r=None, lambda_r=fit.settings["lambda_r"])

@@ -23,12 +23,11 @@ from pyfairml.core.types import Array, Mask
 from pyfairml.engines.basis import Dropped, dropped
 from pyfairml.engines.newton import SeparationError, has_events
 from pyfairml.engines.separation import PRIOR_SD, column_effects
-from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.set_aside import Rule, SetAside, marked, without
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.pointwise import Pointwise
 from pyfairml.inference.estimator import Estimator, Fit, Wrapper, aim, sensitive_share
-from pyfairml.inference.influence import Influence
 from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.safeguards.levels import (
     Outcomes,
@@ -86,10 +85,6 @@ class Safeguarded(Wrapper):
         rules = fit.set_aside.rules
         return inner, core, fit.solver.without(rules) if is_shared else without(rows, rules)
 
-    def influence(self, fit: Fit, rows: Rows) -> Influence | None:
-        inner, core, kept = self.as_fitted(fit, rows)
-        return inner.influence(core, kept)
-
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         ordinary = self._ordinary(fit, rows)
         found, count = (
@@ -101,8 +96,8 @@ class Safeguarded(Wrapper):
         )
         return replace(found, notes=(*found.notes, Note(text))) if count else found
 
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise | None:
-        return self.inner.unfairness_noise(fit, self._ordinary(fit, rows))
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
+        return self.inner.unfairness_influence(fit, self._ordinary(fit, rows))
 
     def _ordinary(self, fit: Fit, rows: Rows) -> Rows:
         """Any rows, less their wild ones if those would distort a fit's unfairness there."""

@@ -9,20 +9,18 @@ import numpy as np
 from pyfairml.core.errors import Note, listing
 from pyfairml.core.linalg import share, varying
 from pyfairml.core.types import Array, Indices
-from pyfairml.engines.basis import usable_sensitive, without_proxies
+from pyfairml.engines.basis import Space, usable_sensitive, without_proxies
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
-from pyfairml.engines.space import Space
-from pyfairml.fairness.noise import Noise
+from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
-from pyfairml.inference.estimator import Fit
+from pyfairml.inference.estimator import Fit, LinearFit
 from pyfairml.inference.influence import Influence
 from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
-from pyfairml.models.zafar.influence import zafar_influence, zafar_noise
+from pyfairml.models.zafar.influence import bound_influence, zafar_influence
 from pyfairml.models.zafar.programme import Constraints
 from pyfairml.models.zafar.search import Descent, Solution
 from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.columns import Columns
 from pyfairml.rows.moments import Moments
 from pyfairml.rows.rows import Rows
 
@@ -113,42 +111,20 @@ class Zafar(LikelihoodModel):
         assert isinstance(fit, ZafarFit)
         problem, limit = fit.problem(rows), fit.settings["max_abs_cov"]
         constraints = _constraints(problem, fit.groups)
-        is_plain = (
-            self.family.to_data() in ("gaussian", "binomial")
-            and not self.lambda_
-            and not rows.layout.has_offset
-        )
-        if not is_plain or (np.count_nonzero(fit.groups, axis=0) > 1).any():
-            return None
         return zafar_influence(
             problem,
             constraints,
-            fit.groups.argmax(axis=0),
+            fit.groups,
             fit.theta,
             limit,
             self.r,
             fit.fairness.active,
         )
 
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Noise:
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence:
         groups = _groups_of(fit, rows.layout)[1]
-        found = _score_moments(rows, fit, groups)
-        if groups.shape[1] == rows.layout.q:
-            return zafar_noise(rows, fit.link, found, fit.fairness.definition == CORRELATION)
-        layout = replace(rows.layout, sensitive=("",) * groups.shape[1], predictors=("eta",))
-
-        def narrow(block: Block) -> Block:
-            return replace(
-                block, columns=Columns.of(np.hstack([block.S @ groups, fit.link(block)]))
-            )
-
-        rows = rows.map(narrow, layout)
-        return zafar_noise(
-            rows,
-            lambda b: b.columns.array(slice(-1, None)),
-            found,
-            fit.fairness.definition == CORRELATION,
-        )
+        assert isinstance(fit, LinearFit)
+        return bound_influence(rows, fit.linear, groups, fit.fairness.definition == CORRELATION)
 
     def arguments(self) -> dict[str, Any]:
         hidden = ("function",) if self.function == "zglm" else ("function", "family")

@@ -1,5 +1,0 @@
-"""Going."""
-
-
-def fragile_notes(*_: object) -> tuple[()]:
-    return ()
