@@ -24,12 +24,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     # What imports pandas waits until here, so that --help and --version are quick.
     from pyfairml.cli.console import Console
 
-    console = Console(options.quiet, options.progress)
+    console = Console(options)
     try:
         with warnings.catch_warnings(), _orderly_termination():
             console.show_warnings()
-            module = import_module(f"{__name__}.{options.module}")
-            getattr(module, options.command)(options, console)
+            name = options.command
+            module = import_module(f"{__name__}.{'audit' if name == 'report' else name}")
+            getattr(module, name)(options, console)
             sys.stdout.flush()
     except FairModelError as error:
         return console.fail(str(error), 2)

@@ -4,9 +4,8 @@ import io
 import json
 import math
 import sys
-import threading
-import time
 import warnings
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -15,26 +14,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.cli.options import in_flags, one_line, printable
+from pyfairml.cli.messages import in_flags, one_line, printable
 from pyfairml.core.errors import FairModelWarning
-
-
-def _has_bar() -> bool:
-    """Whether the library is showing a progress bar of its own."""
-    bars = getattr(getattr(sys.modules.get("tqdm"), "tqdm", None), "_instances", ())
-    return len(bars) > 0
 
 
 class Console:
     """The two output streams of one command."""
 
-    def __init__(self, quiet: bool, progress: bool) -> None:
-        self.quiet = quiet
-        self.animated = sys.stderr.isatty() and not quiet
-        self._logged = progress and not self.animated
+    def __init__(self, options: Namespace) -> None:
+        self._quiet, self._keywords = options.quiet, {*vars(options), "prediction"} - {"data"}
+        self._animated = sys.stderr.isatty() and not options.quiet
+        self._logged = options.progress and not self._animated
         self._said: set[str] = set()
         self._width = 0
-        self._lock = threading.Lock()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
@@ -44,12 +36,12 @@ class Console:
 
     def tell(self, text: str) -> None:
         """Say what was done, unless the user asked for quiet."""
-        if not self.quiet:
+        if not self._quiet:
             self._line(text)
 
     def fail(self, text: str, status: int) -> int:
         """Print an error, and return the exit status."""
-        self._line(f"error: {in_flags(text)}")
+        self._line(f"error: {in_flags(text, self._keywords)}")
         return status
 
     def show_warnings(self) -> None:
@@ -58,7 +50,7 @@ class Console:
         def show(message: Warning | str, *_: object, **__: object) -> None:
             if str(message) not in self._said:
                 self._said.add(str(message))
-                self._line(f"warning: {in_flags(str(message))}")
+                self._line(f"warning: {in_flags(str(message), self._keywords)}")
 
         for of_libraries in (DeprecationWarning, FutureWarning):
             warnings.simplefilter("ignore", of_libraries)
@@ -66,38 +58,26 @@ class Console:
         warnings.showwarning = show
 
     @contextmanager
-    def step(self, label: str) -> Iterator[None]:
-        """On a terminal, show what is being done and for how long, once it has taken a second."""
+    def step(self, label: str, done: str = "") -> Iterator[None]:
+        """On a terminal, show what is being done until it is; then say what was ``done``."""
         if self._logged:
             self._line(f"{label}...")
-        if not self.animated:
-            yield
-            return
-        done, start = threading.Event(), time.monotonic()
-
-        def tick() -> None:
-            while not done.wait(1.0):
-                if not _has_bar():
-                    self._status(f"{label}... {time.monotonic() - start:.0f} s")
-
-        ticker = threading.Thread(target=tick, daemon=True)
-        ticker.start()
+        self._status(f"{label}..." * self._animated)
         try:
             yield
         finally:
-            done.set()
-            ticker.join()
             self._status("")
+        if done:
+            self.tell(done)
 
     def _line(self, text: str) -> None:
         self._status("")
         print(f"pyfairml: {one_line(text)}", file=sys.stderr, flush=True)
 
     def _status(self, text: str) -> None:
-        with self._lock:
-            if text or self._width:
-                print(f"\r{text:{self._width}}\r", end="", file=sys.stderr, flush=True)
-                self._width = len(text)
+        if text or self._width:
+            print(f"\r{text:{self._width}}\r", end="", file=sys.stderr, flush=True)
+            self._width = len(text)
 
 
 def to_json(value: Any) -> str:

@@ -1,179 +1,165 @@
-"""``pyfairml fit``, with its choice of r by cross-validation."""
+"""``pyfairml fit``, with its choice of r and its held-out rows."""
 
 import re
 from argparse import Namespace
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from pyfairml.api.common import MODELS, fit_model, plan
-from pyfairml.api.public import CrossValidation, cross_validate
+from pyfairml.api import CrossValidation, Results, cross_validate
+from pyfairml.api.common import MODELS, Plan, fit_model, plan
 from pyfairml.api.scope import in_empty_scope
-from pyfairml.cli.audit import audit_arguments
+from pyfairml.cli.audit import audit_arguments, audit_rows, check_report, columns_named
 from pyfairml.cli.console import Console, json_values, to_json
-from pyfairml.cli.options import AUDIT_OPTIONS, VALIDATION_OPTIONS, flag, given, model_options
-from pyfairml.cli.reading import read_data, require_columns
-from pyfairml.core.arguments import check_count, check_number
-from pyfairml.core.errors import InputError, Note, UnavailableError, announce
-from pyfairml.design.request import ROLES
+from pyfairml.cli.messages import flag
+from pyfairml.cli.options import AUDIT, CHOICE, DECISION, FOLDS, given, model_keywords
+from pyfairml.cli.reading import read_data, read_for_model, report_faults
+from pyfairml.core.arguments import check_count, check_level
+from pyfairml.core.errors import InputError, UnavailableError
+from pyfairml.design.sample import encode
+from pyfairml.evaluation.options import DECISION_OPTIONS, AuditOptions
 from pyfairml.files import check_output
 from pyfairml.fitted.estimates import has_coefficients
-from pyfairml.results import Results
+from pyfairml.selection.splits import make_splits
 
 _FOLDS = 10
-
-
-@dataclass(frozen=True)
-class Choice:
-    """A cross-validation, the r that it chose, and a sentence that says by what rule."""
-
-    validation: CrossValidation
-    r: float | None
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.validation.summary()}\n\n{self.reason}".rstrip()
-
-    def facts(self) -> dict[str, Any]:
-        """The same, for JSON."""
-        table, notes = self.validation.to_frame(), self.validation.notes
-        return {"chosen_r": self.r, "reason": self.reason, "candidates": table, "notes": notes}
 
 
 def fit(options: Namespace, console: Console) -> None:
     """Check everything that can be checked, then read, fit, write the files, and print."""
     model, arguments = _call(options)
-    bounds = [{"r": r} for r in options.r] if options.r else [{}]
-    for bound in bounds:
-        plan(model, options.formula, **arguments, **bound)
-    validates = _validates(options)
-    _check_outputs(options)
+    bounds = [{"r": r} for r in options.r or ()] or [{}]
+    planned, *_ = [plan(model, options.formula, **arguments, **bound) for bound in bounds]
+    # The model's own decisions need no repeating, unless other scores must be cut likewise.
+    of_audit = audit_arguments(options)
+    of_audit = {k: v for k, v in of_audit.items() if options.scores or k not in arguments}
+    limits = {k: v for k, v in given(options, CHOICE).items() if k not in arguments}
+    _check_options(options, of_audit, limits)
 
-    by = options.by or []
-    table = read_data(
-        options,
-        console,
-        [*options.sensitive, *given(options, ROLES).values(), *by],
-        options.formula,
-    )
-    require_columns(table, "--by", by)
-    choice = _choose_r(options, console, model, arguments, table) if validates else None
-    bound = bounds[0] if choice is None or choice.r is None else {"r": choice.r}
+    table, test = read_data(options, console, columns_named(options), options.formula), None
+    if options.test is not None:
+        table, test = _hold_out(options, console, planned, table)
+    validation, best = None, None
+    if options.cv is not None or len(bounds) > 1:
+        decisions = {k: v for k, v in of_audit.items() if k in DECISION_OPTIONS}
+        with console.step("Cross-validating"):
+            validation = _cross_validate(options, model, table, arguments, decisions)
+        best = validation.best(**limits) if limits else None
+    bound = bounds[0] if best is None or best.r is None else {"r": best.r}
     with console.step("Fitting"):
         results = in_empty_scope(fit_model, model, options.formula, table, **arguments, **bound)
+        results = Results(replace(results._model, choice=best.reason)) if best else results
     with console.step("Finding the standard errors"):
         if options.bootstrap is not None:
             results = results.bootstrap(options.bootstrap, options.seed or 0, options.n_jobs)
-        if options.json:
-            output = to_json(describe(results) | {"cross_validation": choice and choice.facts()})
-        else:
-            output = "\n\n".join(str(part) for part in (choice, results.summary()) if part)
-    # Files come first, so that they are written even if the reader of stdout has gone.
-    _write(options, console, results, table if by else None)
-    console.show(output)
-
-
-def _check_outputs(options: Namespace) -> None:
+        summary = results.summary()
+    # The model is saved first, so that it outlives a report that fails or a pipe that closes.
     if options.save is not None:
-        check_output(options.save, [options.data])
-    if options.report is not None:
-        check_output(options.report, [options.data, options.save])
-    elif unused := list(given(options, ["title", *AUDIT_OPTIONS])):
-        raise InputError(f"{flag(unused[0])} belongs to the report. Add --report report.html.")
-
-
-def _write(options: Namespace, console: Console, results: Results, table: Any) -> None:
-    """The model is saved first, so that a report that fails does not cost the fit."""
-    if options.save is not None:
-        with console.step("Saving the model"):
+        with console.step("Saving the model", f"Saved the model as {options.save}."):
             results.save(options.save)
-        console.tell(f"Saved the model as {options.save}.")
+    rows = _scorable(test, results) if test is not None else None
+    if rows is None and (options.by or options.scores):
+        rows = table
+    audit = None
+    if options.test is not None or options.scores:
+        with console.step("Auditing"):
+            audit = audit_rows(rows, results, options.scores, of_audit)
     if options.report is not None:
-        with console.step("Writing the report"):
-            results.report(options.report, table, title=options.title, **audit_arguments(options))
-        console.tell(f"Wrote the report to {options.report}.")
+        with console.step("Writing the report", f"Wrote the report to {options.report}."):
+            in_empty_scope(results.report, options.report, rows, title=options.title, **of_audit)
+    reason = best.reason if best else ""
+    if options.json:
+        chosen = {"chosen_r": results._model.estimator.r, "reason": reason}
+        folds = validation and {"candidates": validation.to_frame(), "notes": validation.notes}
+        more = {"cross_validation": folds and chosen | folds, "audit": audit and audit.to_dict()}
+        console.show(to_json(describe(results) | more))
+    else:
+        parts = [validation and validation.summary(), reason, summary, audit and audit.summary()]
+        console.show("\n\n".join(str(part) for part in parts if part))
 
 
 def _call(options: Namespace) -> tuple[str, dict[str, Any]]:
     """The name of the fitting function, and its arguments other than r."""
-    chosen = given(options, [name for group in model_options().values() for name in group])
-    if options.model in (None, "fgrrm") and re.match(r"\s*Surv\s*\(", options.formula):
-        chosen.setdefault("family", "cox")
-    model = options.model or ("fgrrm" if chosen.keys() & {"family", "offset"} else "frrm")
-    if model == "fgrrm" and options.model is None:
-        chosen.setdefault("family", "gaussian")
-    for name in chosen:
-        if name not in _parameters(model):
-            owners = " or ".join(other for other in MODELS if name in _parameters(other))
-            raise InputError(f"{model} takes no {flag(name)}. It belongs to --model {owners}.")
+    chosen = given(options, model_keywords())
+    form = re.match(r"\s*(Surv|cbind)\s*\(", options.formula)
+    model = options.model or ("fgrrm" if form or chosen.keys() & {"family", "offset"} else "frrm")
+    own = MODELS[model].signature.parameters
+    if "family" in own and (form or options.model is None):
+        usual = {"Surv": "cox", "cbind": "binomial"}[form[1]] if form else "gaussian"
+        chosen.setdefault("family", usual)
+    for name in chosen.keys() - own.keys() - DECISION.keys() - CHOICE.keys():
+        owners = " or ".join(m for m, other in MODELS.items() if name in other.signature.parameters)
+        raise InputError(f"{model} takes no {flag(name)}. It belongs to --model {owners}.")
     if options.seed is not None:
-        check_count("--seed", options.seed, least=0)
-        if "random_state" in _parameters(model):
-            chosen["random_state"] = options.seed
-    return model, {"sensitive": options.sensitive, **chosen}
+        chosen["random_state"] = check_count("--seed", options.seed, least=0)
+    if options.r:  # and so --min-ratio limits the choice among its values
+        chosen.pop("min_ratio", None)
+    return model, {"sensitive": options.sensitive} | {k: v for k, v in chosen.items() if k in own}
 
 
-def _parameters(model: str) -> list[str]:
-    return list(MODELS[model].signature.parameters)
-
-
-def _validates(options: Namespace) -> bool:
-    """Whether to cross-validate. Its options are checked too."""
-    wanted = options.cv is not None or len(options.r or ()) > 1
-    for name in given(options, VALIDATION_OPTIONS):
-        if not wanted and not (name == "n_jobs" and options.bootstrap):
+def _check_options(options: Namespace, of_audit: dict[str, Any], limits: dict[str, Any]) -> None:
+    """Refuse options that would have no effect, and outputs that cannot be written."""
+    is_grid = len(options.r or ()) > 1
+    if is_grid and not limits.keys() & {"max_unfairness", "min_ratio"}:
+        raise InputError(
+            "With no limit, the most accurate of several --r is simply the loosest. Say how much "
+            "unfairness is allowed on the test folds, as in --max-unfairness 0.05, or the least "
+            "impact ratio, as in --min-ratio 0.8."
+        )
+    validates = is_grid or options.cv is not None
+    for name in () if validates else [*limits, *given(options, FOLDS)]:
+        if not (name == "n_jobs" and options.bootstrap):
             raise InputError(
                 f"{flag(name)} belongs to cross-validation. Give --r several values, as in "
                 "--r 0:0.2:0.02, or add --cv 10."
             )
-    if options.max_unfairness is not None:
-        check_number("--max-unfairness", options.max_unfairness)
     if options.cv is not None:
         check_count("--cv", options.cv, least=2)
-    return wanted
+    for name in () if given(options, ["report", "test", "scores"]) else DECISION | AUDIT:
+        if name in of_audit and not (validates and name in DECISION_OPTIONS):
+            raise InputError(f"{flag(name)} belongs to the audit. Add --report or --test.")
+    AuditOptions(**of_audit)
+    if options.save is not None:
+        check_output(options.save, [options.data, options.test])
+    check_report(options.report, options.title, [options.data, options.test, options.save])
 
 
-def _choose_r(
-    options: Namespace, console: Console, model: str, arguments: dict[str, Any], table: pd.DataFrame
-) -> Choice:
-    """Of the values of r within the limit on the test folds, the one with the best loss."""
-    # In cross_validate, a list is a grid, and the groups and the seed make the folds.
+def _hold_out(
+    options: Namespace, console: Console, planned: Plan, table: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and test rows. A share is drawn within classes, and keeps clusters whole."""
+    sample = in_empty_scope(planned.prepare, table)
+    if not re.fullmatch(r"[-+]?[\d.,]*\d%?", options.test):
+        used = [*sample.design.types, *columns_named(options)]
+        return table, read_for_model(Namespace(data=options.test), console, sample.design, used)
+    share = float(options.test) if re.fullmatch(r"\d*\.?\d+", options.test) else options.test
+    (split,) = make_splits(sample, check_level("--test", share), 1, options.seed or 0).folds
+    is_test = pd.RangeIndex(len(table)).isin(sample.input_positions[split.test])
+    console.tell(f"Held out {is_test.sum():,} of {len(table):,} rows. The model sees the others.")
+    return table[~is_test], table[is_test]
+
+
+def _scorable(test: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """The test rows, less any with a level that no training row has."""
+    design, reads = results._model.design, results._model.fit.needs_sensitive
+    sample = encode(design, test, response=False, sensitive=reads, skip=True)
+    if not sample.n_unseen:
+        return test
+    report_faults(sample.reasons, "They are left out of the test.")
+    return test[sample.complete]
+
+
+def _cross_validate(
+    options: Namespace, model: str, table: pd.DataFrame, arguments: Any, decisions: Any
+) -> CrossValidation:
+    # In cross_validate a list is a grid, and the seed makes the folds.
     lists = {n: [v] for n, v in arguments.items() if isinstance(v, list) and n != "sensitive"}
-    rest = {n: v for n, v in arguments.items() if n not in (*lists, "cov_type", "random_state")}
-    with console.step("Cross-validating"):
-        validation = in_empty_scope(
-            cross_validate,
-            model,
-            options.formula,
-            table,
-            r=options.r,
-            cv=options.cv or _FOLDS,
-            runs=1 if options.runs is None else options.runs,
-            n_jobs=options.n_jobs,
-            random_state=options.seed or 0,
-            grid=lists,
-            **rest,
-        )
-    limit = options.max_unfairness
-    if len(options.r or ()) < 2 and limit is None and options.loss is None:
-        return Choice(validation, options.r and options.r[0], "")
-    best = validation.best(limit, loss=options.loss)
-    if best.r is None:
-        return Choice(validation, None, "")
-    if limit is None:
-        text = (
-            "r was chosen for accuracy alone, which favours the loosest bound in the list. To "
-            "limit the unfairness on the test folds, give --max-unfairness."
-        )
-        announce([Note(text)])
-    among = "" if limit is None else f" whose unfairness on the test folds is at most {limit:g}"
-    reason = (
-        f"Chose r = {best.r:g}: the best {best._criterion} of the values{among}. Its unfairness on "
-        f"the test folds is {best.unfairness:.4g}."
-    )
-    return Choice(validation, best.r, reason)
+    rest = {n: v for n, v in arguments.items() if n not in lists} | decisions
+    rest |= {"cv": _FOLDS, "random_state": options.seed or 0} | given(options, FOLDS)
+    formula, r = options.formula, options.r
+    return in_empty_scope(cross_validate, model, formula, table, r=r, grid=lists, **rest)
 
 
 def describe(results: Results) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from pyfairml.api.load import load
 from pyfairml.cli.console import Console, to_json
-from pyfairml.cli.reading import read_for_model, require_columns
+from pyfairml.cli.reading import read_for_model, report_faults, require_columns
 from pyfairml.core.arguments import check_level
-from pyfairml.core.errors import InputError, Note, announce
+from pyfairml.core.errors import InputError, announce
 from pyfairml.design.sample import Sample, encode
 from pyfairml.files import check_output, write_table
 from pyfairml.files.write import check_table_path, write_csv
@@ -25,8 +25,8 @@ def predict(options: Namespace, console: Console) -> None:
     if options.output is not None:
         check_output(options.output, [options.model, options.data])
         check_table_path(options.output)
-    model = load(options.model, trusted=options.trusted)._model
-    design = model.design
+    results = load(options.model, trusted=bool(options.trusted))
+    model, design = results._model, results._model.design
     _check_options(options, design.response)
     explain = options.reasons is not None and Reasons.of(
         model, options.reasons, options.positive, not options.raised
@@ -46,6 +46,11 @@ def predict(options: Namespace, console: Console) -> None:
         sample = encode(design, rows, response=False, skip=True, **needs, **roles)
         announce(sample.notes)
         scores = _scores(model, sample, options)
+        if options.times is not None and sample.complete.any():
+            curves = results.predict_survival(
+                rows[sample.complete], options.times, offset=options.offset
+            )
+            scores = scores.join(curves.rename(columns="survival_{:.15g}".format))
         if explain:
             scores = scores.join(explain(model, sample))
             console.tell(f"The reasons are {explain.meaning}.")
@@ -53,7 +58,7 @@ def predict(options: Namespace, console: Console) -> None:
     faults = faults.where(faults.notna(), sample.reasons)
     n_scored = int(faults.isna().sum())
     if n_scored < len(rows):
-        _report_faults(faults.dropna(), n_scored)
+        report_faults(faults, "The column not_scored gives each one's reason.")
         scores.insert(0, "not_scored", faults)
     scores = scores.add_prefix(options.prefix)
     if taken := [name for name in scores.columns if name in copied.columns]:
@@ -63,9 +68,9 @@ def predict(options: Namespace, console: Console) -> None:
         )
     scored = pd.concat([copied, scores], axis=1)
     if options.output is not None:
-        with console.step("Writing the scores"):
+        done = f"Scored {n_scored:,} of {len(scored):,} rows, in {options.output}."
+        with console.step("Writing the scores", done):
             write_table(scored, options.output)
-        console.tell(f"Scored {n_scored:,} of {len(scored):,} rows, in {options.output}.")
     if options.json:
         facts = {"rows": len(scored), "scored": n_scored, "columns": list(scores.columns)}
         rest = {"predictions": scored} if options.output is None else {"output": options.output}
@@ -83,16 +88,6 @@ def _check_options(options: Namespace, response: Response) -> None:
         check_level("--threshold", options.threshold)
     if options.reasons is None and (options.positive is not None or options.raised):
         raise InputError("--positive and --raised say which reasons to give. Add --reasons.")
-
-
-def _report_faults(faults: pd.Series, n_scored: int) -> None:
-    """Warn of the rows that get no score. If that is every row, the file or the model is wrong."""
-    counts = faults.value_counts()
-    commonest = "; ".join(f"{fault.rstrip('.')} ({n:,})" for fault, n in counts[:3].items())
-    if n_scored == 0:
-        raise InputError(f"No row can be scored: {commonest}.")
-    said = f"{len(faults):,} of {len(faults) + n_scored:,} rows get no score"
-    announce([Note(f"{said}: {commonest}. The column not_scored gives each one's reason.")])
 
 
 def _input_columns(table: pd.DataFrame, keep: list[str] | None) -> pd.DataFrame:
@@ -134,9 +129,6 @@ def _scores(model: FittedModel, sample: Sample, options: Namespace) -> pd.DataFr
         parts = terms(model, sample)
         labels = [name if isinstance(name, str) else "_".join(map(str, name)) for name in parts]
         columns |= _named("term", parts.set_axis(labels, axis=1))
-    if options.times is not None:
-        survival = predictions.predict_survival(model, sample, options.times)
-        columns |= _named("survival", survival.rename(columns="{:.15g}".format))
     return pd.DataFrame(columns)
 
 

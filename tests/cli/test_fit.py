@@ -57,6 +57,20 @@ def estimates(found):
             "facil",
             {"mu": 2, "gp": True, "aware": True, "landmarks": False, "normalised": True},
         ),
+        ("time", "--r 0.1 --family gamma", "fgrrm", {"r": 0.1, "family": "gamma"}),
+        ("cbind(count, w)", "--r 0.1 --outliers keep", "fgrrm", {"r": 0.1, "outliers": "keep"}),
+        (
+            "count",
+            "--model zglm --r 0.1 --family 'Tweedie(var_power=1.3)' --lambda 0.1",
+            "zglm",
+            {"r": 0.1, "family": "Tweedie(var_power=1.3)", "lambda_": 0.1},
+        ),
+        (
+            "Surv(time, status)",
+            "--model zglm --r 0.1 --ties efron",
+            "zglm",
+            {"r": 0.1, "family": "cox", "ties": "efron"},
+        ),
         ("y", "--model gaussian_eo", "gaussian_eo", {}),
     ],
 )
@@ -74,7 +88,7 @@ def test_each_model_equals_the_python_call(run, table, response, flags, model, a
 
 def test_every_model_and_every_argument_has_an_option(run):
     found = run("fit --help").out
-    for name in ("frrm", "fgrrm", "nclm", "zlm", "zlrm", "facil", "gaussian_eo"):
+    for name in ("fgrrm", "nclm", "zglm", "rate_logit", "facil", "gaussian_eo"):
         keywords = set(inspect.signature(getattr(pf, name)).parameters)
         for keyword in keywords - {"data", "random_state", "covfun"}:
             assert f"  --{keyword.strip('_').replace('_', '-')} " in found
@@ -105,13 +119,19 @@ def test_cross_validation_chooses_as_python_does(run, table):
     assert [row["r"] for row in rows] == grid
     assert_allclose([row["rmse"] for row in rows], validation.loss.rmse)
     assert_allclose(pf.load("model.pfm").params, best.fit().params)
-    assert f"Chose r = {best.r:g}: the best rmse" in run(line).out
+    assert best.reason in run(f"{line} --report report.md").out
+    assert "cross-validation" in Path("report.md").read_text().lower()
 
 
-def test_a_choice_by_accuracy_alone_is_pointed_out(run):
-    outcome = run(f"{LINEAR} --r 0.01 --r 0.3 --cv 3 --json")
-    assert outcome.json()["r"] == 0.3
-    assert "accuracy alone" in outcome.err
+def test_cross_validation_chooses_by_the_impact_ratio_of_decisions(run, table):
+    decisions = {"rate": 0.5, "positive": 1, "by": ["sex"]}
+    validation = pf.cross_validate(
+        "zlrm", "event ~ x1 + x2", table, sensitive=SENSITIVE, r=[0.05, 1], cv=3, **decisions
+    )
+    ratios = validation.to_frame()["impact_ratio[sex]"]
+    assert ratios.iloc[0] > ratios.iloc[1]
+    flags = f"--r 0.05,1 --cv 3 --rate 0.5 --positive 1 --by sex --min-ratio {ratios.mean()}"
+    assert run(f"{FIT} --formula 'event ~ x1 + x2' --model zlrm {flags} --json").json()["r"] == 0.05
 
 
 @pytest.mark.parametrize(
@@ -166,7 +186,13 @@ def test_a_formula_cannot_see_the_programs_variables(run, name):
         (f"{LINEAR} --r 0.1 --sensitive region x1", "repeat an option"),
         (f"{LINEAR} --r 0.1 --kernel rbf", "belongs to --model facil"),
         (f"{LINEAR} --r 0.1 --max-unfairness 0.1", "belongs to cross-validation"),
-        (f"{LINEAR} --r 0.1,0.2 --cv 1", "--cv must be"),
+        (f"{LINEAR} --r 0.1 --cv 1", "--cv must be"),
+        (f"{LINEAR} --r 0.1,0.2", "as in --max-unfairness 0.05"),
+        (f"{LINEAR} --r 0.1 --rate 0.5", "belongs to the audit"),
+        (f"{LINEAR} --r 0.1 --test 25", "--test must be"),
+        (f"{LINEAR} --r 0.1 --test absent.csv --save model.pfm", "does not exist"),
+        (f"{LINEAR} --r 0.1 --save model.pfm --report report.pdf", "must end in"),
+        (f"{LINEAR} --r 0.1 --save model.pfm --report r.md --by regoin", "Did you mean 'region'"),
         (f"{LINEAR} --r 0.3,0.4 --cv 2 --max-unfairness 0.001", "No candidate"),
         (f"{LINEAR} --r 0.1 --text regoin", "Did you mean 'region'"),
         (f"{FIT} --formula 'grade ~ x1' --r 0.1", "--family multinomial"),

@@ -5,15 +5,13 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 import pyfairml as pf
 from pyfairml.cli import parser
-from pyfairml.cli.console import Console
-from pyfairml.cli.options import in_flags, numbers
+from pyfairml.cli.messages import in_flags
 
 FIT = "fit data.csv --formula y~x1 --sensitive sex --r 0.1"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
@@ -78,18 +76,17 @@ def test_a_fault_is_one_line_unless_a_traceback_is_wanted(run, monkeypatch):
         run(f"{FIT} --traceback")
 
 
-def test_progress(run, capsys, monkeypatch):
+def test_progress(run, monkeypatch):
     assert run(FIT).err == ""
     assert "pyfairml: Fitting...\n" in run(f"{FIT} --progress").err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    shown = ""
-    with Console(quiet=False, progress=False).step("Fitting"):
-        for _ in range(600):
-            if shown := capsys.readouterr().err:
-                break
-            time.sleep(0.05)
-    assert shown.startswith("\rFitting... ")
-    assert capsys.readouterr().err.endswith(" \r")
+    assert "\rFitting...\r\r          \r" in run(FIT).err
+    assert run(f"{FIT} --quiet").err == ""
+
+
+def test_help_imports_no_heavy_library():
+    code = "import sys, pyfairml.cli as c; c.main(['--help']); sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
 def test_text_from_a_file_cannot_steer_the_terminal(run, table):
@@ -106,13 +103,17 @@ def test_text_from_a_file_cannot_steer_the_terminal(run, table):
         ('Use family="cox", gp=True.', "Use --family cox, --gp."),
         ("Pass decimal=',' (--decimal ',').", "Pass --decimal ','."),
         ("Pass text=['zip'] (--text zip) or sep= (--sep).", "Pass --text zip or --sep."),
+        ("As in by=['sex', 'I(a > 1)'].", 'As in --by sex --by "I(a > 1)".'),
+        ("As in reference={'race': 'White'}.", "As in --reference race=White."),
+        ("Write bs(x, df=4).", "Write bs(x, df=4)."),
         ("Add the column, or pass offset=.", "Add the column, or pass --offset."),
         ("Column 'r=1' and \"y ~ bs(x, r=2)\"", "Column 'r=1' and \"y ~ bs(x, r=2)\""),
     ],
 )
 def test_messages_name_options_as_they_are_typed(python, expected):
-    assert in_flags(python) == expected
+    keywords = {"lambda_", "family", "gp", "offset", "r", "by", "reference"}
+    assert in_flags(python, keywords) == expected
 
 
 def test_a_range_includes_its_end_and_has_no_rounding_noise():
-    assert numbers("0:0.3:0.1,0.3,1") == [0, 0.1, 0.2, 0.3, 1]
+    assert parser.parse([*FIT.split()[:-1], "0:0.3:0.1,0.3,1"]).r == [0, 0.1, 0.2, 0.3, 1]
