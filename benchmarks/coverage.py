@@ -121,7 +121,7 @@ def figures(cell: Cell, found: dict[str, Array]) -> dict[str, float]:
     if (truth == 0).any():
         tests = np.column_stack([pvalues[:, truth == 0], found.get("joint", pvalues[:, :0])])
         result["Size"] = (tests < 0.05).mean(axis=0).max()
-    if cell.situation == HARD:
+    if cell.situation == HARD and cell.twist != "wild":
         widths = np.nanmedian(high - low, axis=0) / (2 * ndtri(0.975) * estimates.std(axis=0))
         result["Width"] = widths[found["roles"] != "intercept"].max()
     return result

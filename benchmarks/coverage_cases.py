@@ -6,12 +6,14 @@ independent of S, so E is the population's U, and a response that depends on E a
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr
 
+import pyfairml as pf
 from pyfairml.core.types import Array
 
 FIRST_STAGE = np.array([[0.5, 0.2, -0.3, 0.0], [0.0, 0.8, 0.4, 0.0]])
@@ -53,11 +55,12 @@ class Cell:
     Attributes:
         twist: What is hard about it. Besides the keys of ``ARGUMENTS`` and ``TIES``, there are:
             ``"skewed"`` S, E and noise; ``"heteroskedastic"`` or overdispersed noise; a ``"thin"``
-            group of 2% of the rows; ``"outliers"``, a log-normal predictor that acts through its
-            log; one ``"wild"`` cell of 9999 in each sample; a level of 3% of the rows that is
-            ``"separated"`` in about half of the samples; ``"three groups"``; a ``"jump"`` in
-            Zafar's limit where the bound starts to bind; the bound ``"max_abs_cov"``; and the
-            forms ``"cbind"``, ``"strata"``, ``"entry"`` and ``"cluster()"``.
+            group of 2% of the rows; ``"outliers"``, a log-normal predictor; the same, ``"bent"``,
+            so that it acts through its log; resamples of ``"flchain"``; one ``"wild"`` cell of 9999
+            in each sample; a level of 3% of the rows that is ``"separated"`` in about half of the
+            samples; ``"three groups"``; a ``"jump"`` in Zafar's limit where the bound starts to
+            bind; the bound ``"max_abs_cov"``; and the forms ``"cbind"``, ``"strata"``, ``"entry"``
+            and ``"cluster()"``.
     """
 
     model: str
@@ -93,6 +96,10 @@ class Cell:
 
     def draw(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
         """A table of n rows. If those are more than ``self.n``, it stands for the population."""
+        if self.twist == "flchain":
+            return (
+                _flchain() if n > self.n else _flchain().sample(n, replace=True, random_state=rng)
+            )
         twist, normal, groups = self.twist, rng.normal(size=(n, 7)), np.arange(n) // 5
         if twist == "few clusters":
             within = np.searchsorted(FEW_CLUSTERS.cumsum(), (np.arange(n) % self.n + 0.5) / self.n)
@@ -116,7 +123,7 @@ class Cell:
             eta = eta - (6.0 if self.family == "poisson" else 3.0) * (table["level"] == "rare")
         elif twist == "three groups":
             table["s2"] = np.where(S[:, 1], "a", np.where(rng.random(n) < 0.5, "b", "c"))
-        elif twist == "outliers":
+        elif twist == "bent":
             table["x1"] = np.exp(0.7 * X[:, 0])
         elif twist == "wild" and n == self.n:
             table["x1"] = np.append(9999.0, X[1:, 0])
@@ -136,6 +143,8 @@ class Cell:
             return S, X, X @ np.array(TIES[self.twist])
         if self.twist == "skewed":
             normal[:, [0, 2, 3]] = (np.exp(normal[:, [0, 2, 3]] / 2) - 1.133) / 0.604
+        if self.twist == "outliers":
+            normal[:, 2] = (np.exp(normal[:, 2]) - 1.65) / 3
         group = normal[:, 1] > 0.25
         if self.twist == "thin":
             group = np.arange(len(normal)) % 50 == 0
@@ -182,6 +191,14 @@ class Cell:
         return pd.concat([first, second], ignore_index=True)
 
 
+@cache
+def _flchain() -> pd.DataFrame:
+    """Three of its predictors have values over 20 sd from their means."""
+    names = ["age", "sex", "kappa", "lambda", "creatinine", "mgus", "futime", "death"]
+    table = pf.datasets.load("flchain")[names].dropna().query("futime > 0")
+    return table.set_axis(["s1", "s2", "x1", "x2", "x3", "x4", "y", "status"], axis=1)
+
+
 def cells() -> Iterator[Cell]:
     """Every cell."""
     old = ("binomial", "poisson", "multinomial", "cox")
@@ -195,6 +212,8 @@ def cells() -> Iterator[Cell]:
         ("frrm", ["gaussian"], ["skewed", "heteroskedastic", "clustered", "weighted"], [HARD]),
         ("frrm", ["gaussian"], ["thin", "heteroskedastic", "few clusters"], [ZERO]),
         ("frrm", ["gaussian"], definitions, [HARD]),
+        ("frrm", ["gaussian"], ["bent"], [HARD]),
+        ("fgrrm", ["cox"], ["bent"], [HARD]),
         ("fgrrm", new, [""], both),
         ("fgrrm", ["binomial"], ["cbind"], both),
         ("fgrrm", ["cox"], ["efron", "strata", "entry", "id", "cluster()"], both),
@@ -219,5 +238,6 @@ def cells() -> Iterator[Cell]:
         yield from (Cell(model, f, s, t) for f in families for t in twists for s in situations)
     for model, family in [("frrm", "gaussian"), *(("fgrrm", family) for family in old)]:
         yield Cell(model, family, HARD, n=3000)
+    yield Cell("fgrrm", "cox", HARD, "flchain", 2000)
     for model, family in (("nclm", "gaussian"), ("zlm", "gaussian"), ("zlrm", "binomial")):
         yield Cell(model, family, JUST, n=3000)

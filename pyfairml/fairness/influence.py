@@ -8,7 +8,7 @@ import numpy as np
 
 from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
-from pyfairml.engines.space import Space
+from pyfairml.engines.basis import Space
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Linear
 from pyfairml.rows.per_row import PerRow

@@ -20,8 +20,8 @@ _ROUGH = 0.01
 _MOST_OVERFIT = 0.1
 _OVERFITTED = Note(
     "Over a tenth of the deviance that this model explains is overfitting, so the confidence may "
-    "be lower than stated. Use more rows or fewer predictors, or check "
-    "unfairness(data).conf_int() on other rows."
+    "be lower than stated.",
+    advice="Use more rows or fewer predictors, or check unfairness(data).conf_int() on other rows.",
 )
 
 
@@ -75,7 +75,7 @@ class Confident(Wrapper):
             return 0.0 if not smooth and -_ROUGH * r**0.5 <= found < 0 else found
 
         high = low = r**0.5
-        lowest, smooth = 0.0, getattr(inner, "smooth", True)
+        lowest, smooth = 0.0, inner.smooth
         while excess(low) > 0 and r < 1:
             reached = max(tried[low][0].fairness.value, 0.0) ** 0.5
             high, low = low, max(min(low, reached) - 1.2 * excess(low) - 1e-3 * low, lowest)

@@ -25,9 +25,9 @@ def resolution_notes(source: Uncertainty, alpha: float) -> list[Note]:
         return []
     text = (
         f"{len(source.raw_draws):,} bootstrap replicates are too few for {100 * (1 - alpha):g}% "
-        f"intervals, which are therefore too narrow. Use n={needed} at the very least."
+        f"intervals, which are therefore too narrow."
     )
-    return [Note(text)]
+    return [Note(text, advice=f"Use n={needed} at the very least.")]
 
 
 def columns(found: Uncertainty, alpha: float) -> dict[str, Array]:

@@ -36,6 +36,8 @@ class Influence:
             the posterior variance.
         bias: (PK + DK, k): the same for a bias of the coefficients, then of the raw ones, that is
             too large to ignore. Errors are then root mean squared errors.
+        pull: The variance of what the bound adds to each row's residual, in a family whose own
+            residuals shrink with their mean.
         notes: What to know when reading the errors.
     """
 
@@ -49,4 +51,5 @@ class Influence:
     follow: Array | None = None
     prior: Array | None = None
     bias: Array | None = None
+    pull: float = 0.0
     notes: tuple[Note, ...] = ()

@@ -24,6 +24,8 @@ from pyfairml.rows.rows import Rows
 _ROUNDING = 1e-8
 _LEAST_FREEDOM = 20
 _LEAST_RESAMPLED = 10
+# An error on the scale of η that is this large says that next to nothing is known.
+_VAGUE = 2.5
 
 
 def estimated_columns(fit: LinearFit) -> Indices:
@@ -104,12 +106,15 @@ def unresampled(rows: Rows, columns: Indices) -> Array:
     return whiten @ orth(axes[:, inside], 1e-6) if inside.any() else directions[:, :0]
 
 
-def raise_thin(meat: Meat, terms: Terms, rows: Rows, sensitive_only: bool) -> Meat:
+def raise_thin(meat: Meat, terms: Terms, rows: Rows, pull: float, sensitive_only: bool) -> Meat:
     """Raise the variance of each thin level's score to that which the model itself implies.
 
     A level with no events, say, has residuals that are all alike, and so would look precise. The
     variance of m residuals with kurtosis κ has about 2m / (κ − 1) degrees of freedom, and a level
     is thin if those are under 20: it then has under 20 rows, or expects under 10 rare events.
+
+    The bound's ``pull`` gives a level's mean a relative error x that does not shrink as the mean
+    does. The lower limit of its effect is then log(1 − zx), so x is raised to −log(1 − zx) / z.
     """
     found, nobs = moments(rows), rows.layout.nobs
     cov, places = meat.cov.copy(), terms.places(len(meat.cov) - terms.width)
@@ -131,7 +136,12 @@ def raise_thin(meat: Meat, terms: Terms, rows: Rows, sensitive_only: bool) -> Me
         seen = np.einsum("lkdm,dl->lkm", np.tensordot(coefs, own, (0, 0)), coefs)
         implied = np.multiply.outer(information[kept] / nobs, sums.noise / sums.curvature)
         sizes, axes = np.linalg.eigh(implied - seen)
-        missing = np.einsum("dl,lkm->dklm", shocks, axes * np.sqrt(np.maximum(sizes, 0))[:, None])
+        x = np.sqrt(pull * (j == 0) * levels[0, kept] / nobs) / information[kept]
+        wide = -np.log(np.maximum(1 - 1.96 * x, np.exp(-1.96 * _VAGUE))) / 1.96
+        further = np.sqrt(np.maximum(wide**2 - x**2, 0)) * information[kept]
+        shape = share(sums.noise, np.linalg.norm(sums.noise))
+        roots = [axes * np.sqrt(np.maximum(sizes, 0))[:, None], np.multiply.outer(further, shape)]
+        missing = np.einsum("dl,lkm->dklm", shocks, np.concatenate(roots, axis=2))
         missing = missing.reshape(len(coefs) * count, -1)
         cov[places[j], places[j]] += missing @ missing.T
     return replace(meat, cov=cov)
@@ -178,12 +188,14 @@ def withhold(found: Uncertainty, fit: LinearFit, rows: Rows, directions: Array) 
         changes["draws"] = np.where(hidden, np.nan, found.draws)
     names = np.array(["Intercept", *rows.layout.names])[fit.params.at[moved[fit.params.at]]]
     units = "clusters" if rows.layout.has_groups else "rows"
-    text = (
+    note = Note(
         f"There is no standard error for {listing(names)}: a level has too few {units} to show "
-        "how it varies. Merge it with another, or if it is the baseline, choose another baseline."
+        "how it varies.",
+        warn=False,
+        advice="Merge it with another, or if it is the baseline, choose another baseline.",
     )
     regions = found.regions and found.regions.without(hidden)
-    return replace(found, **changes, regions=regions, notes=(*found.notes, Note(text, warn=False)))
+    return replace(found, **changes, regions=regions, notes=(*found.notes, note))
 
 
 def with_set_aside_levels(found: Uncertainty, fit: LinearFit, rows: Rows) -> Uncertainty:

@@ -22,8 +22,8 @@ from pyfairml.rows.rows import Rows
 # With fewer clusters than this, their plain sandwich is too small.
 _FEW_CLUSTERS = 30
 _TOO_FEW_ROWS = Note(
-    "There are no standard errors: the model has at least as many coefficients as rows. Use fewer "
-    "predictors, or bootstrap()."
+    "There are no standard errors: the model has at least as many coefficients as rows.",
+    advice="Use fewer predictors, or bootstrap().",
 )
 
 
@@ -48,7 +48,9 @@ def _sandwich(
     meat = mean_covariance(influence.rows, terms, influence.n_parameters, cov_type, lone)
     # Under another name than the default, what has a twin in statsmodels keeps its numbers.
     if np.isfinite(meat.cov).all() and (is_corrected(cov_type) or estimator.r != 1):
-        meat = raise_thin(meat, terms, rows, sensitive_only=not is_corrected(cov_type))
+        meat = raise_thin(
+            meat, terms, rows, influence.pull, sensitive_only=not is_corrected(cov_type)
+        )
     found = _propagate(influence, meat, fit, cov_type)
     if isinstance(fit, LinearFit) and lone is not None:
         found = withhold(found, fit, rows, lone[1])
@@ -64,10 +66,8 @@ def _propagate(influence: Influence, meat: Meat, fit: Fit, cov_type: str | None)
     if influence.rows.layout.has_groups:
         df, n_clusters = meat.n_units - 1, int(meat.n_units)
         if n_clusters < _FEW_CLUSTERS and not is_corrected(cov_type):
-            text = (
-                f"With only {n_clusters} clusters, these errors are too small. Leave cov_type out."
-            )
-            notes.append(Note(text))
+            text = f"With only {n_clusters} clusters, these errors are too small."
+            notes.append(Note(text, advice="Leave cov_type out."))
     if not (defined := np.isfinite(middle).all()):
         df, notes = np.inf, [_TOO_FEW_ROWS]
 

@@ -101,9 +101,7 @@ def unfairness_error(
     if not held_out:
         estimator, fit, rows = estimator.as_fitted(fit, rows)
         crossed = estimator.cross_fitted(fit, rows)
-    influence = crossed or (
-        getattr(estimator, "unfairness_influence", None) or estimator.unfairness_noise
-    )(fit, rows)
+    influence = crossed or estimator.unfairness_influence(fit, rows)
     if influence is None:
         value = estimator.unfairness(fit, rows).value
         return UnfairnessError(value=value, draws=_resampled(estimator, fit, rows))

@@ -7,12 +7,11 @@ import numpy as np
 from scipy import sparse as sp
 
 from pyfairml.core.types import Array
-from pyfairml.engines.basis import Basis
+from pyfairml.engines.basis import Basis, Space
 from pyfairml.engines.problem import Point, Problem
-from pyfairml.engines.space import Space
 from pyfairml.rows.block import Block
 from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.linear import Linear, constant
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.products import Factors, Products
 from pyfairml.rows.rows import Rows
@@ -67,9 +66,9 @@ def likelihood_scores(problem: Problem, point: Point, rows: Rows) -> tuple[Produ
 
 
 def _prior_root(problem: Problem) -> Array:
-    prior = np.zeros((0, len(problem.basis.centre))) if problem.prior is None else problem.prior
-    pulled = np.insert(prior.T, 0, 0.0, axis=0)
-    return problem.basis.pull(pulled) if pulled.size else np.zeros((len(problem.gram), 0))
+    if problem.prior is None:
+        return np.zeros((len(problem.gram), 0))
+    return problem.basis.pull(np.insert(problem.prior.T, 0, 0.0, axis=0))
 
 
 def prior_curvature(problem: Problem) -> Array:
@@ -83,9 +82,11 @@ def prior_errors(problem: Problem, n_outputs: int) -> Array:
 
     Rows that a term separates have residuals near 0, and alone would make that term look precise.
     """
-    family = problem.family
+    family, root, nobs = problem.family, _prior_root(problem), problem.rows.layout.nobs
+    if root.size and family.has_scale:
+        root *= family.likelihood(problem.rows, constant(problem.null.intercept), nobs).scale ** 0.5
     free = np.eye(n_outputs) - (family.n_free(n_outputs) < n_outputs) / n_outputs
-    return np.kron(_prior_root(problem) / problem.rows.layout.nobs, free)
+    return np.kron(root / nobs, free)
 
 
 def squares(space: Space, of_u: bool) -> tuple[Products, Callable[[Block], Factors]]:

@@ -25,7 +25,23 @@ DATA = simulate(N).assign(
     w=np.random.default_rng(1).uniform(0.5, 2, N),
     site=[f"s{i % 70}" for i in range(N)],
     far=lambda d: 500 + np.sin(d.x1 * 9),
+    amount=lambda d: np.exp(d.y / 4),
+    start=lambda d: np.floor(d.time * 10 * (np.arange(N) % 3 == 0)) / 25,
+    proxy=lambda d: d.x1 + 2 * (d.region == "east"),
+    ward=np.arange(N) % 3,
 )
+#: The formula and the arguments of each further family, and of each form of Cox's model.
+FORMS = {
+    "gamma": ("amount ~", {"family": "gamma"}),
+    "tweedie": ("I(count * amount) ~", {"family": "tweedie"}),
+    "negative-binomial": ("count ~", {"family": "NegativeBinomial(alpha=0.4)"}),
+    "probit": ("event ~", {"family": "probit"}),
+    "cloglog": ("event ~", {"family": "Binomial(CLogLog())"}),
+    "inverse-gaussian": ("amount ~", {"family": "InverseGaussian(Log())"}),
+    "strata": ("Surv(time, status) ~ strata(ward) +", {"family": "cox"}),
+    "entry": ("Surv(start, time, status) ~", {"family": "cox"}),
+    "efron": ("Surv(start, time, status) ~ strata(ward) +", {"family": "cox", "ties": "efron"}),
+}
 
 
 def fitted(model, text, sensitive=SENSITIVE, **arguments):
@@ -107,6 +123,26 @@ def test_ridge_at_a_binding_bound(family, definition, lambda_):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_ridge_at_a_known_penalty(family, bound, lambda_):
     assert_derivative(*ridge(family, definition="sp-variance", lambda_=lambda_, **bound))
+
+
+@pytest.mark.parametrize("model", [pf.fgrrm, pf.zglm])
+@pytest.mark.parametrize("lambda_", [0.0, 0.1])
+@pytest.mark.parametrize("form", FORMS)
+def test_further_families_and_forms(form, lambda_, model):
+    left, arguments = FORMS[form]
+    estimator, fit, rows = fitted(
+        model, f"{left} x1 + x2 + region", r=0.1, lambda_=lambda_, **arguments
+    )
+    assert fit.fairness.active
+    assert_derivative(estimator, fit, rows)
+
+
+@pytest.mark.parametrize("lambda_", [0.0, 0.1])
+def test_zafar_with_a_baseline_group_among_the_constraints(lambda_):
+    text = "I(y + proxy) ~ x2 + far + proxy"
+    estimator, fit, rows = fitted(pf.zlm, text, "region", r=0.1, lambda_=lambda_)
+    assert fit.fairness.components["region[east]"] == pytest.approx(0.1)
+    assert_derivative(estimator, fit, rows)
 
 
 @pytest.mark.parametrize("model", [pf.frrm, pf.nclm])

@@ -4,24 +4,25 @@ The fit is α = f(κ) a and β = h(κ) b, where a and b are the unconstrained co
 κ = √(A(1 − r) / Br) compares the variances that they explain. The bound binds where κ > 1.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from pyfairml.core.linalg import quadratic_form, solve
-from pyfairml.core.types import Array, Indices
-from pyfairml.engines.basis import Basis
-from pyfairml.engines.space import Space
+from pyfairml.core.linalg import share
+from pyfairml.core.types import Array
+from pyfairml.engines.basis import Basis, Space
+from pyfairml.engines.problem import Problem
 from pyfairml.fairness.value import NO_UNFAIRNESS
 from pyfairml.inference.influence import Influence
 from pyfairml.inference.kink import KinkRegions, remaining_sd, variances
-from pyfairml.models.influence import coordinates, first_stage, on_sensitive, squares
+from pyfairml.models.ridge.equations import Equations, coefficient_errors
 from pyfairml.rows.block import Block
-from pyfairml.rows.products import Factors, Terms, leading
+from pyfairml.rows.per_row import PerRow
 
 # Displacements of κ, in standard errors, between which the coefficients are taken as linear.
 _KNOTS = np.array([0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 9, 14, 22, 40])
+# Further knots, at the values of κ where f bends most.
+_BENDS = 1.1 ** np.arange(16)
 
 
 def stretch(kappa: Array | float, r: float) -> tuple[Array, Array]:
@@ -31,137 +32,71 @@ def stretch(kappa: Array | float, r: float) -> tuple[Array, Array]:
     return on_beta / kappa, on_beta
 
 
-@dataclass(frozen=True, eq=False)
-class _Forms:
-    """Estimates and their errors. Each row holds a value, then its slopes on the mean of ψ.
-
-    Attributes:
-        free: θ without the bound.
-        explained: A and B.
-        leak: What the first stage's error adds to θ_S when the raw coefficients are formed.
-    """
-
-    free: Array
-    explained: Array
-    leak: Array
-
-
 def nclm_influence(space: Space, theta: Array, free: Array, lambda_: float, r: float) -> Influence:
-    """The influence of the training rows on the fit θ, whose unconstrained form is ``free``."""
-    basis, layout = space.basis, space.rows.layout
-    terms, forms = _linearise(space, free, lambda_)
-    of_s, of_u = forms.explained[:, 0]
-    kappa, on_kappa = 0.0, np.zeros(forms.free.shape[1] - 1)
+    """The influence of the training rows on the fit θ, whose unconstrained form is ``free``.
+
+    But for a factor (n − 1) / n, that form is the ridge fit with the penalty λ / n on both blocks.
+    """
+    basis, layout, family = space.basis, space.rows.layout, space.family
+    shrink, ridge = 1 - 1 / layout.repeats, lambda_ / layout.repeats
+    blocks = np.zeros((len(theta), 2))
+    blocks[basis.alpha, 0] = blocks[basis.beta, 1] = 1
+    parts = blocks * free / shrink
+    of_s, of_u = sizes = space.cross[:, 0] @ parts
+    on_log, fitted = share(np.array([0.5, -0.5]), sizes), basis.linear(parts)
+
+    def extra(block: Block) -> Array:
+        """A row's effect on log κ at fixed coefficients, and its S̃a."""
+        values = fitted(block)
+        return np.column_stack([values**2 @ on_log, values[:, 0]])
+
+    penalty = ridge * float(np.sqrt(space.outcome_cov[0, 0]))
+    problem, solution = Problem(space, penalty), np.vstack([free[0], free[1:] / shrink])
+    equations = Equations(problem, problem.at(solution), penalty, space.rows, PerRow(extra), 2)
+    error = equations.error
+    error[:, 0] = 0.0  # this penalty is not divided by sd(y)
+    direct, mean_of_s = np.eye(3, error.shape[1])[1:]
+    # Each row holds a value, then its slopes on the mean of ψ: for the mean of y, for the
+    # unconstrained slopes, and for the mean of S̃a.
+    slopes = np.vstack([error[0] + mean_of_s, shrink * error[1:], shrink * mean_of_s])
+    forms = np.column_stack([np.append(free, 0.0), slopes])
+
+    kappa, on_kappa = 0.0, 0 * direct
     fixed = r <= NO_UNFAIRNESS or (of_s > 0 and not theta[basis.alpha].any())
-    if fixed:
-        on_alpha, on_beta = 0.0, float(theta[basis.beta].any())
-    else:
-        if r < 1 and of_s > 0 and of_u > 0:
-            kappa = float(np.sqrt(of_s * (1 - r) / (of_u * r)))
-            on_kappa = kappa / 2 * np.array([1 / of_s, -1 / of_u]) @ forms.explained[:, 1:]
-        on_alpha, on_beta = map(float, stretch(kappa, r))
-    held = _stretched(basis, forms.free, on_alpha, on_beta)
-    moved = held[:, 1:].copy()
-    if kappa > 1:
-        moved[basis.alpha] += np.outer((r - 1) / kappa**2 * free[basis.alpha], on_kappa)
-        moved[basis.beta] += np.outer(r * free[basis.beta], on_kappa)
-    # The constant is the mean of y, less the means of S and U in the population times their slopes.
-    raw = moved.copy()
-    raw[0] -= on_beta * forms.leak[0]
-    raw[basis.alpha] -= on_beta * forms.leak[1:]
-    at = np.append(0, 1 + basis.kept)
-    follow = np.eye(len(theta))
-    follow[:, 0] = 0
-    follow[1:] *= basis.scale[:, None]
-
-    def kink(cov: Array) -> KinkRegions | None:
-        return _regions(basis, at, forms.free, r, kappa, on_kappa, cov)
-
+    if not fixed and r < 1 and of_s > 0 and of_u > 0:
+        kappa = float(np.sqrt(of_s * (1 - r) / (of_u * r)))
+        on_kappa = kappa * (direct + 2 * (blocks * space.cross @ on_log) @ error)
+        if ridge:
+            on_kappa[-len(basis.scale) :] += kappa * ridge * parts[1:] ** 2 @ on_log
+    on_alpha, on_beta = (0.0, 1.0 * theta[basis.beta].any()) if fixed else stretch(kappa, r)
+    held = slopes[:-1] * (blocks @ [on_alpha, on_beta])[:, None]
+    held[0] = slopes[0] - on_alpha * slopes[-1]
+    moved = (
+        held + np.outer(blocks * free @ [(r - 1) / kappa**2, r], on_kappa) if kappa > 1 else held
+    )
+    params, raw = coefficient_errors(basis, family, moved, on_beta * shrink * equations.shift)
+    follow = np.diag(np.append(0.0, basis.scale))
     return Influence(
         rows=space.rows,
-        terms=terms,
-        params=_params(basis, moved),
-        raw=basis.linear(raw).coefs,
+        terms=equations.terms,
+        params=params,
+        raw=raw,
         n_parameters=len(theta) - (basis.q if fixed else 0),
-        null=_params(basis, held[:, 1:])[1 : 1 + layout.q] if kappa > 1 else None,
-        kink=kink if on_kappa.any() else None,
-        follow=np.vstack([_params(basis, follow), basis.linear(follow).coefs]),
-    )
-
-
-def _params(basis: Basis, theta: Array) -> Array:
-    return np.nan_to_num(basis.params(theta))
-
-
-def _stretched(basis: Basis, free: Array, on_alpha: float, on_beta: float) -> Array:
-    """θ and its errors at fixed multipliers.
-
-    The first row of ``free`` is the mean of y, and its last the error of the mean of S̃a.
-    """
-    theta = free[:-1].copy()
-    theta[0] -= on_alpha * free[-1]
-    theta[basis.alpha] *= on_alpha
-    theta[basis.beta] *= on_beta
-    return theta
-
-
-def _linearise(space: Space, free: Array, lambda_: float) -> tuple[Terms, _Forms]:
-    """ψ, and the errors of the unconstrained solution in terms of it.
-
-    Each block solves (V + ρ diag V) a = cov(Z, y), with ρ = λ / n. To first order the first stage
-    leaves V_U as it is, and replaces y in cov(U, y) by its residual on S.
-    """
-    basis, layout, cov = space.basis, space.rows.layout, space.cov
-    alpha, beta, q, p = basis.alpha, basis.beta, basis.q, len(basis.predictors)
-    shrink, ridge = 1 - 1 / layout.repeats, lambda_ / layout.repeats
-    a, b, mean = free[alpha] / shrink, free[beta] / shrink, space.outcome_mean
-    on_s = solve(cov[alpha, alpha], space.cross[alpha])
-    fitted = basis.linear(np.vstack([np.zeros((1 + q, 1)), b]))
-    of_s = on_sensitive(space, np.hstack([a, on_s]))
-    scales, squared = squares(space, of_u=ridge > 0)
-    n_sensitive = layout.q
-
-    def of_block(block: Block) -> list[Any]:
-        s, y, from_u = leading(block.columns, n_sensitive), block.y - mean, fitted(block)
-        from_s, whole = np.hsplit(of_s(block), 2)
-        net = y - whole
-        plain = np.hstack([whole, from_s, from_s * (2 * y - from_s), from_u * (2 * net - from_u)])
-        found = [plain, Factors(block.columns, net - from_u), Factors(s, net)]
-        return [*found, Factors(s, whole - from_s), squared(block)] if ridge else found
-
-    gram, first = cov.copy(), first_stage(space)
-    gram[0, 0] = 1.0
-    penalty = np.diag(np.where(np.arange(len(cov)) > q, ridge, 0.0))
-    products = [replace(coordinates(space), information=gram, penalty=penalty), first]
-    products += [replace(first, information=None), scales] if ridge else []
-    terms = Terms(of_block, products=tuple(products))
-    unit = np.eye(4 + terms.width)
-    (whole, from_s), explained = unit[:2], unit[2:4].copy()
-    second, net, *penalised = (unit[at] for at in terms.places(4))
-    on_a, on_b, leak = net[1:], second[beta], net - second[: 1 + q]
-    if ridge:
-        scaling = ridge * np.vstack([a, b]) * penalised[1]
-        on_a, on_b = on_a + penalised[0][1:] - scaling[:q], on_b - scaling[q:]
-        explained -= [a[:, 0] @ scaling[:q], b[:, 0] @ scaling[q:]]
-    of_a, of_b = cov[alpha, alpha] + ridge * np.eye(q), cov[beta, beta] + ridge * np.eye(p)
-    slopes = shrink * np.vstack([solve(of_a, on_a), solve(of_b, on_b)])
-    errors = [whole + net[0], slopes, shrink * from_s]
-    sizes = [quadratic_form(of_a, a), quadratic_form(of_b, b)]
-    return terms, _Forms(
-        free=np.hstack([np.vstack([free, [0.0]]), np.vstack(errors)]),
-        explained=np.column_stack([sizes, explained]),
-        leak=shrink * np.vstack([leak[0], solve(cov[alpha, alpha], leak[1:])]),
+        null=coefficient_errors(basis, family, held)[0][1 : 1 + layout.q] if kappa > 1 else None,
+        kink=partial(_regions, basis, forms, r, kappa, on_kappa) if kappa else None,
+        follow=np.vstack(coefficient_errors(basis, family, follow)),
     )
 
 
 def _regions(
-    basis: Basis, at: Indices, free: Array, r: float, kappa: float, on_kappa: Array, cov: Array
+    basis: Basis, free: Array, r: float, kappa: float, on_kappa: Array, cov: Array
 ) -> KinkRegions | None:
     """The target as κ moves through its sampling distribution, and the rest of the noise."""
     error = float(np.sqrt(variances(on_kappa[None], cov)[0]))
     if not error > 0 or kappa + _KNOTS[-1] * error < 1:
         return None
-    d = np.unique(np.clip(np.r_[-_KNOTS, 0, _KNOTS, (1 - kappa) / error], -_KNOTS[-1], _KNOTS[-1]))
+    d = np.r_[-_KNOTS, 0, _KNOTS, (_BENDS - kappa) / error]
+    d = np.unique(np.clip(d, -_KNOTS[-1], _KNOTS[-1]))
     direction = cov @ on_kappa / error
     # Every coefficient but the intercept is a multiple of its unconstrained form.
     slopes = free[1:-1] / basis.scale[:, None]
@@ -174,4 +109,4 @@ def _regions(
     slope = intercepts[:, 1:] @ direction
     values = np.column_stack([intercepts[:, 0] + d * slope, values])
     spreads = np.column_stack([remaining_sd(variances(intercepts[:, 1:], cov), slope), spreads])
-    return KinkRegions.through(at, d, values, spreads)
+    return KinkRegions.through(np.append(0, 1 + basis.kept), d, values, spreads)

@@ -1,26 +1,23 @@
 """How each row moves a fair ridge fit: the stacked equations, with λ_r solving unfairness = r."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from pyfairml.core.types import Array
-from pyfairml.engines.basis import Basis, decorrelate
+from pyfairml.engines.basis import Space, decorrelate
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Point, Problem, Trajectory
 from pyfairml.engines.separation import solve_finite
-from pyfairml.engines.space import Space
 from pyfairml.fairness.base import Derivative
+from pyfairml.fairness.individual import by_position
 from pyfairml.fairness.influence import UnfairnessInfluence, first_order
-from pyfairml.fairness.pairs import by_position
 from pyfairml.fairness.registry import Mixture, prepare_for_fit
 from pyfairml.fairness.value import NO_UNFAIRNESS
-from pyfairml.families.base import Family
 from pyfairml.inference.influence import Influence
 from pyfairml.inference.kink import KinkRegions, Shrinkage, penalty_grid, shrinkage_regions
 from pyfairml.models.likelihood import LikelihoodFit
-from pyfairml.models.ridge.equations import Equations
+from pyfairml.models.ridge.equations import Equations, coefficient_errors
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
 
@@ -31,7 +28,7 @@ def definition_influence(
     """How each row moves the unfairness of a two-stage fit that is held fixed."""
     definition = prepare_for_fit(mixture, space, reference, held_out=True)
     rows = by_position(space.rows, space.family) if definition.pairwise else space.rows
-    terms = _old(definition)(theta, rows)
+    terms = definition.influence(theta, rows)
     if terms is None:
         return None
     value = definition.measure(theta).value
@@ -40,7 +37,7 @@ def definition_influence(
     )
 
 
-def _ridge_influence(
+def ridge_influence(
     fit: LikelihoodFit, rows: Rows, mixture: Mixture, r: float | None
 ) -> Influence | None:
     """The influence functions of a fit, or ``None`` if its λ_r has no derivative."""
@@ -66,7 +63,7 @@ def _ridge_influence(
             rows = by_position(rows, family)
             if family.arrange(rows) is not rows:
                 return None  # the pairs and the likelihood need the rows in different orders
-        extra = _old(definition)(fit.theta, rows)
+        extra = definition.influence(fit.theta, rows)
         if extra is None:
             return None
         extra = first_order(extra)
@@ -81,11 +78,11 @@ def _ridge_influence(
         if lambda_r > 0 and not np.isfinite(bound.log_penalty).all():
             return None
         first = family.has_intercept * fit.theta.shape[1]
-        null = coefficient_errors(basis, family, error, equations.shift[:, :0])[0]
+        null = coefficient_errors(basis, family, error)[0]
         null = null[first : first + rows.layout.q * fit.theta.shape[1]]
         error, kink = error + np.outer(bound.direction, bound.log_penalty), bound.regions
         moved = equations.follow * bound.scale
-        follow = np.vstack(coefficient_errors(basis, family, moved, equations.shift[:, :0]))
+        follow = np.vstack(coefficient_errors(basis, family, moved))
     params, raw = coefficient_errors(basis, family, error, equations.shift)
     return Influence(
         rows=rows,
@@ -97,26 +94,8 @@ def _ridge_influence(
         kink=kink,
         follow=follow,
         prior=equations.prior,
+        pull=equations.pull,
     )
-
-
-def coefficient_errors(
-    basis: Basis, family: Family, error: Array, shift: Array
-) -> tuple[Array, Array]:
-    """``Influence.params`` and ``raw``, from the errors of the flattened θ, one in each column.
-
-    ``shift`` is the part of the errors of (a, α) that leaves η as it is; it may have no columns.
-    """
-    width, size = error.shape[1], 1 + len(basis.scale)
-    params = np.nan_to_num(basis.params(error.reshape(size, -1)), copy=False)
-    if shift.size:
-        error = error.copy()
-        error[: len(shift)] -= shift
-    raw = basis.linear(error.reshape(size, -1)).coefs
-    if not family.has_intercept:
-        raw[0] -= params[0]
-        params = params[1:]
-    return params.reshape(-1, width), raw.reshape(-1, width)
 
 
 class _Bound:
@@ -143,7 +122,7 @@ class _Bound:
         self.scale = np.repeat(basis.scale[: basis.q], point.theta.shape[1])
         by_shift = (derivative.by_first_stage - derivative.gradient).ravel()[: len(shift)]
         self.unfairness = gradient @ equations.error + by_shift @ shift
-        self.unfairness[0] += 1
+        self.unfairness[1] += 1
         values, vectors = point.curvature.factors[2:]
         shrunk = lambda_r / (values * problem.unit + lambda_r)
         alpha = point.theta[basis.alpha].ravel()
@@ -188,16 +167,3 @@ def _reference_terms(problem: Problem, fit: LikelihoodFit, rows: Rows, slope: Ar
     point = problem.at(found.theta)
     equations = Equations(problem, point, 0.0, rows)
     return equations.terms.times(slope.ravel() @ equations.error[point.curvature.alpha])
-
-
-def _old(definition: Any) -> Any:
-    return getattr(definition, "influence", None) or definition.noise
-
-
-def ridge_influence(*given: Any) -> Influence | None:
-    if len(given) == 3:
-        given = given[1], given[2], given[0].definition, given[0].r
-    return _ridge_influence(*given)
-
-
-definition_noise = definition_influence

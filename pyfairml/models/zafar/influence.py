@@ -23,7 +23,6 @@ from pyfairml.models.influence import likelihood_scores, prior_curvature, prior_
 from pyfairml.models.zafar.kink import Errors, Local, kink_regions
 from pyfairml.models.zafar.programme import Constraints
 from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear
 from pyfairml.rows.moments import moments
 from pyfairml.rows.per_row import PerRow
@@ -46,7 +45,6 @@ def zafar_influence(
 
     The bounded columns are S @ ``groups``.
     """
-    groups = groups if groups.ndim == 2 else np.eye(problem.rows.layout.q)[:, groups]
     basis, space, family, rows = problem.basis, problem.space, problem.family, problem.rows
     point, linear, (q, k) = problem.at(theta), basis.linear(theta), groups.shape
     if not point.is_exact:
@@ -71,21 +69,19 @@ def zafar_influence(
     binding = local.binding(c) if active else local.regime(np.zeros(0, np.intp), np.zeros(0))
     multipliers = np.zeros((k, 1))
     multipliers[binding.active, 0] = binding.signs * binding.multipliers_at(c)[:, 0]
-    standard = groups / np.sqrt(np.sum(groups * (space.moments.cov[:q, :q] @ groups), axis=0))
+    cov = space.moments.cov[:q, :q]
+    standard = groups / np.sqrt(np.sum(groups * (cov @ groups), axis=0))
+    towards = standard @ multipliers
     outcome = family.outcome(rows) if family.quadratic and problem.ridge else None
     mean, size = space.outcome_mean, problem.unit
 
     def combine(block: Block, own: Factors) -> list[Any]:
-        s, eta = (
-            leading(block.columns, q).dot(standard, linear.centre[:q]),
-            linear(block) - theta[0],
-        )
+        s = leading(block.columns, q).dot(standard, linear.centre[:q])
+        eta = linear(block) - theta[0]
         y = 0 * eta if outcome is None else (outcome(block) - mean) / size
         pull = s @ multipliers
-        found = [
-            np.hstack([pull, y**2, s * eta, s**2, eta**2]),
-            replace(own, values=own.values + pull),
-        ]
+        own = replace(own, values=own.values + pull)
+        found = [np.hstack([pull, y**2, s * eta, s**2, eta**2]), own]
         return found if squared is None else [*found, squared(block)]
 
     at = np.append(0, np.arange(1 + q, 1 + len(basis.centre)))[int(not family.has_intercept) :]
@@ -118,6 +114,7 @@ def zafar_influence(
         kink=None if smooth else partial(kink_regions, local, binding, c, r, kept, to_params),
         follow=np.vstack([params_of(follow), follow]),
         prior=prior,
+        pull=0.0 if family.quadratic else float(np.sum(towards * (cov @ towards))),
     )
 
 
@@ -166,17 +163,3 @@ def _largest(values: Array, cov: Array, held_out: bool) -> Array:
 def _normals(q: int) -> Array:
     """A seeded Latin hypercube of standard normals, (q, draws)."""
     return np.random.default_rng(0).permuted(np.tile(ndtri(_LEVELS), (q, 1)), axis=1)
-
-
-def zafar_noise(rows: Rows, link: Any, _: Any, correlation: bool) -> UnfairnessInfluence:
-    q = rows.layout.q
-    layout = replace(rows.layout, predictors=("eta",))
-    rows = rows.map(
-        lambda b: replace(
-            b, q=q, columns=Columns.of(np.hstack([b.columns.array(slice(q)), link(b)]))
-        ),
-        layout,
-    )
-    return bound_influence(
-        rows, Linear(np.zeros(q + 1), np.eye(q + 2)[:, -1:]), np.eye(q), correlation
-    )
