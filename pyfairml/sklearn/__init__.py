@@ -11,6 +11,7 @@ from pyfairml.sklearn.estimators import (
     FairRidgeRegressor,
     GaussianEORegressor,
     NclmRegressor,
+    RateLogitClassifier,
     ZafarClassifier,
     ZafarRegressor,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "FairRidgeRegressor",
     "GaussianEORegressor",
     "NclmRegressor",
+    "RateLogitClassifier",
     "ZafarClassifier",
     "ZafarRegressor",
 ]

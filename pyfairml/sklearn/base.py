@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from scipy.special import logit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -138,12 +139,23 @@ class FairEstimator(BaseEstimator):
             )
         return predictions.predict(model, sample, scale).to_numpy(copy=True)
 
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> float:
+        """R², or the share of rows classified rightly. Either favours a looser bound."""
+        beside = {"sensitive_features": sensitive_features}
+        require_one_order(X=X, y=y, sample_weight=sample_weight, **beside)
+        measure = accuracy_score if is_classifier(self) else r2_score
+        return float(measure(y, self.predict(X, **beside), sample_weight=sample_weight))
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "results_")  # the name lambda_ looks like a fitted attribute's
 
 
 class FairRegressor(RegressorMixin, FairEstimator):
     """An estimator of a numeric response."""
+
+    score = FairEstimator.score
 
     def _response(self) -> Any:
         return find_family(getattr(self, "family", None) or "gaussian").response
@@ -168,16 +180,6 @@ class FairRegressor(RegressorMixin, FairEstimator):
         scale = "link" if self.results_._model.fit.family.link == "identity" else "response"
         return self._predict(X, sensitive_features, scale).reshape(-1, *self._row_shape)
 
-    def score(
-        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
-    ) -> float:
-        """R². It measures accuracy alone, and so favours a looser bound."""
-        require_one_order(
-            X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features
-        )
-        predicted = self.predict(X, sensitive_features=sensitive_features)
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         with suppress(InputError, AttributeError):  # a wrong family is for fit to refuse
@@ -193,9 +195,8 @@ class FairClassifier(ClassifierMixin, FairEstimator):
     __metadata_request__predict_log_proba = _REQUESTED
     __metadata_request__decision_function = _REQUESTED
 
-    #: The linear predictor at which two classes are equally probable.
-    _boundary: ClassVar[float] = 0.0
     _is_binary: ClassVar[bool] = False
+    score = FairEstimator.score
 
     def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
         labels = check_array(
@@ -214,14 +215,21 @@ class FairClassifier(ClassifierMixin, FairEstimator):
         return [pd.Categorical(labels, categories=np.unique(labels))]
 
     def decision_function(self, X: Any, *, sensitive_features: Any = None) -> Array:
-        """A score for each class; of two classes, one score that is positive for the second."""
+        """A score for each class; of two, one that is positive where the second is predicted."""
         scores = self._predict(X, sensitive_features, "link")
-        return scores - self._boundary if scores.ndim == 1 else scores
+        if scores.ndim == 2:
+            return scores
+        fit = self.results_._model.fit
+        threshold, positive = fit.decision_rule() or (0.5, 1)
+        if fit.family.link == "identity":
+            return scores - threshold
+        if fit.family.link != "logit":
+            scores = logit(fit.family.inverse_link(scores[:, None])[:, 0].clip(1e-300, 1 - 1e-16))
+        return scores - logit(threshold) * (1 if positive else -1)
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """The most probable class."""
-        scores = self.decision_function(X, sensitive_features=sensitive_features)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+        """The most probable class, or that which the model's own threshold gives."""
+        return self._predict(X, sensitive_features, "class").astype(self.classes_.dtype)
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Array:
         """The probability of each of ``classes_``."""
@@ -232,16 +240,6 @@ class FairClassifier(ClassifierMixin, FairEstimator):
         """The logarithm of ``predict_proba``."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, sensitive_features=sensitive_features))
-
-    def score(
-        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
-    ) -> float:
-        """The share of rows classified rightly. It favours a looser bound."""
-        require_one_order(
-            X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features
-        )
-        predicted = self.predict(X, sensitive_features=sensitive_features)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

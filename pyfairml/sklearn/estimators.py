@@ -101,6 +101,26 @@ class ZafarClassifier(FairClassifier, _Zafar):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
+class RateLogitClassifier(FairClassifier):
+    """Logistic regression whose decisions, as ``predict`` gives them, meet a bound on their gaps.
+
+    Prediction uses the sensitive attributes only if ``aware``. They must be groups: for an age,
+    write ``sensitive="I(age > 40)"``. The other parameters are those of ``pyfairml.rate_logit``.
+    ``min_ratio`` overrides ``r``.
+    """
+
+    _model, _instead_of_r, _is_binary = "rate_logit", "min_ratio", True
+
+    definition: str | None = None
+    min_ratio: float | None = None
+    threshold: float | None = None
+    rate: float | None = None
+    positive: Any = None
+    aware: bool = False
+    lambda_: float = 0.0
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Facil(FairEstimator):
     _model, _instead_of_r = "facil", "mu"
 
@@ -117,6 +137,7 @@ class _Facil(FairEstimator):
     gp: bool = False
     aware: bool = False
     random_state: Any = 0
+    outliers: str = "set-aside"
 
     def _arguments(self) -> dict[str, Any]:
         seed = self.random_state
@@ -144,8 +165,6 @@ class FacilClassifier(FairClassifier, _Facil):
     The bound applies to ``decision_function``.
     """
 
-    _boundary = 0.5
-
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class GaussianEORegressor(FairRegressor):
@@ -157,3 +176,4 @@ class GaussianEORegressor(FairRegressor):
     _model = "gaussian_eo"
 
     r: float = 0.0
+    outliers: str = "set-aside"

@@ -13,6 +13,8 @@ from pyfairml import sklearn as fair
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 WEIGHTS = "check_sample_weight_equivalence_on_dense_data"
+#: Two groups in any of the checks' tables, whose columns are all continuous.
+GROUPS = "I(np.sin(1000 * x0) > 0)"
 UNPENALISED = [
     fair.FairRidgeRegressor,
     fair.FairRidgeClassifier,
@@ -38,6 +40,7 @@ def failures(estimator):
         fair.NclmRegressor(sensitive=[0], lambda_=0.01),
         fair.ZafarRegressor(sensitive=[0], lambda_=0.01, family="gamma"),
         fair.ZafarClassifier(sensitive=[0], lambda_=0.01),
+        fair.RateLogitClassifier(sensitive=GROUPS, lambda_=0.01, r=0.2),
         fair.FacilRegressor(sensitive=[0], weight_type="frequency"),
         fair.FacilClassifier(sensitive=[0], weight_type="frequency"),
         # At r = 1 the checks also demand a good score.
@@ -69,6 +72,6 @@ def test_tuning_under_sampling_weights_is_facils_only_exception(kind):
 
 @pytest.mark.parametrize("name", fair.__all__)
 def test_column_names_are_checked(name):
-    estimator = getattr(fair, name)(sensitive=[0])
+    estimator = getattr(fair, name)(sensitive="I(col_0 > 0)")
     check_dataframe_column_names_consistency(name, clone(estimator))
     assert is_classifier(estimator) == name.endswith("Classifier")

@@ -289,3 +289,30 @@ def test_scikit_learn_is_loaded_only_on_demand(pytestconfig):
         "import pyfairml.sklearn; pyfairml.sklearn.FairRidgeRegressor()"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=pytestconfig.rootpath)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"r": 0.02},
+        {"min_ratio": 0.9, "rate": 0.7, "positive": "no"},
+        {"r": 0.1, "threshold": 0.3, "positive": "yes", "aware": True},
+    ],
+)
+def test_rate_logit_decides_by_its_own_threshold(options):
+    data = DATA.assign(event=DATA.event.map({0: "no", 1: "yes"}))
+    expected = pf.rate_logit("event ~ x1 + x2", data, sensitive="sex", **options)
+    X = data[[*NUMERIC, "sex"]]
+    model = fair.RateLogitClassifier(sensitive="sex", **options).fit(X, data.event)
+    assert_array_equal(model.predict(X), expected.predict(data, "class"))
+    assert_allclose(model.predict_proba(X)[:, 1], expected.predict(data))
+    assert_array_equal(model.decision_function(X) > 0, model.predict(X) == "yes")
+
+
+@pytest.mark.parametrize("kind", [fair.FairRidgeClassifier, fair.ZafarClassifier])
+@pytest.mark.parametrize("family", ["Binomial(CLogLog())", "Binomial(LogLog())", "probit"])
+def test_the_decision_function_changes_sign_at_a_half_under_any_link(kind, family):
+    model = kind(sensitive=SENSITIVE, family=family, r=0.3).fit(DATA[COLUMNS], DATA.event)
+    likelier = model.predict_proba(DATA[COLUMNS]).argmax(axis=1)
+    assert_array_equal(model.predict(DATA[COLUMNS]), likelier)
+    assert_array_equal(model.decision_function(DATA[COLUMNS]) > 0, likelier)
