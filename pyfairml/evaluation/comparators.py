@@ -46,7 +46,7 @@ def audit_model(model: FittedModel, data: Any, options: AuditOptions) -> ModelAu
     """Audit a model on a table, or with none on its training rows."""
     design, sample = model.design, _rows(model, data, options)
     if model.sample is None and _is_training(model, sample):
-        model = replace(model, sample=sample, known=dict(model.known))
+        model = replace(model, sample=sample, figures=dict(model.figures))
     rows, _, levels = read_attributes(sample, data, options)
     groupings, of_groups = find_groups(sample, rows, levels, options)
     fits, of_fits = comparators(model)

@@ -33,7 +33,7 @@ def is_two_stage(model: FittedModel) -> bool:
 def level(model: FittedModel, alpha: float) -> float:
     """A user's ``alpha``, checked, with a warning if a bootstrap that was run cannot reach it."""
     alpha = check_level("alpha", alpha)
-    if "uncertainty" in model.known:
+    if "uncertainty" in model.figures:
         announce(resolution_notes(model.uncertainty, alpha))
     return alpha
 

@@ -1,6 +1,7 @@
 """Tests of linear hypotheses about a model's coefficients."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +20,17 @@ _NO_ANSWER = Note(
 )
 
 
-class JointTest(NamedTuple):
-    """The figures of a test of several equations at once, as ``WaldTest`` describes them."""
+@dataclass(frozen=True)
+class JointTest:
+    """A joint test of all the equations of a hypothesis.
+
+    Attributes:
+        statistic: χ², or F.
+        pvalue: Its p-value.
+        distribution: ``"chi2"`` or ``"F"``.
+        df_num: The number of distinct equations.
+        df_denom: The denominator's degrees of freedom; for χ², as in statsmodels, ``df_num``.
+    """
 
     statistic: float
     pvalue: float

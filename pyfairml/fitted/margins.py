@@ -64,8 +64,8 @@ def marginal_effects(
     atexog = atexog.to_dict() if isinstance(atexog, pd.Series) else atexog
     is_plain = (at, method, dummy) == ("overall", "dydx", False)
     is_default = is_plain and data is None and atexog is None
-    if is_default and "margins" in model.known:
-        return model.known["margins"]
+    if is_default and "margins" in model.figures:
+        return model.figures["margins"]
     table, weights, notes = _rows(model, data)
     logs = {"log_y": method.startswith("ey"), "log_x": method.endswith("ex")}
     shares = weights / weights.sum()
@@ -73,7 +73,7 @@ def marginal_effects(
     found = _measure(model, averager, {} if atexog is None else atexog, notes, _LABELS[method])
     announce(found.notes)
     if is_default:
-        model.known["margins"] = found
+        model.figures["margins"] = found
     return found
 
 

@@ -43,7 +43,7 @@ class FittedModel:
 
     Attributes:
         sample: The training rows. A loaded model has none.
-        known: Figures that take a pass over the rows, kept by name once they are computed. They
+        figures: Those that take a pass over the rows, kept by name once they are computed. They
             are saved with the model, which is how a loaded one still has them.
         choice: A sentence that says how cross-validation chose the settings, if it did.
     """
@@ -53,7 +53,7 @@ class FittedModel:
     fit: Fit
     training: Training
     sample: Sample | None = None
-    known: dict[str, Any] = field(default_factory=dict)
+    figures: dict[str, Any] = field(default_factory=dict)
     choice: str | None = None
 
     @classmethod
@@ -103,21 +103,21 @@ class FittedModel:
         is_grouped = getattr(self.design.response, "grouped", False)
         return table[~table.index.duplicated()] if is_grouped else table
 
-    def once(self, name: str, compute: Callable[[Rows], T]) -> T:
+    def figure(self, name: str, compute: Callable[[Rows], T]) -> T:
         """A figure of the training rows, computed when it is first asked for."""
-        if name not in self.known:
-            self.known[name] = compute(self.require_sample(name).rows)
-        return self.known[name]
+        if name not in self.figures:
+            self.figures[name] = compute(self.require_sample(name).rows)
+        return self.figures[name]
 
     @property
     def statistics(self) -> Statistics:
         """The deviance, the likelihood and what follows from them."""
-        return self.once("statistics", lambda rows: self.fit.statistics(self.usable(rows)))
+        return self.figure("statistics", lambda rows: self.fit.statistics(self.usable(rows)))
 
     @property
     def goodness(self) -> dict[str, float]:
         """The family's customary measures of fit."""
-        return self.once(
+        return self.figure(
             "goodness", lambda rows: self.fit.family.goodness(self.usable(rows), self.fit.link)
         )
 
@@ -134,11 +134,11 @@ class FittedModel:
             announce(found.notes)
             return found
 
-        return self.once("uncertainty", compute)
+        return self.figure("uncertainty", compute)
 
     def unfairness_error(self) -> UnfairnessError:
         """How far the unfairness in the population may be from that on the training rows."""
-        return self.once("unfairness_error", partial(unfairness_error, self.estimator, self.fit))
+        return self.figure("unfairness_error", partial(unfairness_error, self.estimator, self.fit))
 
     @property
     def baseline(self) -> Baseline:
@@ -148,7 +148,7 @@ class FittedModel:
                 f"A {self.fit.family.name} model has no survival curve or hazard. Use predict, or "
                 "fit 'Surv(time, status) ~ ...' with fgrrm and family='cox'."
             )
-        return self.once(
+        return self.figure(
             "baseline", lambda rows: self.fit.family.baseline(self.usable(rows), self.fit.link)
         )
 

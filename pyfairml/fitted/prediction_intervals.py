@@ -26,7 +26,7 @@ def residual_squares(model: FittedModel) -> Array:
     fit = model.fit
     if model.design.response.classes or len(model.design.response.outputs) == 1:
         raise UnavailableError("The model has one response.")
-    return model.once(
+    return model.figure(
         "residual_squares",
         lambda rows: model.usable(rows).sum(lambda b: b.weights @ (b.y - fit.link(b)) ** 2),
     )
@@ -62,7 +62,7 @@ class Prediction:
         self._inverse: Callable[[Array], Array] = np.asarray if link else family.inverse_link
         self._is_linear = link or family.is_linear
         self._has_quantiles = family.has_quantiles and (family.is_linear or not link)
-        resampled = getattr(model.known.get("uncertainty"), "draws", None) is not None
+        resampled = getattr(model.figures.get("uncertainty"), "draws", None) is not None
         self._posterior = None if resampled else model.fit.posterior()
         self._source = None if self._posterior else model.uncertainty
         self._k = len(model.design.response.outputs)

@@ -54,11 +54,11 @@ def for_rows(
 ) -> Any:
     """What a function makes of the rows to predict for; of partitions, as a lazy Dask table.
 
-    The function then runs on the workers, where the model has only the figures already ``known``.
+    The function then runs on the workers, where the model has only its present ``figures``.
     """
     if not is_lazy(model, data):
         return function(model, rows_to_predict(model, data, offset, exposure, strata))
-    bare = replace(model, sample=None, known=dict(model.known))
+    bare = replace(model, sample=None, figures=dict(model.figures))
     if data is None:
         data = rows_to_predict(model, data, offset, exposure)
 

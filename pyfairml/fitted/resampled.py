@@ -44,10 +44,10 @@ def bootstrapped(
     resampling = Resampling(n, seed, own_groups=groups is not None)
     found = bootstrap(model.estimator, model.fit, rows, resampling, n_jobs)
     announce(found.notes)
-    known = {name: value for name, value in model.known.items() if name != "margins"}
+    known = {name: value for name, value in model.figures.items() if name != "margins"}
     if groups is not None:
         known["unfairness_error"] = unfairness_error(model.estimator, model.fit, rows)
-    return replace(model, sample=model.sample or sample, known={**known, "uncertainty": found})
+    return replace(model, sample=model.sample or sample, figures={**known, "uncertainty": found})
 
 
 def _seed(random_state: Any) -> int:

@@ -1,6 +1,5 @@
 """The results of ``t_test``, ``wald_test`` and ``wald_test_terms``, shaped as in statsmodels."""
 
-from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -64,31 +63,15 @@ class TTest(Shown):
         return Summary("Test for Constraints", [table], [note.text for note in self._notes])
 
 
-@dataclass(frozen=True, repr=False)
-class WaldTest:
-    """A joint test of all the equations of a hypothesis.
-
-    Attributes:
-        statistic: χ², or F.
-        pvalue: Its p-value.
-        distribution: ``"chi2"`` or ``"F"``.
-        df_num: The number of distinct equations.
-        df_denom: The denominator's degrees of freedom; for χ², as in statsmodels, ``df_num``.
-    """
-
-    statistic: float
-    pvalue: float
-    distribution: str
-    df_num: int
-    df_denom: float
+class WaldTest(JointTest):
+    """A joint test, with its ``statistic``, ``pvalue``, ``distribution`` and degrees of freedom."""
 
     @classmethod
     def of(cls, model: FittedModel, hypothesis: Any, use_f: bool | None) -> "WaldTest":
         """Test a hypothesis as a user gives it."""
-        tests = read_contrasts(model, hypothesis)[0]
-        found = joint_test(tests, use_f)
+        found = joint_test(read_contrasts(model, hypothesis)[0], use_f)
         doubts(model, bool(np.isnan(found.pvalue)))
-        return cls(*found)
+        return cls(**vars(found))
 
     @property
     def fvalue(self) -> float:
@@ -97,7 +80,7 @@ class WaldTest:
 
     def summary(self) -> str:
         """The result in one line."""
-        return joint_result(JointTest(*astuple(self)))
+        return joint_result(self)
 
     def __repr__(self) -> str:
         return f"<Wald test: {self.summary()}>"

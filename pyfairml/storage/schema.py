@@ -8,8 +8,10 @@ model's ``to_data``, or to change what one means:
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
+from pyfairml.core.errors import UnavailableError
 from pyfairml.core.figures import FigureTable
 from pyfairml.core.records import NOTES, Each, Record
 from pyfairml.design.design import Design
@@ -17,9 +19,10 @@ from pyfairml.fairness.set_aside import SetAside
 from pyfairml.fairness.value import Fairness
 from pyfairml.families import family_from_data
 from pyfairml.families.base import Baseline
-from pyfairml.fitted.lasting import lasting_figures
-from pyfairml.fitted.margins import Margins
+from pyfairml.fitted.estimates import has_coefficients
+from pyfairml.fitted.margins import Margins, marginal_effects
 from pyfairml.fitted.model import FittedModel, Training
+from pyfairml.fitted.prediction_intervals import residual_squares
 from pyfairml.inference.estimator import Coefficients, Estimator, LinearFit, Statistics
 from pyfairml.inference.saved import UNCERTAINTY, UNFAIRNESS_ERROR
 from pyfairml.rows.linear import Linear
@@ -56,11 +59,25 @@ _FIGURES = Record(
     baseline=Record(Baseline, "times hazard level strata ends"),
     margins=Record(Margins, "terms roles n_outputs label", uncertainty=UNCERTAINTY, notes=NOTES),
 )
+_COMPUTE: dict[str, Callable[[FittedModel], Any]] = {
+    "statistics": lambda model: model.statistics,
+    "goodness": lambda model: model.goodness,
+    "uncertainty": lambda model: model.uncertainty,
+    "unfairness_error": FittedModel.unfairness_error,
+    "baseline": lambda model: model.baseline,
+    "residual_squares": residual_squares,
+    # The summary of a model with no coefficients shows these in their place.
+    "margins": lambda model: None if has_coefficients(model) else marginal_effects(model),
+}
 
 
 def to_document(model: FittedModel) -> Document:
     """All but the design, as data that may hold arrays and functions."""
-    estimator, fit = model.estimator, model.fit
+    estimator, fit, figures = model.estimator, model.fit, {}
+    # Every figure is computed now, so the file does not depend on what was called before.
+    for name, compute in _COMPUTE.items():
+        with suppress(UnavailableError):
+            figures[name] = compute(model)
     return {
         "model": {
             "name": estimator.name,
@@ -74,7 +91,7 @@ def to_document(model: FittedModel) -> Document:
             "linear_predictor": _LINEAR_FIT.write(fit if isinstance(fit, LinearFit) else None),
             "own": estimator.to_data(fit),
         },
-        "figures": _FIGURES.write(lasting_figures(model)),
+        "figures": _FIGURES.write(figures),
     }
 
 
@@ -88,5 +105,5 @@ def from_document(document: Document, design: Design, make: MakeEstimator) -> Fi
     training = Training(layout, **_TRAINING.read(document["training"]))
     figures = {k: v for k, v in _FIGURES.read(document["figures"]).items() if v is not None}
     return FittedModel(
-        estimator, design, fit, training, known=figures, choice=document["model"]["choice"]
+        estimator, design, fit, training, figures=figures, choice=document["model"]["choice"]
     )

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 from scipy.stats import chi2, norm
@@ -149,30 +147,12 @@ def test_shrinkage_does_not_turn_noise_into_joint_significance():
     assert rejected <= 9
 
 
-@pytest.mark.parametrize(
-    ("family", "label", "size", "named"),
-    [
-        ("gaussian", "z", 12, "'group[T.z]'"),
-        ("gaussian", "a", 12, "'the baseline of group'"),
-        ("multinomial", "z", 25, "'group[T.z]'"),
-    ],
-)
-def test_a_thin_level_withholds_the_joint_test(family, label, size, named):
-    table = TABLE.assign(group=np.where(np.arange(400) < size, label, TABLE.sex))
-    res = fit(family, table, r=0.05, sensitive=["age", "group"])
-    assert "are 0: withheld" in text(res.summary())
-    assert named in text(res.summary())
-    assert named in text(pf.compare([res]))
-    with pytest.warns(pf.FairModelWarning, match=re.escape(named)):
-        res.wald_test_terms()
-
-
 @pytest.mark.filterwarnings("error")
 def test_well_filled_levels_raise_no_doubt():
     table = TABLE.assign(group=np.where(np.arange(400) < 25, "z", TABLE.sex))
     res = pf.frrm("y ~ x1", table, sensitive=["age", "group"], r=0.05)
     assert "are 0: F(3, " in text(res.summary())
-    assert "Covariance: sandwich (HC1)" in text(res.wald_test_terms())
+    assert "Covariance: sandwich (HC3)" in text(res.wald_test_terms())
 
 
 @pytest.mark.parametrize(

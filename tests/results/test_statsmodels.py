@@ -39,7 +39,7 @@ def as_hc1(result):
 @cache
 def pair(family, discrete=False):
     """Our fit and statsmodels'. Only its discrete models have all the marginal effects."""
-    ours, model = fit(family, TABLE, r=1), f"{RESPONSES[family]} ~ {RIGHT}"
+    ours, model = fit(family, TABLE, r=1, cov_type="HC1"), f"{RESPONSES[family]} ~ {RIGHT}"
     if family == "gaussian":
         return ours, smf.ols(model, TABLE).fit(cov_type="HC1", use_t=True)
     if discrete or family == "multinomial":
@@ -125,7 +125,7 @@ def test_predictions(family):
 
 def test_predictions_with_an_exposure():
     table, new = TABLE.assign(t=1 + TABLE.time), NEW.assign(t=np.arange(1.0, 8))
-    ours = fit("poisson", table, r=1, exposure="t")
+    ours = fit("poisson", table, r=1, exposure="t", cov_type="HC1")
     model = smf.glm(f"count ~ {RIGHT}", table, family=sm.families.Poisson(), exposure=table.t)
     theirs = as_hc1(model.fit(cov_type="HC0", tol=1e-12))
     other = theirs.get_prediction(new, exposure=new.t.to_numpy())
@@ -181,7 +181,7 @@ def test_effects_on_class_probabilities():
 
 def test_effects_follow_a_variable_through_all_its_terms():
     right = "x1 * region + I(x1**2) + np.log(time)"
-    ours = pf.frrm(f"y ~ {right}", TABLE, sensitive=SENSITIVE, r=1)
+    ours = pf.frrm(f"y ~ {right}", TABLE, sensitive=SENSITIVE, r=1, cov_type="HC1")
     theirs = smf.ols(f"y ~ age + sex + {right}", TABLE).fit(cov_type="HC1")
     north, west = (TABLE.region == "north").mean(), (TABLE.region == "west").mean()
     weights = {
@@ -233,7 +233,7 @@ def test_hazard_ratios():
     scores = np.nan_to_num(model.score_residuals(theirs.params))
     bread = theirs.cov_params()
     errors = np.sqrt(np.diag(bread @ scores.T @ scores @ bread) * 500 / (500 - 6))
-    found = fit("cox", TABLE, r=1).ratios(raw=True).loc[model.exog_names]
+    found = fit("cox", TABLE, r=1, cov_type="HC1").ratios(raw=True).loc[model.exog_names]
     close(found["hazard_ratio"], np.exp(theirs.params))
     close(np.log(found["conf_high"] / found["hazard_ratio"]), 1.959964 * errors)
 

@@ -116,7 +116,7 @@ def _plots(audited: ModelAudit) -> Iterator[Part]:
 def warnings_section(model: FittedModel, audited: ModelAudit | None, notes: list[Note]) -> Section:
     """All that was warned of in fitting, in inference, in the audit and in the report."""
     found = [*(n for n in model.training.notes if n.warn), *model.fit.notes]
-    if "uncertainty" in model.known:
+    if "uncertainty" in model.figures:
         found += model.uncertainty.notes
     lines = [note.text for note in found]
     if not model.fit.converged:

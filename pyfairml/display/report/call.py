@@ -83,7 +83,7 @@ def fitting_call(model: FittedModel) -> list[str]:
         written["weight_type"] = repr(design.weight_type)
     arguments = [repr(design.formula), "train", *(f"{k}={v}" for k, v in written.items())]
     lines = [f"res = pf.{model.estimator.name}(", *(f"    {a}," for a in arguments), ")"]
-    found = model.known.get("uncertainty")
+    found = model.figures.get("uncertainty")
     if found is not None and found.method == "bootstrap":
         lines.append(f"res = res.bootstrap({_resampling(found, design.groups is not None)})")
     return lines
