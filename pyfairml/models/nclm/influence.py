@@ -22,7 +22,7 @@ from pyfairml.rows.per_row import PerRow
 # Displacements of κ, in standard errors, between which the coefficients are taken as linear.
 _KNOTS = np.array([0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 9, 14, 22, 40])
 # Further knots, at the values of κ where f bends most.
-_BENDS = 1.1 ** np.arange(16)
+_BENDS = 1.05 ** np.arange(32)
 
 
 def stretch(kappa: Array | float, r: float) -> tuple[Array, Array]:
