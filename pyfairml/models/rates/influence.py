@@ -49,14 +49,14 @@ def fit_influence(solution: Solution) -> Influence:
     else:
         function, moves = _bounded(solution, search, moves)
         terms = Terms.of(PerRow.join(function, factors), replace(scores, information=None), scores)
-    raw, unseen = solver.sign * axes.matrix @ moves, prior_errors(problem, 1)
+    raw, prior = solver.sign * axes.matrix @ moves, prior_errors(problem, 1)
     return Influence(
         rows=solver.rows,
         terms=terms,
         params=Linear(axes.centre, raw).uncentred()[solver.at],
         raw=raw,
         n_parameters=len(moves),
-        unseen=np.pad(unseen, ((moves.shape[1] - len(unseen), 0), (0, 0))),
+        prior=np.pad(prior, ((moves.shape[1] - len(prior), 0), (0, 0))),
     )
 
 
