@@ -47,14 +47,13 @@ def _landmarks(value: Any) -> int | tuple[int, ...] | Literal[False] | None:
 
 
 def _facil_settings(r: Any, mu: Any, lambda_: Any, outliers: Any, **given: Any) -> Safeguarded:
-    normalised = given["normalised"]
+    if (normalised := given["normalised"]) not in (True, False, "full"):
+        raise InputError(f"normalised must be True or False or 'full', not {normalised!r}.")
     model = Facil(
         r=bound_or_other(r, "a fixed penalty mu", mu),
         mu=None if mu is None else check_number("mu", mu, infinite=True),
         definition=check_choice("definition", given["definition"], DEFINITIONS),
-        normalised=check_choice("normalised", normalised, ["full"])
-        if isinstance(normalised, str)
-        else check_flag("normalised", normalised),
+        normalised=normalised if normalised == "full" else bool(normalised),
         kernel=find_kernel("kernel", given["kernel"]),
         length_scale=_length_scale("length_scale", given["length_scale"], "ard"),
         sensitive_kernel=find_kernel("sensitive_kernel", given["sensitive_kernel"]),

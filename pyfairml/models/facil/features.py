@@ -1,33 +1,29 @@
-"""Feature maps φ, whose inner products are a kernel, and their moments."""
+"""Feature maps φ, whose inner products are a kernel."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, dataclass, replace
 from functools import reduce
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from pyfairml.core.errors import InputError, listing, suggestion
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
 from pyfairml.models.facil.kernels import Kernel
-from pyfairml.models.facil.landmarks import distinct_points, median_distance, steady
+from pyfairml.models.facil.landmarks import distinct_points, steady
 from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Predictor
 from pyfairml.rows.moments import Moments
 from pyfairml.rows.rows import Rows, add
 
-#: One length scale for all columns, one for each in order or by name, or ``None`` for the default.
-LengthScale: TypeAlias = float | tuple[float, ...] | Mapping[str, float] | None
+T = TypeVar("T")
 
 _PIECE_ROWS = 1024
 # A landmark adds nothing once the others explain all but this share of its k(x, x).
 _RANK_TOLERANCE = 1e-12
 
 
-def pieces(block: Block) -> Iterator[Block]:
+def _pieces(block: Block) -> Iterator[Block]:
     """A block in runs short enough that their features take little memory."""
     for start in range(0, max(len(block), 1), _PIECE_ROWS):
         yield block.take(slice(start, start + _PIECE_ROWS))
@@ -35,59 +31,16 @@ def pieces(block: Block) -> Iterator[Block]:
 
 def by_pieces(function: Callable[[Block], Array], block: Block) -> Array:
     """A function's value for each row of a block, computed a piece at a time."""
-    return np.concatenate([function(piece) for piece in pieces(block)])
+    return np.concatenate([function(piece) for piece in _pieces(block)])
 
 
-def joint_moments(rows: Rows, *parts: Callable[[Block], Array]) -> Moments:
-    """The moments of the columns that the functions give, side by side."""
-
-    def of_piece(piece: Block) -> Moments:
-        return Moments.of(np.hstack([part(piece) for part in parts]), piece.weights)
-
-    return rows.sum(lambda block: reduce(add, map(of_piece, pieces(block))))
-
-
-class Features(ABC):
-    """A map from rows to ``width`` features."""
-
-    @property
-    @abstractmethod
-    def width(self) -> int:
-        """The number of features."""
-
-    @abstractmethod
-    def __call__(self, block: Block) -> Array:
-        """The features of each row."""
-
-    @abstractmethod
-    def dot(self, block: Block, coefs: Array) -> Array:
-        """The features times ``coefs``, without holding them all."""
-
-    def missed(self, block: Block, features: Array) -> Array | float:
-        """k(x, x) − ‖φ(x)‖²: the part of the kernel that the features leave out."""
-        return 0.0
+def sum_of_pieces(rows: Rows, function: Callable[[Block], T]) -> T:
+    """The total of a function's results, computed a piece at a time."""
+    return rows.sum(lambda block: reduce(add, map(function, _pieces(block))))
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions(Features):
-    """The ``count`` columns of some predictions, standing in for features."""
-
-    predict: Predictor
-    count: int
-
-    @property
-    def width(self) -> int:
-        return self.count
-
-    def __call__(self, block: Block) -> Array:
-        return self.predict(block)
-
-    def dot(self, block: Block, coefs: Array) -> Array:
-        return self.predict(block) @ coefs
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling(Features):
+class Scaling:
     """The columns of Z at ``at``, standardised and divided by their length scales."""
 
     at: Indices
@@ -102,6 +55,7 @@ class Scaling(Features):
 
     @property
     def width(self) -> int:
+        """The number of features."""
         return len(self.at)
 
     @property
@@ -113,6 +67,7 @@ class Scaling(Features):
         return block.columns.array(self.at, self.centre) / self.scale
 
     def dot(self, block: Block, coefs: Array) -> Array:
+        """The features times ``coefs``, without holding them all."""
         slopes = np.zeros((block.columns.width, coefs.shape[1]))
         centre = np.zeros(block.columns.width)
         slopes[self.at], centre[self.at] = coefs / self.scale[:, None], self.centre
@@ -129,16 +84,11 @@ class Scaling(Features):
 
     def join(self, other: "Scaling") -> "Scaling":
         """These columns, then the other's."""
-        return Scaling(
-            np.append(self.at, other.at),
-            np.append(self.centre, other.centre),
-            np.append(self.sd, other.sd),
-            np.append(self.length_scale, other.length_scale),
-        )
+        return Scaling(*map(np.append, astuple(self), astuple(other)))
 
 
 @dataclass(frozen=True, eq=False)
-class Nystrom(Features):
+class Nystrom:
     """φ(x) = F⁻¹k(landmarks, x), where FFᵀ is the landmarks' own kernel matrix.
 
     This is K_nm K_mm^(−1/2) but for a rotation, which changes no fit. It is ``complete`` if it
@@ -159,7 +109,15 @@ class Nystrom(Features):
             f"A kernel on {len(points):,} landmarks",
             "Pass a smaller number, such as landmarks=1000.",
         )
-        kept, factor = pivoted_cholesky(kernel(points, points))
+        matrix = kernel(points, points)
+        size = np.sqrt(np.maximum(np.diag(matrix), 0.0))
+        # The slight slope breaks ties between pivots, which rounding would break at random.
+        size = np.where(size > 0, size, 1.0) * np.linspace(1.0, 1.01, len(size))
+        matrix /= size
+        matrix /= size[:, None]
+        factor, pivots, rank, _ = lapack.dpstrf(matrix.T, _RANK_TOLERANCE, True, overwrite_a=True)
+        kept = pivots[:rank] - 1
+        factor = np.asfortranarray(np.tril(factor[:rank, :rank]) * size[kept, None])
         return cls(scaling.rounded(), kernel, points[kept], factor, len(kept) == len(points))
 
     @property
@@ -183,50 +141,8 @@ class Nystrom(Features):
         factor = np.asfortranarray(self.factor[:count, :count])
         return replace(self, landmarks=self.landmarks[:count], factor=factor, complete=False)
 
-    def missed(self, block: Block, features: Array) -> Array:
-        return np.maximum(self.kernel.diagonal(self.scaling(block)) - (features**2).sum(1), 0.0)
 
-
-def pivoted_cholesky(matrix: Array, tolerance: float = _RANK_TOLERANCE) -> tuple[Indices, Array]:
-    """The rows that span a kernel matrix, which is overwritten, and their lower Cholesky factor."""
-    size = np.sqrt(np.maximum(np.diag(matrix), 0.0))
-    # The slight slope breaks ties between pivots, which rounding would break at random.
-    size = np.where(size > 0, size, 1.0) * np.linspace(1.0, 1.01, len(size))
-    matrix /= size
-    matrix /= size[:, None]
-    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=True, overwrite_a=True)
-    kept = pivots[:rank].astype(np.intp) - 1
-    return kept, np.asfortranarray(np.tril(factor[:rank, :rank]) * size[kept, None])
-
-
-def with_length_scale(
-    rows: Rows, standard: Scaling, kernel: Kernel, given: LengthScale, *, of_s: bool, seed: int
-) -> Scaling:
-    """Standardised columns of S or of X, with the length scales given or else the kernel's own."""
-    if given is None:
-        usual = kernel.usual_scale(standard.width) or 1.0
-        return standard.stretched(median_distance(rows, standard, seed) if kernel.radial else usual)
-    if isinstance(given, float | int):
-        return standard.stretched(given)
-    layout = rows.layout
-    argument = "sensitive_length_scale" if of_s else "length_scale"
-    names = layout.sensitive if of_s else layout.predictors
-    if isinstance(given, Mapping):
-        for name in given.keys() - set(names):
-            raise InputError(
-                f"{argument} names {name!r}, which is not a column.{suggestion(name, names)} "
-                f"The columns are {listing(names)}."
-            )
-        wanted = [layout.names[j] for j in standard.at]
-        if absent := [name for name in wanted if name not in given]:
-            raise InputError(f"{argument} has no value for {listing(absent)}. Give each one.")
-        return standard.stretched(np.array([given[name] for name in wanted]))
-    if len(given) != len(names):
-        raise InputError(
-            f"{argument} has {len(given)} values for the {len(names)} columns {listing(names)}. "
-            "Give one number, or one for each column."
-        )
-    return standard.stretched(np.array(given)[standard.at - (0 if of_s else layout.q)])
+Features: TypeAlias = Scaling | Nystrom
 
 
 def draw_landmarks(rows: Rows, scaling: Scaling, count: int, seed: int) -> Array:

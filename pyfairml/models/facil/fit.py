@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.errors import UnavailableError
-from pyfairml.core.types import Array
+from pyfairml.core.types import Array, Indices
 from pyfairml.families.gaussian import log_precisions
 from pyfairml.inference.estimator import Coefficients, Fit, LinearFit, Statistics
 from pyfairml.inference.resample import Folds
 from pyfairml.models.facil.dependence import Dependence
 from pyfairml.models.facil.features import Features, Nystrom, Scaling, by_pieces
+from pyfairml.models.facil.smoothers import Dual
 from pyfairml.models.facil.tradeoff import Solution, Tradeoff
 from pyfairml.rows.block import Block
 from pyfairml.rows.columns import Columns
@@ -35,7 +36,6 @@ class KernelFit(Fit):
         mu: The weight of the dependence penalty.
         dependence: The measure that is penalised, with its length scales settled.
         scaling: The columns that the model reads, as its kernel sees them.
-        q: The number of columns of S.
         width: The number of columns of Z.
         nobs: The number of observations.
         gp: Whether it is read as a Gaussian process.
@@ -49,7 +49,6 @@ class KernelFit(Fit):
     mu: float
     dependence: Dependence
     scaling: Scaling
-    q: int
     width: int
     nobs: float
     gp: bool = False
@@ -98,9 +97,12 @@ class KernelFit(Fit):
     def basis(self) -> Features:
         """The features that standard errors follow: a kernel's leading ones, if it has many."""
         smoother = self.solution.smoother
-        features = smoother.as_features()
-        if not isinstance(features, Nystrom):
-            return features
+        if isinstance(smoother, Dual):
+            features = Nystrom.of(smoother.scaling, smoother.kernel, smoother.points)
+        elif isinstance(smoother.features, Nystrom):
+            features = smoother.features
+        else:
+            return smoother.features
         # A landmark that leaves far less than nλ of its k(x, x) unexplained hardly moves the fit.
         felt = np.diag(features.factor) ** 2 > 1e-4 * self.nobs * smoother.lambda_
         most = _MOST_TERMS // len(self.solution.mean)
@@ -121,7 +123,7 @@ class KernelFit(Fit):
                 llf = -float((terms + self.tradeoff.fair_log_det(self.mu)).sum()) / 2
                 variance = float(self.solution.noise.mean())
                 # The function is integrated out: λ, the length scales and each σ² are left.
-                scales = np.unique(self.scaling.length_scale[self.scaling.at >= self.q])
+                scales = np.unique(self.scaling.length_scale[self.scaling.at >= rows.layout.q])
                 n_parameters = 1.0 + int((scales != 1).sum()) + len(squares)
             else:
                 llf = -n / 2 * float((np.log(2 * np.pi * squares / n) + 1).sum())
@@ -150,17 +152,13 @@ class LinearKernelFit(KernelFit, LinearFit):
     def coefficients(self) -> Coefficients:
         return self.params
 
-    def raw_coefficients(self) -> Coefficients:
-        return self.params
 
-
-def linear_parts(scaling: Scaling, mean: Array, coefs: Array, shown: range) -> dict[str, Any]:
-    """The fields of a ``LinearFit`` that reports the columns of Z in ``shown``."""
-    centre, values = np.zeros(shown.stop), np.zeros((1 + shown.stop, len(mean)))
+def linear_parts(scaling: Scaling, solution: Solution, width: int, at: Indices) -> dict[str, Any]:
+    """The fields of a ``LinearFit`` that reports the places ``at`` of [1, Z]."""
+    centre, values = np.zeros(width), np.zeros((1 + width, len(solution.mean)))
     centre[scaling.at] = scaling.centre
-    values[0], values[1 + scaling.at] = mean, coefs / scaling.scale[:, None]
+    values[0], values[1 + scaling.at] = solution.mean, solution.coefs / scaling.scale[:, None]
     linear = Linear(centre, values)
     params = linear.uncentred()
-    params[1 + np.delete(np.arange(shown.stop), scaling.at)] = np.nan
-    at = np.append(0, 1 + np.array(shown, dtype=np.intp))
+    params[1 + np.delete(np.arange(width), scaling.at)] = np.nan
     return {"linear": linear, "params": Coefficients(at, params[at])}

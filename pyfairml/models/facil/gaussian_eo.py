@@ -11,15 +11,14 @@ import numpy as np
 
 from pyfairml.engines.basis import decorrelate, require_enough_rows
 from pyfairml.fairness.value import Fairness
-from pyfairml.families.scores import least_squares_family
 from pyfairml.inference.estimator import Fit
-from pyfairml.models.facil.dependence import Dependence
+from pyfairml.models.facil.dependence import Covariances, Dependence
 from pyfairml.models.facil.estimator import Facil
 from pyfairml.models.facil.features import Scaling
-from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
+from pyfairml.models.facil.fit import KernelFit
 from pyfairml.models.facil.kernels import Dot
 from pyfairml.models.facil.penalised import Penalised
-from pyfairml.models.facil.primal import FeatureMoments
+from pyfairml.models.facil.solver import solve_on_features
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 
@@ -52,24 +51,10 @@ class GaussianEO(Penalised):
         layout, first = rows.layout, moments(rows)
         require_enough_rows(layout, 1 + len(layout.names), "Use facil, which has a ridge penalty.")
         basis, notes = decorrelate(first, layout)
-        scaling = Scaling.of(first, basis.kept)
-        joint = FeatureMoments.of(rows, Scaling.of(first, basis.sensitive), scaling, first)
-        tradeoff = joint.solve(0.0, _MEASURE.cross(joint.cov, joint.y.stop, basis.q))
-        return LinearKernelFit(
-            family=least_squares_family(layout),
-            fairness=Fairness(1.0, "eo"),
-            notes=tuple(notes),
-            needs_sensitive=True,
-            solution=tradeoff.solution(0.0, layout.nobs),
-            shared=tradeoff,
-            mu=0.0,
-            dependence=_MEASURE,
-            scaling=scaling,
-            q=layout.q,
-            width=len(layout.names),
-            nobs=layout.nobs,
-            settings={"mu": 0.0},
-            **linear_parts(scaling, tradeoff.mean, tradeoff.start, range(len(layout.names))),
+        scaling, of_s = Scaling.of(first, basis.kept), Scaling.of(first, basis.sensitive)
+        tradeoff = solve_on_features(Covariances(rows, _MEASURE, scaling, of_s), 0.0)
+        return self.base_fit(
+            rows, tradeoff, _MEASURE, scaling, notes=tuple(notes), needs_sensitive=True
         )
 
     def unaware(self, free: Fit, rows: Rows) -> Fit:

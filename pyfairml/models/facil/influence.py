@@ -21,10 +21,11 @@ from pyfairml.core.linalg import share, solve_factored
 from pyfairml.core.types import Array
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.inference.influence import Influence
-from pyfairml.models.facil.dependence import Centred, Covariances, outer, variance_change
-from pyfairml.models.facil.features import Predictions, Scaling, by_pieces
+from pyfairml.models.facil.dependence import Centred, Covariances
+from pyfairml.models.facil.features import Features, Scaling, by_pieces
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
-from pyfairml.models.facil.primal import Primal
+from pyfairml.models.facil.smoothers import Primal
+from pyfairml.models.facil.solver import solve_on_features
 from pyfairml.models.facil.tradeoff import NOISE
 from pyfairml.rows.block import Block
 from pyfairml.rows.columns import Columns
@@ -58,6 +59,32 @@ def effective_rows(rows: Rows) -> float:
     return layout.nobs**2 / float(rows.sum(lambda block: block.weights @ block.weights))
 
 
+def _outer(left: Array, right: Array) -> Array:
+    """The outer product of each pair of rows."""
+    return left[:, :, None] * right[:, None, :]
+
+
+def _variance_change(features: Features, values: Array) -> Array:
+    """Each row's relative effect on the variances that linear features are standardised by."""
+    return (
+        (values * features.length_scale) ** 2 - 1 if isinstance(features, Scaling) else 0 * values
+    )
+
+
+def _covariance_change(found: Covariances, row: Centred, coefs: Array) -> Array:
+    """Each row's effect on t, at fixed ω."""
+    return _outer(row.s_given, row.x_given @ coefs) - found.partial @ coefs
+
+
+def _metric_change(found: Covariances, row: Centred, vectors: Array) -> Array:
+    """Each row's effect on M, times the vectors."""
+    scaled = _variance_change(found.of_s, row.s)[:, :, None] * vectors
+    if not found.measure.normalised:
+        return scaled
+    whitened = _outer(row.s, row.s @ vectors) - found.cov[found.s, found.s] @ vectors
+    return whitened + found.measure.eps * scaled
+
+
 class _Derivative:
     """The influence of rows on f(x) = b + φ(x)ᵀω, where φ is the fit's ``basis``.
 
@@ -68,28 +95,27 @@ class _Derivative:
 
     def __init__(self, fit: KernelFit, rows: Rows, follows_r: bool) -> None:
         found = self.covariances = Covariances(rows, fit.dependence, fit.basis)
-        cross = found.partial.T @ found.whitening
-        tradeoff = self.tradeoff = found.joint.solve(fit.tradeoff.smoother.lambda_, cross)
+        tradeoff = self.tradeoff = solve_on_features(found, fit.tradeoff.smoother.lambda_)
         self.mu, self.follows_r = fit.mu, follows_r and 0 < fit.mu < np.inf
         # Takes ψ to the coordinates in which the trade-off is diagonal.
-        self.turn = found.whitening @ (cross.T @ tradeoff.directions / tradeoff.strength)
+        self.turn = found.whitening @ (found.cross.T @ tradeoff.directions / tradeoff.strength)
         self.coefs, self.steps = tradeoff.coefs(fit.mu), tradeoff.steps(fit.mu)[:, None]
         self.pull = self.steps * tradeoff.loading  # ν, in those coordinates
         self.is_linear = isinstance(fit.basis, Scaling)
 
     def scores(self, rows: Rows) -> Products:
         """[1, φ] ⊗ e. Linear features are read from Z itself."""
-        joint, scaling = self.covariances.joint, self.covariances.joint.of_x
+        found, scaling = self.covariances, self.covariances.of_x
         information = np.eye(1 + scaling.width)
         matrix, anchor = information.copy(), np.zeros(scaling.width)
-        information[1:, 1:] = joint.cov[joint.x, joint.x]
+        information[1:, 1:] = found.cov[found.x, found.x]
         penalty = np.diag(np.append(0.0, np.full(scaling.width, self.tradeoff.smoother.lambda_)))
         if isinstance(scaling, Scaling):
             anchor = moments(rows).origin[: len(rows.layout.names)]
             matrix = np.eye(1 + len(anchor))[np.append(0, 1 + scaling.at)]
             matrix[1:, 0] = anchor[scaling.at] - scaling.centre
             matrix[1:] /= scaling.scale[:, None]
-        return Products(anchor, matrix, joint.y.stop, information, penalty, self.is_linear)
+        return Products(anchor, matrix, found.y.stop, information, penalty, self.is_linear)
 
     def __call__(self, block: Block) -> list[Any]:
         found, n, multiplier = self.covariances, len(block), self.turn @ self.pull
@@ -97,10 +123,10 @@ class _Derivative:
         pulled = row.s_given @ multiplier
         plain = [
             self._unconstrained_change(row) if self.follows_r else np.zeros(n),
-            outer(np.column_stack([np.ones(n), row.y]), pulled),
-            _times(self.turn.T, found.covariance_change(row, self.coefs)),
-            _times(self.turn.T, found.metric_change(row, multiplier)),
-            variance_change(found.joint.of_x, row.x) if self.is_linear else row.x[:, :0],
+            _outer(np.column_stack([np.ones(n), row.y]), pulled),
+            _times(self.turn.T, _covariance_change(found, row, self.coefs)),
+            _times(self.turn.T, _metric_change(found, row, multiplier)),
+            _variance_change(found.of_x, row.x) if self.is_linear else row.x[:, :0],
         ]
         columns = block.columns if self.is_linear else Columns(row.x, np.zeros(row.x.shape[1]))
         residuals = row.y - row.x @ self.coefs - pulled
@@ -110,8 +136,8 @@ class _Derivative:
         found, tradeoff = self.covariances, self.tradeoff
         start, loading = tradeoff.start, tradeoff.loading
         vectors, towards = self.turn @ loading, tradeoff.directions @ loading
-        direct = 2 * found.covariance_change(row, start) - found.metric_change(row, vectors)
-        ridge = tradeoff.smoother.lambda_ * variance_change(found.joint.of_x, row.x)
+        direct = 2 * _covariance_change(found, row, start) - _metric_change(found, row, vectors)
+        ridge = tradeoff.smoother.lambda_ * _variance_change(found.of_x, row.x)
         through = np.sum(row.x @ towards * (row.y - row.x @ start), axis=1)
         through -= ridge @ np.sum(towards * start, axis=1)
         return (np.sum(direct * vectors, axis=(1, 2)) + 2 * through) / np.sum(loading**2)
@@ -159,12 +185,11 @@ class _Derivative:
         d, u, directions = tradeoff.strength, tradeoff.loading, tradeoff.directions
         if mu == 0 or not len(d) or tradeoff.is_constant(mu):
             return np.zeros(tradeoff.start.shape), 0.0
-        joint, smoother = found.joint, tradeoff.smoother
-        known = joint.cov[: joint.s.stop, : joint.s.stop]
+        smoother, known = tradeoff.smoother, found.cov[: found.s.stop, : found.s.stop]
         contrasts = np.vstack([-found.on_y[:, : len(turn)] @ turn, turn])
         free, ridge = max(n - 1 - smoother.trace, 1.0), smoother.lambda_ * directions.T
         of_v = (contrasts.T @ known @ contrasts - np.diag(d) - ridge @ directions) / free
-        with_e = (contrasts.T @ known[:, joint.y] - u - ridge @ tradeoff.start) / free
+        with_e = (contrasts.T @ known[:, found.y] - u - ridge @ tradeoff.start) / free
 
         k, root = max(tradeoff.degrees_of_freedom(mu) - 1, 0.0), np.sqrt(d)[:, None]
         chance, axes = np.linalg.eigh(k * of_v / root / root.T)
@@ -238,18 +263,18 @@ def share_influence(
     ``predict`` gives a model's predictions, then those of its unconstrained form.
     """
     count = len(fit.solution.mean)
-    found = Covariances(rows, fit.dependence, Predictions(predict, 2 * count))
-    whitened, joint = found.whitening @ found.partial, found.joint
+    found = Covariances(rows, fit.dependence, predict)
+    whitened = found.cross.T
     length = float(np.linalg.norm(whitened[:, count:]))
-    if length**2 <= NOISE * np.trace(joint.cov[joint.x, joint.x]) or fit.mu == 0:
+    if length**2 <= NOISE * np.trace(found.cov[found.x, found.x]) or fit.mu == 0:
         value = float(fit.mu == 0 and fit.fairness.value > 0)
         return UnfairnessInfluence(rows, value, PerRow(lambda block: np.zeros((len(block), 1))))
     own, whole = np.split(whitened / length, 2, axis=1)
 
     def of_piece(piece: Block) -> Array:
         row = found.centred(piece)
-        change = found.covariance_change(row, np.eye(2 * count))
-        change -= found.metric_change(row, found.whitening @ whitened) / 2
+        change = _covariance_change(found, row, np.eye(2 * count))
+        change -= _metric_change(found, row, found.whitening @ whitened) / 2
         of_own, of_whole = np.split(_times(found.whitening, change) / length, 2, axis=2)
         of_v = of_own - own * (of_whole * whole).sum(axis=(1, 2), keepdims=True)
         of_v = of_v.reshape(len(piece), -1)

@@ -61,18 +61,23 @@ class Kernel(ABC):
 
 
 @dataclass(frozen=True)
-class Radial(Kernel):
-    """A function of the squared distance d², with k = 1 at d = 0."""
+class RBF(Kernel):
+    """exp(−d²/2) at a distance d. A subclass is another function of d that is 1 at 0."""
 
     radial = True
 
-    @abstractmethod
+    @property
+    def name(self) -> str:
+        return "rbf"
+
     def profile(self, squared: Array) -> Array:
         """k at these squared distances, which it may overwrite."""
+        squared *= -0.5
+        return np.exp(squared, out=squared)
 
-    @abstractmethod
     def slope(self, squared: Array) -> Array:
         """−2 dk/d(d²)."""
+        return np.exp(-squared / 2)
 
     def squared_distances(self, left: Array, right: Array) -> Array:
         """‖x − x′‖² for every pair, by one matrix product."""
@@ -93,23 +98,7 @@ class Radial(Kernel):
 
 
 @dataclass(frozen=True)
-class RBF(Radial):
-    """exp(−d²/2)."""
-
-    @property
-    def name(self) -> str:
-        return "rbf"
-
-    def profile(self, squared: Array) -> Array:
-        squared *= -0.5
-        return np.exp(squared, out=squared)
-
-    def slope(self, squared: Array) -> Array:
-        return np.exp(-squared / 2)
-
-
-@dataclass(frozen=True)
-class Matern(Radial):
+class Matern(RBF):
     """With t = d√(2ν): e^−t, (1 + t)e^−t and (1 + t + t²/3)e^−t, for 2ν = 1, 3 and 5."""
 
     twice_nu: int
@@ -250,8 +239,6 @@ KERNELS: dict[str, Kernel] = {
 
 def find_kernel(argument: str, kernel: object) -> Kernel:
     """The kernel that a name or a callable stands for."""
-    if isinstance(kernel, Kernel):
-        return kernel
     if callable(kernel):
         return Custom(kernel)
     name = kernel.lower().replace("é", "e") if isinstance(kernel, str) else kernel

@@ -41,12 +41,8 @@ class Distinct:
         return cls(most, unique[:most], points[first[:most]], totals)
 
     def __add__(self, other: "Distinct") -> "Distinct":
-        return Distinct.of(
-            self.most,
-            np.concatenate([self.hashes, other.hashes]),
-            np.vstack([self.points, other.points]),
-            np.concatenate([self.weights, other.weights]),
-        )
+        parts = ([part.hashes, part.points, part.weights] for part in (self, other))
+        return Distinct.of(self.most, *map(np.concatenate, zip(*parts, strict=True)))
 
 
 def distinct_points(
@@ -64,10 +60,8 @@ def distinct_points(
     """
 
     def of_block(block: Block) -> Distinct:
-        values = points(block)
-        return Distinct.of(
-            most, _hash(values, seed), kept(block) if kept else values, block.weights
-        )
+        hashes = _hash(points(block), seed)
+        return Distinct.of(most, hashes, (kept or points)(block), block.weights)
 
     return rows.sum(of_block)
 
@@ -96,19 +90,14 @@ def points_at(rows: Rows, points: Callable[[Block], Array], positions: Indices) 
 
 def median_distance(rows: Rows, points: Callable[[Block], Array], seed: int = 0) -> float:
     """The weighted median distance between rows that differ, among up to 1,000 of them."""
-    sample = distinct_points(rows, points, _MEDIAN_POINTS, seed)
-    return median_between(sample.points, sample.weights)
-
-
-def median_between(points: Array, weights: Array) -> float:
-    """The median distance between distinct points; a pair weighs the product of its weights."""
     from scipy.spatial.distance import pdist
 
-    if len(points) < 2:
+    sample = distinct_points(rows, points, _MEDIAN_POINTS, seed)
+    distances, weights = pdist(sample.points), sample.weights
+    if len(weights) < 2:
         return 1.0
-    distances = pdist(points)
     order = np.argsort(distances)
-    running = np.cumsum(np.outer(weights, weights)[np.triu_indices(len(points), 1)][order])
+    running = np.cumsum(np.outer(weights, weights)[np.triu_indices(len(weights), 1)][order])
     # Where half the weight falls between two distances, take their mean, as a plain median does.
     middle = np.searchsorted(running, running[-1] * (0.5 + np.array([-1e-10, 1e-10])))
     return float(distances[order[middle]].mean())

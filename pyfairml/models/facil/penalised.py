@@ -1,7 +1,7 @@
 """What ``facil`` and ``gaussian_eo`` share: from one solved trade-off to the fit at any bound."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
@@ -13,15 +13,17 @@ from pyfairml.core.linalg import share
 from pyfairml.core.types import Array
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
+from pyfairml.families.scores import least_squares_family
 from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.influence import Influence
 from pyfairml.inference.resample import Folds
 from pyfairml.models.facil import saved
-from pyfairml.models.facil.dependence import DEFINITIONS, Covariances
-from pyfairml.models.facil.features import Predictions
+from pyfairml.models.facil.dependence import DEFINITIONS, Covariances, Dependence
+from pyfairml.models.facil.features import Scaling
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
 from pyfairml.models.facil.influence import effective_rows, fit_influence, share_influence
-from pyfairml.models.facil.tradeoff import NOISE
+from pyfairml.models.facil.smoothers import Primal
+from pyfairml.models.facil.tradeoff import NOISE, Tradeoff
 from pyfairml.responses import Inferred, Response
 from pyfairml.rows.block import Layout
 from pyfairml.rows.rows import Rows
@@ -52,6 +54,28 @@ class Penalised(Estimator):
     def unconstrained(self, rows: Rows) -> KernelFit:
         """The fit at μ = 0, which holds the whole trade-off."""
 
+    def base_fit(
+        self, rows: Rows, tradeoff: Tradeoff, dependence: Dependence, scaling: Scaling, **more: Any
+    ) -> KernelFit:
+        """What ``unconstrained`` returns. It has coefficients if ``scaling`` is its features."""
+        layout, width, smoother = rows.layout, len(rows.layout.names), tradeoff.smoother
+        solution, kind = tradeoff.solution(0.0, layout.nobs), KernelFit
+        if isinstance(smoother, Primal) and smoother.features is scaling:
+            at = np.append(0, 1 + np.arange(0 if more["needs_sensitive"] else layout.q, width))
+            kind, more = LinearKernelFit, more | linear_parts(scaling, solution, width, at)
+        return kind(
+            family=least_squares_family(layout),
+            fairness=Fairness(1.0, dependence.definition),
+            solution=solution,
+            shared=tradeoff,
+            mu=0.0,
+            dependence=dependence,
+            scaling=scaling,
+            width=width,
+            nobs=layout.nobs,
+            **more,
+        )
+
     def components(self, base: KernelFit, mu: float) -> dict[str, float]:
         """The named figures of the fit at μ, on the training rows."""
         tradeoff = base.tradeoff
@@ -59,10 +83,6 @@ class Penalised(Estimator):
 
     def fit(self, rows: Rows, start: Fit | None = None) -> KernelFit:
         return self.constrain(self.unconstrained(rows))
-
-    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[KernelFit]:
-        base = self.unconstrained(rows)
-        return (self.at(r).constrain(base) for r in grid)
 
     def rebound(self, fit: Fit, rows: Rows) -> KernelFit:
         assert isinstance(fit, KernelFit)
@@ -83,15 +103,16 @@ class Penalised(Estimator):
         at_limit = self._limit_notes(base)
         notes = tuple(note for note in base.notes if note not in at_limit)
         notes += at_limit if mu == np.inf else ()
-        solution, settings = tradeoff.solution(mu, base.nobs), {**base.settings, "mu": mu}
+        solution, settings = (
+            tradeoff.solution(mu, base.nobs),
+            {"mu": mu, **base.settings} | {"mu": mu},
+        )
         fit = replace(
             base, mu=mu, solution=solution, settings=settings, fairness=fairness, notes=notes
         )
         if not isinstance(fit, LinearKernelFit):
             return fit
-        width = len(fit.linear.centre)
-        shown = range(0 if fit.needs_sensitive else fit.q, width)
-        return replace(fit, **linear_parts(fit.scaling, tradeoff.mean, tradeoff.coefs(mu), shown))
+        return replace(fit, **linear_parts(fit.scaling, solution, fit.width, fit.params.at))
 
     def _limit_notes(self, base: KernelFit) -> tuple[Note, ...]:
         count = len(base.tradeoff.strength)
@@ -124,33 +145,34 @@ class Penalised(Estimator):
             fit.fairness, value=float(share(*each)), components=components, ratios=ratios
         )
 
+    @property
+    def on_predictions(self) -> bool:
+        """Whether the penalty is the predictions' dependence. Only that has derivatives here."""
+        return True
+
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
         assert isinstance(fit, KernelFit)
-        return fit_influence(fit, rows, follows_r=self.r is not None)
+        return fit_influence(fit, rows, self.r is not None) if self.on_predictions else None
 
-    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
+    def unfairness_noise(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         assert isinstance(fit, KernelFit)
-        return share_influence(fit, rows, fit.with_unconstrained())
-
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> Any:
-        return self.unfairness_influence(fit, rows)
+        return share_influence(fit, rows, fit.with_unconstrained()) if self.on_predictions else None
 
     def cross_fitted(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         """Each fold is fitted at the same bound, with λ and the length scales of the whole."""
         assert isinstance(fit, KernelFit)
-        if fit.mu == 0:
+        if fit.mu == 0 or not self.on_predictions:
             return None
         if not fit.without_folds:
             folds, settings = Folds.of(rows), self.settled(fit)
             try:
-                fit.without_folds.append(
-                    (folds, list(map(settings.unconstrained, folds.training())))
-                )
+                bases = list(map(settings.unconstrained, folds.training()))
             except InputError as error:
                 raise UnavailableError(
                     "This unfairness has no interval, since the model cannot be fitted to four "
                     f"fifths of the rows. On those: {error}"
                 ) from error
+            fit.without_folds.append((folds, bases))
         folds, bases = fit.without_folds[0]
         scored = folds.scored([self.constrain(base).with_unconstrained() for base in bases])
         return share_influence(fit, scored, attrgetter("extra"))
@@ -168,7 +190,6 @@ class Penalised(Estimator):
 
     def dependences(self, fit: KernelFit, rows: Rows) -> tuple[Array, Array]:
         """The dependence of a fit and of its unconstrained form, and what chance adds to each."""
-        both = Predictions(fit.with_unconstrained(), 2 * len(fit.solution.mean))
-        found = Covariances(rows, fit.dependence, both)
-        each, chance = found.by_column(), found.by_chance(effective_rows(rows))
+        found = Covariances(rows, fit.dependence, fit.with_unconstrained())
+        each, chance = np.sum(found.cross**2, axis=1), found.by_chance(effective_rows(rows))
         return each.reshape(2, -1).sum(axis=1), chance.reshape(2, -1).sum(axis=1)

@@ -9,10 +9,9 @@ from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.core.records import OneOf, Record
 from pyfairml.models.facil import kernels
 from pyfairml.models.facil.dependence import Dependence
-from pyfairml.models.facil.dual import Dual
 from pyfairml.models.facil.features import Nystrom, Scaling
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
-from pyfairml.models.facil.primal import Primal
+from pyfairml.models.facil.smoothers import Dual, Primal
 from pyfairml.models.facil.tradeoff import Solution
 from pyfairml.rows.block import Layout
 
@@ -64,10 +63,8 @@ def to_data(fit: KernelFit) -> dict[str, Any]:
 def from_data(fields: dict[str, Any], data: Mapping[str, Any], layout: Layout) -> KernelFit:
     """The fit that ``to_data`` wrote, given the fields that every fit has."""
     own = _OWN.read(data)
-    basis = own.pop("basis")
-    fit = (LinearKernelFit if "linear" in fields else KernelFit)(
-        **fields, **own, q=layout.q, width=len(layout.names)
-    )
+    basis, kind = own.pop("basis"), LinearKernelFit if "linear" in fields else KernelFit
+    fit = kind(**fields, **own, width=len(layout.names))
     vars(fit)["basis"] = basis
     return fit
 

@@ -6,7 +6,6 @@ u = VᵀCᵀω₀, Woodbury's identity gives
     ω(μ) = ω₀ − A⁻¹CV diag(μ / (1 + μd)) u,      dependence(μ) = Σ u² / (1 + μd)².
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,35 +14,12 @@ from scipy.optimize import brentq
 
 from pyfairml.core.types import Array
 from pyfairml.fairness.value import NO_UNFAIRNESS
-from pyfairml.models.facil.features import Features
+from pyfairml.models.facil.smoothers import Smoother
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Predictor
 
 #: A dependence under this share of the most that is possible is rounding noise.
 NOISE = 1e-24
-
-
-class Smoother(ABC):
-    """The space of functions that a ridge regression with penalty ``lambda_`` chooses from."""
-
-    lambda_: float
-
-    @abstractmethod
-    def evaluate(self, block: Block, coefs: Array) -> Array:
-        """The functions that have these coefficients, less their training means."""
-
-    @abstractmethod
-    def leverage(self) -> Callable[[Block], Array]:
-        """A function that gives φᵀA⁻¹φ for each row, with φ centred."""
-
-    @property
-    @abstractmethod
-    def trace(self) -> float:
-        """The effective number of slopes at μ = 0."""
-
-    @abstractmethod
-    def as_features(self) -> Features:
-        """Explicit features that span the space."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,10 +108,6 @@ class Tradeoff:
         """fᵀPf at μ."""
         return float(((self.loading / (1 + mu * self.strength)[:, None]) ** 2).sum())
 
-    def objective(self, mu: float) -> Array:
-        """The least value of the objective, for each response."""
-        return np.maximum(self.unexplained + self.steps(mu) @ self.loading**2, 0.0)
-
     def is_constant(self, mu: float) -> bool:
         """Whether μ = ∞, and that removes all that the model explained."""
         removed = (self.steps(mu) @ self.loading**2).sum()
@@ -173,12 +145,13 @@ class Tradeoff:
 
     def solution(self, mu: float, nobs: float) -> Solution:
         """The fit at μ."""
+        objective = np.maximum(self.unexplained + self.steps(mu) @ self.loading**2, 0.0)
         return Solution(
             smoother=self.smoother,
             mean=self.mean,
             coefs=self.coefs(mu),
             free=self.start,
             explained=self.explained,
-            noise=self.objective(mu) * nobs / max(nobs - 1, 1e-300),
+            noise=objective * nobs / max(nobs - 1, 1e-300),
             removed=self.directions * np.sqrt(self.steps(mu)),
         )

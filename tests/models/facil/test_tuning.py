@@ -7,7 +7,7 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics.pairwise import rbf_kernel
 
 from pyfairml import FairModelWarning, path
-from pyfairml.models.facil import inputs
+from pyfairml.models.facil import length_scales
 from pyfairml.models.facil.kernels import KERNELS
 from tests.kernel_data import PREDICTORS, SENSITIVE, curved, fit, penalty_matrix, standardised
 
@@ -88,7 +88,7 @@ def test_the_penalty_is_a_prior(mu, landmarks):
 @pytest.mark.parametrize("logs", [[-4, 0.3], [-3, 0.2, -0.4, 0.6]])
 def test_the_gradient_of_the_marginal_likelihood(logs):
     shares = DATA.w.to_numpy() / DATA.w.sum()
-    cost = inputs.Evidence(KERNELS["rbf"], X, 0, DATA[["y", "y2"]].to_numpy(), shares, 140).cost
+    cost = length_scales.Evidence(KERNELS["rbf"], X, 0, DATA[["y", "y2"]].to_numpy(), shares, 140).cost
     numerical = approx_fprime(np.array(logs), lambda at: cost(at)[0], 1e-6)
     np.testing.assert_allclose(cost(np.array(logs))[1], numerical, rtol=1e-4)
 
@@ -104,7 +104,7 @@ def test_the_hyperparameters_maximise_the_marginal_likelihood(options):
 
 
 def test_relevance_determination_ranks_the_idle_predictor_last(monkeypatch):
-    monkeypatch.setattr(inputs, "MOST_ROWS", 150)
+    monkeypatch.setattr(length_scales, "MOST_ROWS", 150)
     result = fit(curved(200), r=0.5, gp=True, length_scale="ard")
     scales = result.length_scale
     assert scales["x1"] < scales["x2"] < scales["x3"] / 3
