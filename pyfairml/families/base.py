@@ -189,10 +189,6 @@ class Family(ABC):
         """The dispersion and the family's own settings, as a summary shows them."""
         return {}
 
-    def dispersion_facts(self, scale: float) -> dict[str, float]:
-        """The numbers among ``facts``."""
-        return {k: v for k, v in self.facts(scale).items() if not isinstance(v, str)}
-
     def quantile(self, share: float, mean: Array, error: Array, scale: Array, df: float) -> Array:
         """The value that a share of new observations lie below.
 

@@ -3,22 +3,17 @@
 import numpy as np
 
 from pyfairml.core.types import Array, Indices
+from pyfairml.responses import Survival
 
 
-def concordance(
-    time: Array,
-    status: Array,
-    risk: Array,
-    weights: Array | None = None,
-    start: Array | None = None,
-    stratum: Indices | None = None,
-) -> float:
+def concordance(response: Survival, y: Array, risk: Array, weights: Array) -> float:
     """The share of comparable pairs in which the row that fails first has the higher risk.
 
     An event is compared with the other rows of its stratum that are at risk then, unless they fail
     then too. A pair counts w_i w_j, and half that if its risks are equal. With no pair, it is NaN.
     """
-    weights = np.ones(len(time)) if weights is None else weights
+    time, status = response.time(y), response.event(y)
+    start, stratum = response.start(y), response.stratum(y)
     rank, failed = _ranks(risk), np.flatnonzero(status)
     times, steps = np.unique(time if start is None else np.append(time, start), return_inverse=True)
     # Within a stratum, keys fall with time, and a row censored at an event's time outlives it.

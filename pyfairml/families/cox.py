@@ -153,10 +153,8 @@ class Cox(Family):
         timeline = self.timeline(rows)
 
         def steps(block: Block, own: RiskSets) -> tuple[Any, Array, Any]:
-            slots, values = (
-                own.slots,
-                np.hstack([own.rates(1), *([further(own)] if further else [])]),
-            )
+            slots = own.slots
+            values = np.hstack([own.rates(1), further(own)]) if further else own.rates(1)
             keys, kept = timeline.keys(block.y[slots.ends]), slots.events > 0
             values = slots.average(values) * slots.events[:, None]
             return keys[kept], values[kept], timeline.keys(block.y[slots.row_strata[:-1]])
@@ -171,10 +169,8 @@ class Cox(Family):
         parts = zip(*rows.each(found.function, *found.carried), strict=True)
         keys, values, latest = map(np.concatenate, parts)
         keys, at = np.unique(keys.conj(), return_inverse=True)  # by rising time
-        totals, ends = (
-            np.zeros((len(keys), values.shape[1])),
-            np.full(len(timeline.response.strata) or 1, -np.inf),
-        )
+        totals = np.zeros((len(keys), values.shape[1]))
+        ends = np.full(len(timeline.response.strata) or 1, -np.inf)
         np.add.at(totals, at, values)
         np.maximum.at(ends, latest.real.astype(np.intp), -latest.imag)
         hazard = accumulate(totals[:, 0].copy(), runs(keys.real))
@@ -218,21 +214,12 @@ class Cox(Family):
             eta = rows.collect(lambda block: block.with_offset(predict(block)))[:, 0]
             y = rows.collect(lambda block: block.y)
             weights = response.case_weights(y, rows.collect(lambda block: block.weights))
-            measures["Concordance"] = concordance(
-                response.time(y),
-                response.event(y),
-                eta,
-                weights,
-                response.start(y),
-                response.stratum(y),
-            )
+            measures["Concordance"] = concordance(response, y, eta, weights)
         return measures
 
     def sample_size(self, rows: Rows) -> float:
-        response = _response(rows.layout)
-        return float(
-            rows.sum(lambda b: response.case_weights(b.y, b.weights) @ response.event(b.y))
-        )
+        of = _response(rows.layout)
+        return float(rows.sum(lambda b: of.case_weights(b.y, b.weights) @ of.event(b.y)))
 
     def outcome(self, rows: Rows) -> Callable[[Block], Array]:
         """−log of the person's time at risk. A time of 0 counts as half the shortest other one."""
@@ -261,6 +248,4 @@ def _response(layout: Layout) -> Survival:
 
 def _deviance(own: RiskSets, observed: Array) -> float:
     """A block's share of −2 × the log partial likelihood."""
-    return float(
-        2 * (own.slots.events @ own.slots.average(np.log(own.at_risk)) - observed @ own.eta)
-    )
+    return 2 * float(own.slots.events @ own.slots.average(np.log(own.at_risk)) - observed @ own.eta)

@@ -42,36 +42,33 @@ class Pointwise(Family):
         return -np.sign(self.terms(y, eta)[1][:, 0])
 
     def null(self, rows: Rows) -> Null:
+        """Beside an offset, the intercept takes damped Newton steps."""
         mean = weighted_mean(rows, lambda block: block.y)
-        intercept = self.link_of(mean)
-        curvature = float(self.terms(mean[None], intercept[None])[2][0, 0])
-        if rows.layout.has_offset:
-            offset = weighted_mean(rows, lambda block: block.with_offset(0 * block.y))
-            intercept = self._fit_intercept(rows, intercept - offset, curvature)
-        return Null(intercept, curvature)
-
-    def _fit_intercept(self, rows: Rows, start: Array, typical: float) -> Array:
-        """Damped Newton steps on an intercept beside the offset."""
+        best = self.link_of(mean)
+        typical = float(self.terms(mean[None], best[None])[2][0, 0])
+        if not rows.layout.has_offset:
+            return Null(best, typical)
 
         def expansion(value: Array) -> Array:
             def of_block(block: Block) -> Array:
                 eta = block.with_offset(0 * block.y + value)
                 with np.errstate(over="ignore", invalid="ignore"):
-                    return np.column_stack(self.terms(block.y, eta))
+                    terms = self.terms(block.y, eta)
+                    return np.column_stack([*terms, self.expected_curvature(eta, terms[2])])
 
             return weighted_mean(rows, of_block)
 
-        best, (least, slope, curvature), damping = start, expansion(start), 1.0
+        best = best - weighted_mean(rows, lambda block: block.with_offset(0 * block.y))
+        (least, slope, curvature, expected), damping = expansion(best), 1.0
         for _ in range(200):
             step = -damping * slope / max(abs(curvature), 1e-6 * typical)
             if abs(step * slope) <= 1e-13 * abs(least):
-                return best + step
-            found = expansion(best + step)
-            if found[0] < least:
-                best, (least, slope, curvature), damping = best + step, found, 1.0
+                break
+            if (found := expansion(best + step))[0] < least:
+                best, (least, slope, curvature, expected), damping = best + step, found, 1.0
             else:
                 damping /= 4
-        return best
+        return Null(best + step, float(expected) if 0 < expected < np.inf else typical)
 
     def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
         def of_block(block: Block) -> tuple[float, Array, Array]:

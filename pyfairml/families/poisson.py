@@ -81,6 +81,6 @@ def overdispersion(
     text = (
         f"The counts are overdispersed: they vary {pearson / df_resid:.3g} times as much about "
         "this fit as a Poisson's would. The standard errors allow for that; the likelihood, AIC "
-        "and BIC do not. family='negative-binomial' models it."
+        "and BIC do not."
     )
-    return (Note(text),)
+    return (Note(text, advice="family='negative-binomial' models it."),)

@@ -276,10 +276,8 @@ class Timeline:
             carries = [
                 (running[a : b + 1], np.stack([failing[a], failing[b]])) for a, b in self._ends
             ]
-        carried = self._slots, carries
-        return PerRow(partial(of_block, centre), carried), PerRow(
-            partial(of_block, centre[:0]), carried
-        )
+        full, scalar = partial(of_block, centre), partial(of_block, centre[:0])
+        return PerRow(full, (self._slots, carries)), PerRow(scalar, (self._slots, carries))
 
     def integrals(self, rows: Rows, sets: PerRow, width: int, emphasis: Emphasis = None) -> PerRow:
         """What gives, from a block and its ``RiskSets``, each row's ∫ Z̄ dΛ over its time at risk.

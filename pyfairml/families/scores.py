@@ -51,7 +51,8 @@ class BinaryScore(Outputs):
 
     def inverse_link(self, eta: Array) -> Array:
         margin, nearer = self.margin, np.minimum(eta, 1 - eta)
-        tail = margin**2 / (2 * margin - np.minimum(nearer, margin)) if margin else 0.0
+        # The limit keeps 1 − tail from rounding to 1.
+        tail = margin**2 / (2 * margin - np.clip(nearer, -1e10, margin)) if margin else 0.0
         return np.where(nearer < margin, np.where(eta < 0.5, tail, 1 - tail), eta)
 
     def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:

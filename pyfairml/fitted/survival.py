@@ -46,18 +46,20 @@ def baseline_hazard(model: FittedModel) -> pd.DataFrame:
     """The estimate at each event time of each stratum, for a row whose linear predictor is 0."""
     labels, baseline = cox_parts(model)[2].strata, model.baseline
     cumulative = baseline.cumulative(baseline.times, np.zeros(1), baseline.strata)
-    is_first = np.diff(baseline.strata, prepend=-1) != 0
     columns = {
-        "hazard": np.where(is_first, cumulative, np.diff(cumulative, prepend=0.0)),
+        "hazard": _jumps(cumulative, baseline.strata),
         "cumulative_hazard": cumulative,
         "survival": np.exp(-cumulative),
     }
     index = pd.Index(baseline.times, name="time")
     if labels:
-        index = pd.MultiIndex.from_arrays(
-            [pd.Index(labels, name="stratum")[baseline.strata], index]
-        )
+        strata = pd.Index(labels, name="stratum")[baseline.strata]
+        index = pd.MultiIndex.from_arrays([strata, index])
     return pd.DataFrame(columns, index)
+
+
+def _jumps(cumulative: Array, strata: Indices) -> Array:
+    return np.where(np.diff(strata, prepend=-1), cumulative, np.diff(cumulative, prepend=0.0))
 
 
 def predict_survival(
@@ -112,7 +114,7 @@ def _hazard_errors(model: FittedModel, times: Array) -> Callable[[Block, Indices
     give back single rows, so a saved model cannot hold them.
     """
     (family, linear, _), cov = cox_parts(model), model.uncertainty.raw_cov
-    rows = model.fit.set_aside.usable(model.require_sample("An interval for survival").rows)
+    rows = model.usable(model.require_sample("An interval for survival").rows)
 
     def further(sets: RiskSets) -> Array:
         return np.column_stack([sets.at_risk**-2, sets.rates()])
@@ -127,10 +129,9 @@ def _hazard_errors(model: FittedModel, times: Array) -> Callable[[Block, Indices
         for code in np.unique(stratum):
             own, integral, members = totals[code, :, 0], totals[code, :, 1:], stratum == code
             hazard, spread = integral[:, 0], (pulled[members] * features[members]).sum(axis=1)
-            variance[members] = np.outer(spread, hazard**2) + (integral @ cov * integral).sum(
-                axis=1
-            )
-            variance[members] += own - 2 * hazard * (pulled[members] @ integral.T)
+            own = own + (integral @ cov * integral).sum(axis=1)
+            mixed = hazard * (pulled[members] @ integral.T)
+            variance[members] = own + np.outer(spread, hazard**2) - 2 * mixed
         return np.sqrt(np.maximum(variance, 0.0))
 
     return of_block
@@ -161,11 +162,8 @@ def expected_survival(model: FittedModel, block: Block) -> tuple[Array, Array]:
     """
     response, baseline = cox_parts(model)[2], model.baseline
     weights = response.case_weights(block.y, block.weights)
-    stop, start, stratum = (
-        response.time(block.y),
-        response.start(block.y),
-        response.stratum(block.y),
-    )
+    stop, start = response.time(block.y), response.start(block.y)
+    stratum = response.stratum(block.y)
     start = np.full(len(block), -1.0) if start is None else start
 
     def at_risk(values: Array, strata: Any, keys: Any) -> Array:
@@ -175,8 +173,7 @@ def expected_survival(model: FittedModel, block: Block) -> tuple[Array, Array]:
         return totals[np.searchsorted(moments[order], keys)]
 
     risk = weights * np.exp(model.eta(block)[:, 0] - baseline.level)
-    is_first = np.diff(baseline.strata, prepend=-1) != 0
-    jumps = np.where(is_first, baseline.hazard, np.diff(baseline.hazard, prepend=0.0))
+    jumps = _jumps(baseline.hazard, baseline.strata)
     jumps *= at_risk(risk, 0 if stratum is None else stratum, baseline.strata + 1j * baseline.times)
     times, which = np.unique(baseline.times, return_inverse=True)
     present = at_risk(weights, 0, 1j * times)
@@ -213,7 +210,7 @@ class TimeTrend:
         """Refit a model, from its own coefficients."""
         check_choice("transform", transform, ("km", "identity", "log"))
         family, linear, response = cox_parts(model)
-        rows = model.fit.set_aside.usable(model.require_sample("This diagnostic").rows)
+        rows = model.usable(model.require_sample("This diagnostic").rows)
         times, clock = _clock(rows, response, transform)
         rows, params = family.arrange(rows), model.fit.coefficients()
         found, step = family.expand(rows, linear, True), np.zeros_like(linear.coefs)
@@ -294,9 +291,7 @@ def _clock(rows: Rows, response: Survival, transform: str) -> tuple[Array, Array
     frequency, width = rows.layout.frequency, 2 + response.has_start
 
     def pooled(block: Block) -> Block:
-        weights = (
-            response.case_weights(block.y, block.weights) if frequency else 1 + 0 * block.weights
-        )
+        weights = response.case_weights(block.y, block.weights) if frequency else block.weights**0
         return replace(block, y=block.y[:, :width], weights=weights, offset=None)
 
     layout = replace(rows.layout, response=replace(response, strata=(), has_persons=False))

@@ -41,13 +41,13 @@ _MOST_CHANCE = 0.5
 _NOTABLE = 0.1
 _WEAK = Note(
     "The errors are wide because part of the dependence that the bound removes is hard to tell "
-    "from chance, so that other rows could give a very different fit. More rows, fewer predictors, "
-    "a larger r or merging rare sensitive levels would narrow them.",
+    "from chance, so that other rows could give a very different fit.",
     warn=False,
+    advice="More rows, fewer predictors, a larger r or merging rare levels would narrow them.",
 )
 _FLEXIBLE = Note(
-    "There are no standard errors: the fit is too flexible for the kernel's leading features to "
-    "follow. Use gp=True or bootstrap()."
+    "There are no standard errors: the fit is too flexible for the kernel's leading features.",
+    advice="Use gp=True or bootstrap().",
 )
 
 

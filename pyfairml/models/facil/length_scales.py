@@ -142,9 +142,7 @@ def best_length_scales(
         text = f"The length scales were chosen on {MOST_ROWS:,} of the rows."
         notes.append(Note(text, warn=False))
     if not converged:
-        text = (
-            f"The search for the length scales stopped after {_MOST_STEPS} steps, so their ranking "
-            "is rough. The bound still holds. Use fewer predictors, or pass length_scale."
-        )
-        notes.append(Note(text))
+        text = f"The search for the length scales stopped after {_MOST_STEPS} steps, so their "
+        text += "ranking is rough. The bound still holds."
+        notes.append(Note(text, advice="Use fewer predictors, or pass length_scale."))
     return scaling.stretched(length_scale), notes, converged

@@ -66,6 +66,7 @@ class Penalised(Estimator):
         return kind(
             family=least_squares_family(layout),
             fairness=Fairness(1.0, dependence.definition),
+            settings={"mu": 0.0} | more.pop("settings", {}),
             solution=solution,
             shared=tradeoff,
             mu=0.0,
@@ -105,7 +106,7 @@ class Penalised(Estimator):
         notes += at_limit if mu == np.inf else ()
         solution, settings = (
             tradeoff.solution(mu, base.nobs),
-            {"mu": mu, **base.settings} | {"mu": mu},
+            {**base.settings, "mu": mu},
         )
         fit = replace(
             base, mu=mu, solution=solution, settings=settings, fairness=fairness, notes=notes
@@ -115,23 +116,22 @@ class Penalised(Estimator):
         return replace(fit, **linear_parts(fit.scaling, solution, fit.width, fit.params.at))
 
     def _limit_notes(self, base: KernelFit) -> tuple[Note, ...]:
+        """What to know of the fit at μ = ∞."""
         count = len(base.tradeoff.strength)
         if count and base.tradeoff.is_constant(np.inf):
             text = (
                 "With no dependence allowed, the model is a constant: the sensitive attributes set "
-                f"as many conditions as it has free directions ({count:,}). Raise r, add "
-                "predictors, or use a linear sensitive_kernel with fewer sensitive columns."
+                f"as many conditions as it has free directions ({count:,})."
             )
-            return (Note(text),)
-        if base.truncated:
-            text = (
-                f"With no dependence allowed, the {base.dependence.kernel.name} sensitive_kernel "
-                "sets one condition for each distinct value of the sensitive attributes, which "
-                f"leaves little or nothing but a constant. This fit meets the {count:,} conditions "
-                "that can be told from rounding error. Raise r, or use sensitive_kernel='linear'."
-            )
-            return (Note(text),)
-        return ()
+            advice = "Raise r, add predictors, or use a linear sensitive_kernel on fewer columns."
+            return (Note(text, advice=advice),)
+        text = (
+            f"With no dependence allowed, the {base.dependence.kernel.name} kernel sets one "
+            "condition for each distinct value of the sensitive attributes, which leaves little or "
+            f"nothing but a constant. This fit meets the {count:,} conditions that can be told "
+            "from rounding error."
+        )
+        return (Note(text, advice="Raise r, or use sensitive_kernel='linear'."),) * base.truncated
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         """The dependence on these rows, as a share of the unconstrained fit's on the same rows."""
@@ -154,7 +154,7 @@ class Penalised(Estimator):
         assert isinstance(fit, KernelFit)
         return fit_influence(fit, rows, self.r is not None) if self.on_predictions else None
 
-    def unfairness_noise(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
+    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         assert isinstance(fit, KernelFit)
         return share_influence(fit, rows, fit.with_unconstrained()) if self.on_predictions else None
 

@@ -56,14 +56,14 @@ def choose_penalty(rows: Rows, found: Covariances, gp: bool) -> tuple[float, lis
     # The optimum is flat, so further digits would only carry rounding error into the fit.
     lambda_ = float(f"{np.exp(log_lambda):.3g}")
     is_exact = unexplained(lambda_).sum() < 1e-5 * unexplained(grid[-1]).sum()
-    text = (
-        f"At the chosen lambda_, {lambda_:.3g}, the unconstrained model all but passes through "
-        "every training row, so its fairness there says little about new rows. Repeated rows, "
-        "a response with no noise or a predictor that copies it can cause this. Check "
-        "unfairness(data) on other rows, or pass a larger lambda_."
+    note = Note(
+        f"At the chosen ridge penalty, {lambda_:.3g}, the unconstrained model all but passes "
+        "through every training row, so its fairness there says little about new rows. Repeated "
+        "rows, a response with no noise or a predictor that copies it can cause this.",
+        advice="Check unfairness(data) on other rows, or pass a larger lambda_.",
     )
     interpolates = is_exact or (values / (values + lambda_)).sum() > 0.95 * free
-    return lambda_, [Note(text)] if interpolates else []
+    return lambda_, [note] if interpolates else []
 
 
 def _lowest(grid: Array, errors: Array) -> float:
