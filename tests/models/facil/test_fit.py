@@ -272,6 +272,9 @@ def test_class_scores_give_probabilities_that_are_never_0_or_1():
     assert score.min() < 0 < share.min() < share.max() < 1 < score.max()
     np.testing.assert_allclose(share, score.clip(0, 1), atol=0.005)
     np.testing.assert_array_equal(share.rank(), score.rank())
+    for fitted in (result, binary):
+        furthest = fitted.predict(NEW[:2].assign(x1=[-1e30, 1e30]))
+        assert ((furthest > 0) & (furthest < 1)).all(axis=None)
     assert list(binary.predict(wide, "class")) == list(np.where(score > 0.5, "yes", "no"))
 
 
