@@ -9,7 +9,7 @@ from pyfairml.core.errors import Note, UnavailableError
 from pyfairml.display.coefficients import baselines, estimate_tables, joint_result, method_note
 from pyfairml.display.document import Summary
 from pyfairml.display.overview import overview, specification
-from pyfairml.display.tables import Table, number
+from pyfairml.display.tables import DASH, Table, number
 from pyfairml.fitted.estimates import (
     both_effects,
     coefficient_frame,
@@ -88,10 +88,12 @@ def _tests(model: FittedModel, alpha: float, raw: bool) -> Table:
     rows = [["Covariance type:", model.uncertainty.description]]
     with suppress(UnavailableError):
         error = model.unfairness_error()
+        if error.cross_fitted:
+            rows.append(["Unfairness on rows left out (cross-fitted):", number(error.value)])
         limits = error.limit(alpha / 2), error.limit(1 - alpha / 2)
         low, high = (f"{limit:.4f}" if limits[1] >= 0.001 else number(limit) for limit in limits)
         label = f"Unfairness in the population ({100 * (1 - alpha):g}% interval):"
-        rows.append([label, f"{low} to {high}"])
+        rows.append([label, f"{low} to {high}" if np.isfinite(limits).all() else DASH])
     testable = has_coefficients(model) and not raw
     if testable and (test := zero_test(model, model.design.sensitive_names)):
         rows.append(["Test that all sensitive coefficients are 0:", joint_result(test)])

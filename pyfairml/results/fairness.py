@@ -21,6 +21,12 @@ class MeasuredFairness(Fairness):
         parts["components"] = dict(fairness.components)
         return cls(**parts, _error=error)
 
+    @property
+    def cross_fitted(self) -> float | None:
+        """For a model that overfits its bound, the value when each row is left out of its fit."""
+        error = self._error()
+        return error.value if error.cross_fitted else None
+
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
         """An interval, at level 1 − alpha, for this fitted model's unfairness in the population."""
         tail, error = check_level("alpha", alpha) / 2, self._error()

@@ -32,8 +32,7 @@ def upgrade(document: Document, array: Callable[[int], np.ndarray]) -> Document:
     if inner is not estimator:
         arguments["confidence"] = estimator["confidence"]
     arguments["cov_type"] = "cluster" if layout["has_groups"] else "HC1"
-    if fit["kind"] in ("ridge", "nclm", "zafar"):
-        arguments["outliers"] = "keep"
+    arguments["outliers"] = "keep"
     settings, own = _OWN[fit["kind"]](fit)
     reads_s = fit["kind"] in ("ridge", "nclm") or name == "gaussian_eo" or inner.get("aware", False)
     return {

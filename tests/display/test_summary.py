@@ -180,3 +180,11 @@ def test_atexog_may_be_a_series_but_not_an_array():
     np.testing.assert_array_equal(found, expected)
     with pytest.raises(pf.InputError, match="must map variables to values"):
         res.get_margeff(atexog=means.to_numpy())
+
+
+def test_a_kernel_fit_shows_its_cross_fitted_unfairness():
+    res = pf.facil("y ~ x1 + x2", TABLE, sensitive="age", r=0.1, lambda_=1e-4)
+    crossed = res.fairness.cross_fitted
+    assert crossed != pytest.approx(res.fairness.value, abs=1e-3)
+    assert f"(cross-fitted): {crossed:.4f}" in text(res.summary())
+    assert pf.frrm("y ~ x1", TABLE, sensitive="age", r=0.1).fairness.cross_fitted is None

@@ -31,6 +31,7 @@ MODELS = {
     "kernel": (pf.facil, "y"),
     "kernel, classes": (pf.facil, "grade"),
     "kernel, landmarks": (partial(pf.facil, landmarks=20), "y"),
+    "kernel, gp's mean": (partial(pf.facil, length_scale=2.0, lambda_=0.00442), "y"),
     "kernel, gp": (partial(pf.facil, gp=True, length_scale=2.0), "y"),
 }
 KERNELS = [name for name in MODELS if name.startswith("kernel")]
@@ -147,7 +148,9 @@ def test_bootstrap(name):
     assert_allclose(resampled.tidy()["estimate"], res.tidy()["estimate"])
     # Twelve replicates give no more than the order of magnitude.
     assert 0.5 < np.median(resampled.tidy()["std_error"] / res.tidy()["std_error"]) < 2
-    assert 0.3 < np.nanmedian(resampled.get_prediction(NEW).se / res.get_prediction(NEW).se) < 2
+    # A Gaussian process gives a posterior sd, so its bootstrap is set against the plain sandwich.
+    sandwich = fitted("kernel, gp's mean" if name == "kernel, gp" else name).get_prediction(NEW)
+    assert 0.3 < np.nanmedian(resampled.get_prediction(NEW).se / sandwich.se) < 2
     assert "bootstrap, 12 resamples" in str(resampled.summary())
 
 
