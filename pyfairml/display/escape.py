@@ -64,10 +64,15 @@ def latex_text(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", escaped)
 
 
+def is_figure(text: str) -> bool:
+    """Whether a cell holds only numbers: one, an interval or both, perhaps with a mark."""
+    return all(map(_NUMBER.fullmatch, re.split(r",? [\[(]?", text.strip("!()[]* "))))
+
+
 def latex_figure(text: str) -> str:
     """A cell of a column of figures: a number gets a true minus sign, and raised stars."""
     figure = text.rstrip("*")
-    if not all(map(_NUMBER.fullmatch, figure.strip("()[]").split(", "))):
+    if not is_figure(text):
         return latex_text(text)
     stars = text[len(figure) :]
     # The stars take no width, so the digits of a column stay in line.

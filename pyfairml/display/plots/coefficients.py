@@ -10,17 +10,17 @@ from pyfairml.core.arguments import check_choice, check_level
 from pyfairml.core.errors import InputError
 from pyfairml.display.coefficients import SUBHEADINGS
 from pyfairml.display.compare import ESTIMATES, Terms, entry_name, stack
-from pyfairml.display.plots.style import GREY, PALETTE, panels, plain
+from pyfairml.display.plots.style import GREY, MARKERS, PALETTE, panels, plain
 from pyfairml.fitted.model import FittedModel
 
-_MARKERS = "osD^v"
 _MOST_TERMS = 300
+_WIDEST = 80
 # A panel with more lines than this has its scale at the top too.
 _TALL = 40
 
 
 def plot_coefficients(
-    trained: FittedModel,
+    model: FittedModel,
     ax: Any = None,
     *,
     estimates: str = "params",
@@ -29,8 +29,8 @@ def plot_coefficients(
 ) -> Any:
     """One model's estimates with their intervals. The arguments are those of ``compare``."""
     check_choice("estimates", estimates, ESTIMATES)
-    table = stack({"": trained}, estimates, check_level("alpha", alpha), terms)
-    return draw(table, {"": entry_name(trained, estimates)}, alpha, ax)
+    table = stack({"": model}, estimates, check_level("alpha", alpha), terms)
+    return draw(table, {"": entry_name(model, estimates)}, alpha, ax)
 
 
 def draw(table: pd.DataFrame, entries: Mapping[str, str], alpha: float, ax: Any = None) -> Any:
@@ -47,7 +47,7 @@ def draw(table: pd.DataFrame, entries: Mapping[str, str], alpha: float, ax: Any 
         )
     outputs, pitch = table["output"].unique(), 0.13 + 0.08 * len(entries)
     columns = min(len(outputs), 4)
-    margin = 0.075 * max(len(plain(term or SUBHEADINGS.get(role))) for role, term in lines)
+    margin = 0.075 * max(min(len(term or SUBHEADINGS.get(role, "")), _WIDEST) for role, term in lines)
     size = (max(3.2, 5.0 / columns) + margin / columns, 1.3 + pitch * len(lines))
     figure, axes = panels(len(outputs), ax, columns=columns, size=size)
     ratios = all(entry.endswith("ratio") for entry in entries.values())
@@ -99,7 +99,7 @@ def _marks(
         y += 0.75 * ((k + 0.5) / len(models) - 0.5)
         x, low, high = (part[c].to_numpy() for c in ("estimate", "conf_low", "conf_high"))
         colour, known = PALETTE[k % len(PALETTE)], ~np.isnan(low)
-        style = {"color": colour, "marker": _MARKERS[k % len(_MARKERS)], "ms": 4.5, "ls": ""}
+        style = {"color": colour, "marker": MARKERS[k % len(MARKERS)], "ms": 4.5, "ls": ""}
         (handles[name],) = panel.plot(x[known], y[known], **style)
         # A separated coefficient's size means nothing, so it must not set the scale.
         hollow = panel.plot([], [], markerfacecolor="white", **style)[0]
@@ -118,7 +118,7 @@ def _reach_edges(panel: Any) -> None:
 
 
 def _terms_axis(panel: Any, lines: list[tuple[str, str | None]], labelled: bool) -> None:
-    labels = [SUBHEADINGS.get(role, "") if term is None else plain(term) for role, term in lines]
+    labels = [SUBHEADINGS.get(role, "") if term is None else plain(term, _WIDEST) for role, term in lines]
     panel.set_yticks(range(len(lines)), labels)
     panel.set_ylim(len(lines) - 0.4, -0.6)
     panel.tick_params(axis="y", length=0, labelleft=labelled, labelsize="small")

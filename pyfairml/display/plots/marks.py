@@ -1,11 +1,13 @@
 """Ways to draw rows that stay legible however many there are."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pyfairml.core.types import Array, Indices
-from pyfairml.display.plots.style import GREY, PALETTE
+from pyfairml.core.types import Array
+from pyfairml.display.plots.style import GREY, PALETTE, plain
+from pyfairml.evaluation.diagnostics import binned_means
 
 _MOST_POINTS = 5_000
 
@@ -24,22 +26,6 @@ def cloud(ax: Any, x: Array, y: Array) -> None:
     ax.hexbin(x, y, gridsize=60, bins="log", mincnt=1, cmap=shades, linewidths=0.2)
 
 
-def quantiles(values: Array, weights: Array, levels: Any) -> Array:
-    """Weighted quantiles, each of which is one of the values."""
-    return np.quantile(values, levels, weights=weights, method="inverted_cdf")
-
-
-def binned_means(x: Array, y: Array, weights: Array, most: int = 20) -> tuple[Array, Array]:
-    """The means of x and of y, in bins of x of about equal weight."""
-    finite = np.isfinite(x) & np.isfinite(y)
-    x, y, weights = x[finite], y[finite], weights[finite]
-    count = int(np.clip(np.sqrt(len(x)) / 2, 2, most))
-    edges = quantiles(x, weights, np.arange(1, count) / count)
-    bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
-    total = np.bincount(bins, weights)
-    return np.bincount(bins, weights * x) / total, np.bincount(bins, weights * y) / total
-
-
 def trend(ax: Any, x: Array, y: Array, weights: Array) -> None:
     """The mean of y along x."""
     ax.plot(*binned_means(x, y, weights), color=PALETTE[1], lw=1.6)
@@ -52,10 +38,26 @@ def reference(ax: Any, slope: float = 1.0, intercept: float = 0.0) -> None:
     ax.set(**limits)
 
 
-def thinned(count: int, most: int = 1_000) -> Indices:
-    """Positions in a sorted sample that keep its shape: even steps, and more in both tails."""
-    if count <= 2 * most:
-        return np.arange(count)
+def thinned(x: Array, y: Array, most: int = 1_000) -> tuple[Array, Array]:
+    """Points of a curve that keep its shape: even steps, and more at both ends."""
+    if (count := len(x)) <= 2 * most:
+        return x, y
     tail = np.geomspace(1, count / 2, most // 2).astype(np.intp) - 1
     even = np.linspace(0, count - 1, most).astype(np.intp)
-    return np.unique(np.concatenate([tail, even, count - 1 - tail]))
+    at = np.unique(np.concatenate([tail, even, count - 1 - tail]))
+    return x[at], y[at]
+
+
+def label(ax: Any, title: str, x: str, y: str) -> None:
+    """Name a panel and its axes."""
+    ax.set_title(plain(title, 40), fontsize="medium")
+    ax.set(xlabel=plain(x, 40), ylabel=plain(y, 30))
+
+
+def level_ticks(axis: Any, levels: Sequence[Any]) -> None:
+    """Name the levels that stand at 0, 1, 2 and so on, at a slant if they would collide."""
+    at = range(0, len(levels), 1 + len(levels) // 31)
+    labels = [plain(levels[k], 28) for k in at]
+    crowded = axis.axis_name == "x" and max(map(len, labels)) * len(labels) > 36
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(at, labels, fontsize="x-small" if len(labels) > 4 else None, **slant)

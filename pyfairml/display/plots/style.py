@@ -1,11 +1,12 @@
 """What all plots share: the palette, the panels, and text that stays text."""
 
 import math
+import textwrap
 from typing import Any
 
 import numpy as np
 
-from pyfairml.core.errors import InputError
+from pyfairml.core.errors import InputError, UnavailableError
 from pyfairml.display.escape import one_line
 
 #: Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -21,11 +22,9 @@ def line_style(position: int) -> dict[str, str]:
     return {"color": PALETTE[colour], "linestyle": _DASHES[turn % len(_DASHES)]}
 
 
-def plain(text: object, most: int = 48) -> str:
-    """A user's name or level as a label: never maths, never hidden from a legend, not too long."""
-    label = one_line(str(text))
-    if len(label) > most:
-        label = f"{label[: most // 2]}…{label[-(most // 2 - 1) :]}"
+def plain(text: object, width: int = 48) -> str:
+    """A user's name or level as a label: wrapped, never maths, and never hidden from a legend."""
+    label = textwrap.fill(one_line(str(text)), width, max_lines=5, placeholder="…")
     label = label.replace("$", r"\$")
     # A legend leaves out any label that starts with an underscore.
     return f" {label}" if label.startswith("_") else label
@@ -38,6 +37,8 @@ def panels(
 
     ``ax`` may also be an empty figure to hold the grid.
     """
+    if not count:
+        raise UnavailableError("There is nothing to draw: no group has enough rows to be shown.")
     if ax is not None and not hasattr(ax, "savefig"):
         axes = list(np.ravel(ax))
         if len(axes) < count:

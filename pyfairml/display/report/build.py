@@ -1,137 +1,113 @@
-"""From a trained model and its audit to the sections of a report."""
+"""From a model and its audit, or from an audit alone, to the sections of a report."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date
-from functools import partial
 
-from pyfairml.core.errors import Note, UnavailableError
+from pyfairml.core.errors import FairModelError, Note
 from pyfairml.display.audit import AuditTables
-from pyfairml.display.overview import fit_facts, model_facts
-from pyfairml.display.plots.diagnostics import plot_diagnostics
-from pyfairml.display.report import drawing, tables
-from pyfairml.display.report.account import account
+from pyfairml.display.report import front, groups
 from pyfairml.display.report.content import (
-    Facts,
-    Gap,
     Items,
     Part,
-    Picture,
     Report,
     Section,
     Text,
     attempt,
+    omission,
 )
-from pyfairml.display.report.cost import cost
-from pyfairml.display.report.findings import measurements, summary
+from pyfairml.display.report.cost import other_bounds
+from pyfairml.display.report.model import account, data_and_fit, diagnostics, estimates
+from pyfairml.display.summary import doubts
 from pyfairml.evaluation.audit import Findings
-from pyfairml.evaluation.comparators import ModelAudit
+from pyfairml.evaluation.comparators import UNCONSTRAINED, ModelAudit, comparators
+from pyfairml.evaluation.review import rare_columns
 from pyfairml.fitted.estimates import has_coefficients
 from pyfairml.fitted.model import FittedModel
 
-_SCOPE = (
-    "This report states measurements. It makes no finding on the fairness or the lawfulness of the "
-    "model: those depend on how it is used, and on the rules that apply."
-)
-_NEEDS_ROWS = "needs rows, which a saved model does not hold. Pass them as data=."
-_PANELS = {
-    "numeric": "Residuals should scatter evenly about zero, and follow the line in the Q-Q plot.",
-    "count": "The trend of the observed counts should follow the dashed line.",
-    "binary": "The confusion matrix is at a threshold of 0.5.",
-    "classes": "The confusion matrix is that of the most probable class.",
-    "survival": "Cox-Snell residuals should follow the dashed line.",
-}
+_SCOPE = "This report states measurements. It makes no finding on fairness or lawfulness."
 
 
-def build(
-    model: FittedModel,
-    audited: ModelAudit | None,
-    title: str | None,
-    alpha: float,
-    notes: list[Note],
-) -> Report:
-    """Every section up to the warnings. Parts that cannot be made are added to ``notes``."""
-
-    def of_rows(what: str, parts: Callable[[ModelAudit], Iterator[Part]]) -> list[Part]:
-        if audited is None:
-            return [Gap(f"This part {_NEEDS_ROWS}")]
-        return attempt(what, parts(audited), notes)
-
+def model_report(
+    model: FittedModel, audited: ModelAudit | None, alpha: float, call: Iterable[Part]
+) -> tuple[Report, list[Note]]:
+    """The report of a model, and what was found to warn of in making it."""
+    notes, rare, sections = list[Note](), rare_columns(model), list[Section]()
+    first = list(front.introduction(model, audited, alpha, notes))
+    title = "Coefficients" if has_coefficients(model) else "Average effects"
+    body = [Section("model", "The model", attempt("its effects", account(model, alpha, rare)))]
+    sections = [
+        Section("data", "The data and the fit", attempt("the fit", data_and_fit(model, audited, rare))),
+        Section("coefficients", title, attempt("the estimates", estimates(model, alpha, rare))),
+    ]
     if audited is None:
-        notes.append(Note(f"The report has no audit, cost or diagnostic plots: each {_NEEDS_ROWS}"))
-    estimates = attempt("the estimates", tables.estimates(model, alpha), notes)
-    fit = attempt("the measures of fit", _fit(model), notes)
-    sections = [
-        Section("summary", "Summary", list(summary(model, audited, alpha, notes))),
-        Section("model", "The model and the bound", list(account(model))),
-        Section("data", "The data", list(tables.data(model, audited))),
-        Section(
-            "coefficients",
-            "Coefficients" if has_coefficients(model) else "Average effects",
-            estimates,
-        ),
-        Section(
-            "audit", "Audit by group", of_rows("the audit", lambda one: tables.audit(one.findings))
-        ),
-        Section("cost", "The cost of fairness", of_rows("the cost along r", cost)),
-        Section("diagnostics", "Diagnostics", fit + of_rows("the diagnostic plots", _plots)),
-    ]
-    version = sys.modules["pyfairml"].__version__
-    return Report(
-        title or f"Model report: {model.design.response.label}",
-        f"{model.estimator.name}, pyfairml {version}, {date.today().isoformat()}",
-        _SCOPE,
-        sections,
-    )
+        what, reason = "the audit, the cost of the bound and the diagnostics", "It was given no rows."
+        first.append(omission(what, reason, "A saved model holds none: pass them as data=."))
+    else:
+        tables = AuditTables(audited.findings)
+        first += front.measurements(tables)
+        body.append(Section("groups", "The groups", list(groups.by_group(tables, audited))))
+        body.append(Section("cost", "The cost of the bound", attempt("the cost", _cost(audited, tables))))
+        sections.append(Section("audit", "The whole audit", list(groups.whole_audit(audited.findings))))
+        if audited.findings.setting.has_response:
+            sections.append(Section("diagnostics", "Diagnostics", attempt("a test", diagnostics(audited))))
+        of_rows = () if audited.sample is model.sample else audited.sample.notes
+        notes[:0] = audited.findings.warnings
+    sections.append(Section("call", "To reproduce", list(call)))
+    known = list(model.notes)
+    with suppress(FairModelError):
+        known = doubts(model, alpha)
+    for note in notes:
+        is_given = audited is not None and note in of_rows
+        known.append(replace(note, finding=f"In the rows given: {note.finding}") if is_given else note)
+    title = f"Model report: {model.design.response.label}"
+    return _assemble(title, f"{model.estimator.title}, ", first, known, body, sections), notes
 
 
-def audit_report(findings: Findings, title: str | None) -> Report:
+def _cost(audited: ModelAudit, tables: AuditTables) -> Iterator[Part]:
+    yield from groups.differences(tables)
+    if UNCONSTRAINED not in comparators(audited.model)[0]:
+        reason = "It needs refits to the training rows, which could not be made."
+        advice = "A saved model does not hold those rows: report on the model as it was fitted."
+        yield omission("the cost along r", reason, advice * (audited.model.sample is None))
+    elif not audited.findings.setting.has_response:
+        yield omission("the cost along r", "It needs the response, which the rows given lack.")
+    else:
+        yield from other_bounds(audited, tables)
+
+
+def audit_report(audit: Findings) -> Report:
     """The report of an audit alone."""
-    text, version = AuditTables(findings, full=True), sys.modules["pyfairml"].__version__
-    differences = [*text.cost(), *text.gap_differences()]
-    sections = [
-        Section("summary", "Summary", list(measurements(findings))),
-        Section("audit", "Audit by group", [*tables.audit(findings), *differences]),
+    tables, label = AuditTables(audit), audit.setting.response.label
+    first = [front.decision_rule(tables), *front.measurements(tables)]
+    body = [
+        Section("groups", "The groups", list(groups.by_group(tables))),
+        Section("cost", "Differences between the models", list(groups.differences(tables))),
     ]
-    byline = f"pyfairml {version}, {date.today().isoformat()}"
-    return Report(title or f"Audit: {findings.setting.response.label}", byline, _SCOPE, sections)
+    appendix = [Section("audit", "The whole audit", list(groups.whole_audit(audit)))]
+    title = "Audit report" + f": {label}" * bool(label)
+    return _assemble(title, "", first, audit.warnings, body, appendix)
 
 
-def _fit(model: FittedModel) -> Iterator[Part]:
-    yield Text("These figures describe the fit to the training rows.")
-    yield Facts([*model_facts(model), *fit_facts(model)])
-
-
-def _plots(audited: ModelAudit) -> Iterator[Part]:
-    model, setting = audited.model, audited.findings.setting
-    if not setting.has_response:
-        raise UnavailableError("They need the response, which the rows given do not have.")
-    plot = partial(plot_diagnostics, model, audited.sample)
-    kind = model.design.kind
-    most = 11 if kind != "numeric" else 6 + 3 * len(setting.outputs)
-    caption = f"Diagnostics on {AuditTables(audited.findings).rows}. {_PANELS[kind]}"
-    yield Picture("diagnostics", caption, partial(drawing.borrowed, plot, most))
-
-
-def warnings_section(model: FittedModel, audited: ModelAudit | None, notes: list[Note]) -> Section:
-    """All that was warned of in fitting, in inference, in the audit and in the report."""
-    found = [*(n for n in model.training.notes if n.warn), *model.fit.notes]
-    if "uncertainty" in model.figures:
-        found += model.uncertainty.notes
-    lines = [note.text for note in found]
-    if not model.fit.converged:
-        lines.insert(0, "The fit did not converge, so no figure here can be relied on.")
-    if audited is not None:
-        setting, small = audited.findings.setting, audited.findings.groups["small"]
-        own = audited.sample.notes if not setting.training else ()
-        lines += [f"In the rows given: {note.text}" for note in own if note.warn]
-        lines += [note.text for note in audited.findings.warnings if note.warn and note not in own]
-        if small.any():
-            lines.append(
-                f"Audited groups with fewer than {setting.min_size} rows: {small.sum():,} of "
-                f"{len(small):,}. Their figures are marked with !, and tell little."
-            )
-        if setting.training:
-            lines.append("The audit is of the training rows. Expect larger errors on new rows.")
-    lines = list(dict.fromkeys([*lines, *(note.text for note in notes)]))
-    return Section("warnings", "Warnings", [Items(lines) if lines else Text("There are none.")])
+def _assemble(
+    title: str,
+    of: str,
+    first: list[Part],
+    notes: Sequence[Note],
+    body: list[Section],
+    appendix: list[Section],
+) -> Report:
+    """Add the warnings and the remarks, and leave out of the appendix what the body has."""
+    lines = list(dict.fromkeys(note.finding for note in notes if note.warn))
+    if lines:
+        first.append(Text(f"Read the {len(lines)} on the next page.".replace("the 1 ", "the one "), "Warnings."))
+        body.insert(0, Section("warnings", "Warnings", [Items(lines)]))
+    if remarks := [*dict.fromkeys(note.finding for note in notes if note.finding not in lines)]:
+        appendix.insert(0, Section("notes", "Notes", [Items(remarks)]))
+    shown = [part for section in body for part in section.parts]
+    appendix = [replace(one, parts=[p for p in one.parts if p not in shown]) for one in appendix]
+    body = [Section("summary", "Summary", first), *(one for one in body if one.parts)]
+    byline = f"{of}pyfairml {sys.modules['pyfairml'].__version__}, {date.today()}. {_SCOPE}"
+    return Report(title, byline, body, appendix)

@@ -25,10 +25,16 @@ class Heading:
 
 @dataclass(frozen=True)
 class Items:
-    """A list. Notes on how to read a table are set ``small``."""
+    """A list."""
 
     lines: Sequence[str]
-    small: bool = False
+
+
+@dataclass(frozen=True)
+class Caption:
+    """Small print on how to read the table above it."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -51,22 +57,26 @@ class Picture:
 
     name: str
     caption: str
-    draw: Callable[[Any], None]
+    draw: Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class Gap:
-    """What stands where a part could not be made, and says why."""
+class Omission:
+    """What stands where a part could not be made.
 
-    text: str
+    Attributes:
+        note: Its finding is printed in that place, and all of it is a warning to the analyst.
+    """
+
+    note: Note
 
 
-Part: TypeAlias = Text | Heading | Items | Facts | Code | Picture | Gap | Table
+Part: TypeAlias = Text | Heading | Items | Caption | Facts | Code | Picture | Omission | Table
 
 
 @dataclass(frozen=True)
 class Section:
-    """A numbered section. ``name`` is its anchor."""
+    """A section. ``name`` is its anchor."""
 
     name: str
     title: str
@@ -75,25 +85,38 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
-    """A whole report."""
+    """A whole report. The first section of the body has a page to itself."""
 
     title: str
     byline: str
-    scope: str
-    sections: Sequence[Section]
+    body: Sequence[Section]
+    appendix: Sequence[Section]
 
 
-def left_out(what: str, error: FairModelError, notes: list[Note]) -> Gap:
-    """Say in place, and in ``notes``, that a part could not be made."""
-    notes.append(Note(f"The report leaves out {what}. {error}"))
-    return Gap(notes[-1].text)
+def omission(what: str, reason: object, advice: str = "") -> Omission:
+    """Say that a part could not be made, and why."""
+    return Omission(Note(f"The report leaves out {what}. {reason}", advice=advice))
 
 
-def attempt(what: str, parts: Iterable[Part], notes: list[Note]) -> list[Part]:
+def attempt(what: str, parts: Iterable[Part]) -> list[Part]:
     """A generator's parts, so that one that cannot be made does not cost the whole report."""
     found: list[Part] = []
     try:
         found.extend(parts)
     except FairModelError as error:
-        found.append(left_out(what, error, notes))
+        found.append(omission(what, error))
     return found
+
+
+def if_short(tables: Iterable[Table], most: int, what: str) -> list[Part]:
+    """Tables for the body if they have up to ``most`` rows, or else a pointer to the appendix."""
+    found = list(tables)
+    if sum(len(table.rows) for table in found) > most:
+        return [Text(f"The appendix has {what}, which are too many to show here.")]
+    return [*found]
+
+
+def joined(names: Iterable[str]) -> str:
+    """Names as a list in a sentence."""
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last

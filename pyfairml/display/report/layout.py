@@ -6,18 +6,19 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property, partial
+from string import ascii_uppercase
 
 import jinja2
 
-from pyfairml.display.escape import csv_text, html_text, latex_figure, latex_text, markdown_text
+from pyfairml.display.escape import csv_text, html_text, is_figure, latex_figure, latex_text, markdown_text
 from pyfairml.display.report.content import Picture, Report
 from pyfairml.display.tables import Table
 
 _STYLE = {
     "axes.spines.right": False,
     "axes.spines.top": False,
-    "font.size": 9.5,
+    "font.size": 7.5,
     "pdf.fonttype": 42,
     # The browser then draws the text, and finds a font for any script.
     "svg.fonttype": "none",
@@ -25,8 +26,10 @@ _STYLE = {
 }
 _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 _MOST_SHAPES = 300
-#: About how many characters of a table fit across a LaTeX page, at each size of type.
-_LATEX_SIZES = {"small": 100, "footnotesize": 110, "scriptsize": 125, "tiny": 165}
+#: The inches across a printed page, and down each row of panels.
+_PAGE_WIDTH, _ROW_HEIGHT = 7.0, 2.2
+#: About how many characters of a table fit across a LaTeX page.
+_LATEX_WIDTH = 116
 
 
 def _latex(text: str) -> str:
@@ -39,21 +42,26 @@ def _latex(text: str) -> str:
     return "".join(escaped)
 
 
-def _printed(text: str) -> int:
-    """The length of a cell in pdfLaTeX, which prints other scripts than Latin as [U+5973]."""
-    return len(text) + 9 * len(re.findall("[^\\x00-\u024f\u2000-\u206f]", text))
+def _latex_cell(text: str) -> str:
+    return latex_figure(text) if is_figure(text) else _latex(text)
 
 
-def _latex_columns(table: Table) -> tuple[str, str]:
-    """The size of type and the columns with which a table fits the page. Labels wrap."""
-    full = [row for row in (table.header, *table.rows) if len(row) == len(table.align)]
-    label, *figures = (max(_printed(row[j]) for row in full) for j in range(len(table.align)))
-    taken = sum(figures) + 2.5 * len(figures)
-    fitting = (size for size, room in _LATEX_SIZES.items() if taken + min(label, 22) <= room)
-    size = next(fitting, "tiny")
-    share = max(1 - taken / _LATEX_SIZES[size], 0.12)
-    first = rf">{{\raggedright\arraybackslash}}p{{{share:.2f}\linewidth}}"
-    return size, first + table.align[1:]
+def _latex_columns(table: Table) -> str:
+    """Columns that fill the page. Each is as wide as its figures, and names and headings wrap."""
+    rows = [row for row in table.rows if len(row) == len(table.align)]
+    widths = [
+        2.0 + max([min(len(heading) * 0.6 + 3, 20), *(min(len(row[j]), 30) for row in rows)])
+        for j, heading in enumerate(table.header)
+    ]
+    shares = [width / max(_LATEX_WIDTH, sum(widths)) for width in widths]
+    spare = 1 - sum(shares)
+    shares = [share + spare / 2 / len(shares) for share in shares]
+    shares[0] += spare / 2
+    return "".join(
+        rf">{{\ragged{'left' if j else 'right'}\arraybackslash}}"
+        rf"p{{\dimexpr{share - 0.0005:.4f}\linewidth-2\tabcolsep}}"
+        for j, share in enumerate(shares)
+    )
 
 
 def _inert(text: str) -> str:
@@ -76,16 +84,11 @@ class Format:
     image: str
     escape: Callable[[str], str]
 
-    def render(self, report: Report, sources: Mapping[str, str]) -> str:
-        """The document, given where each picture is."""
+    @cached_property
+    def _template(self) -> jinja2.Template:
         # Braces belong to LaTeX and CSS. Escaping is explicit, and the same in all three formats.
         environment = jinja2.Environment(
-            "<%",
-            "%>",
-            "<<",
-            ">>",
-            "<#",
-            "#>",
+            *("<%", "%>", "<<", ">>", "<#", "#>"),
             loader=jinja2.PackageLoader(__package__),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -97,17 +100,22 @@ class Format:
             "kind": lambda part: type(part).__name__,
             "inert": _inert,
             "inert_table": _inert_table,
-            "latex_figure": latex_figure,
+            "latex_cell": _latex_cell,
             "latex_columns": _latex_columns,
             "latex_code": lambda line: _latex(line).replace("    ", r"\hspace*{2em}"),
             "fence": lambda lines: max(re.findall("`+", " ".join(["``", *lines])), key=len) + "`",
             "title_text": html.escape,
         }
-        template = environment.get_template(self.template)
-        text = template.render(report=report, sources=sources, foreign=())
+        return environment.get_template(self.template)
+
+    def render(self, report: Report, sources: Mapping[str, str]) -> str:
+        """The document, given where each picture is."""
+        sections = [(str(k), one) for k, one in enumerate(report.body, start=1)]
+        sections += zip(ascii_uppercase, report.appendix, strict=False)
+        render = partial(self._template.render, report=report, sections=sections, sources=sources)
+        text = render(foreign=())
         if self.image == "pdf":  # pdfLaTeX stops at a character that it has not been told of
-            foreign = [(c, f"{ord(c):04X}") for c in sorted(set(text)) if ord(c) > 0xFF]
-            text = template.render(report=report, sources=sources, foreign=foreign)
+            text = render(foreign=[(c, f"{ord(c):04X}") for c in sorted(set(text)) if ord(c) > 0xFF])
         return text
 
     def image_of(self, picture: Picture) -> bytes:
@@ -121,15 +129,12 @@ class Format:
                 warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             figure = Figure(layout="constrained")
             picture.draw(figure)
-            _flatten_clouds(figure)
+            rows, columns = figure.axes[0].get_gridspec().get_geometry()  # type: ignore[union-attr]
+            figure.set_size_inches(_PAGE_WIDTH * (1 if columns > 1 else 0.7), _ROW_HEIGHT * rows)
+            for cloud in (cloud for panel in figure.axes for cloud in panel.collections):
+                cloud.set_rasterized(len(cloud.get_offsets()) > _MOST_SHAPES)  # a smaller file
             figure.savefig(stream, format=self.image, dpi=150, metadata=_NO_DATE[self.image])
         return stream.getvalue()
-
-
-def _flatten_clouds(figure: Any) -> None:
-    """Thousands of points are stored as pixels, which keeps the file small."""
-    for cloud in (cloud for panel in figure.axes for cloud in panel.collections):
-        cloud.set_rasterized(len(cloud.get_offsets()) > _MOST_SHAPES)
 
 
 _HTML = Format("report.html.jinja", "svg", html_text)

@@ -12,9 +12,9 @@ from typing import Any
 
 from pyfairml.core.errors import FairModelError, InputError, Note
 from pyfairml.design.table import is_path
-from pyfairml.display.report.build import audit_report, build, warnings_section
+from pyfairml.display.report.build import audit_report, model_report
 from pyfairml.display.report.call import reproduction
-from pyfairml.display.report.content import Part, Picture, Report, Section, left_out
+from pyfairml.display.report.content import Omission, Part, Picture, Report, omission
 from pyfairml.display.report.layout import FORMATS, Format
 from pyfairml.evaluation.audit import Findings
 from pyfairml.evaluation.comparators import audit_model
@@ -46,39 +46,30 @@ def write_report(
     title: Any,
     given: Mapping[str, Any],
 ) -> list[Note]:
-    """Write a report, and return what to warn of."""
-    form, options, loaded = (
-        check_report_path(path),
-        AuditOptions.of("report", given),
-        model.sample is None,
-    )
-    output = check_output(path, [data] if is_path(data) else [])
-    if title is not None and not isinstance(title, str):
-        raise InputError(f"title must be text, not {type(title).__name__}.")
-    audited = None
-    if data is not None or not loaded or set(given) - {"alpha"}:
+    """Write a model's report, and return what to warn of."""
+    form, output = _request(path, title, [data] if is_path(data) else [])
+    options, audited = AuditOptions.of("report", given), None
+    call = reproduction(model, output, data, ({} if title is None else {"title": title}) | {**given})
+    if data is not None or model.sample is not None or set(given) - {"alpha"}:
         audited = audit_model(model, data, options)
-        model = audited.model
-    notes: list[Note] = []
-    report = build(model, audited, title, options.alpha, notes)
-    report, images = _drawn(report, form, notes)
-    first, *rest = report.sections
-    asked = {**({} if title is None else {"title": title}), **given}
-    last = Section("call", "To reproduce", list(reproduction(model, output, data, asked, loaded)))
-    sections = [first, warnings_section(model, audited, notes), *rest, last]
-    _save(replace(report, sections=sections), images, form, output)
-    return [*(audited.findings.warnings if audited else ()), *notes]
+    report, notes = model_report(audited.model if audited else model, audited, options.alpha, call)
+    return [*notes, *_publish(report, title, form, output)]
 
 
 def write_audit_report(findings: Findings, path: str | os.PathLike[str], title: Any) -> list[Note]:
     """Write the report of an audit alone, and return what to warn of."""
-    form, output, notes = check_report_path(path), check_output(path, []), list[Note]()
-    _save(*_drawn(audit_report(findings, title), form, notes), form, output)
-    return notes
+    form, output = _request(path, title, [])
+    return _publish(audit_report(findings), title, form, output)
 
 
-def _drawn(report: Report, form: Format, notes: list[Note]) -> tuple[Report, dict[str, bytes]]:
-    """Each picture's image, and the report without those that cannot be drawn."""
+def _request(path: str | os.PathLike[str], title: Any, inputs: list[Any]) -> tuple[Format, Path]:
+    if title is not None and not isinstance(title, str):
+        raise InputError(f"title must be text, not {type(title).__name__}.")
+    return check_report_path(path), check_output(path, inputs)
+
+
+def _publish(report: Report, title: str | None, form: Format, output: Path) -> list[Note]:
+    """Draw the pictures and write the files. The notes are on the parts that were left out."""
     images: dict[str, bytes] = {}
 
     def drawn(part: Part) -> Part:
@@ -86,11 +77,16 @@ def _drawn(report: Report, form: Format, notes: list[Note]) -> tuple[Report, dic
             try:
                 images[part.name] = form.image_of(part)
             except FairModelError as error:
-                return left_out(f"the figure of {part.name}", error, notes)
+                return omission(f"the figure of {part.name}", error)
         return part
 
-    sections = [replace(one, parts=list(map(drawn, one.parts))) for one in report.sections]
-    return replace(report, sections=sections), images
+    body, appendix = (
+        [replace(section, parts=list(map(drawn, section.parts))) for section in sections]
+        for sections in (report.body, report.appendix)
+    )
+    _save(Report(title or report.title, report.byline, body, appendix), images, form, output)
+    parts = (part for section in (*body, *appendix) for part in section.parts)
+    return [part.note for part in parts if isinstance(part, Omission)]
 
 
 def _save(report: Report, images: Mapping[str, bytes], form: Format, output: Path) -> None:
