@@ -53,6 +53,8 @@ def count(value: float) -> str:
 
 def _width(text: str) -> int:
     """The columns that text takes in a terminal."""
+    if text.isascii():
+        return len(text)
     return sum(
         0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
         for c in text
