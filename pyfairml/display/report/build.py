@@ -102,7 +102,8 @@ def _assemble(
     """Add the warnings and the remarks, and leave out of the appendix what the body has."""
     lines = list(dict.fromkeys(note.finding for note in notes if note.warn))
     if lines:
-        first.append(Text(f"Read the {len(lines)} on the next page.".replace("the 1 ", "the one "), "Warnings."))
+        at = sum(isinstance(part, Text) for part in first)
+        first.insert(at, Text(f"Section 2 has {len(lines)}. Read it first.", "Warnings."))
         body.insert(0, Section("warnings", "Warnings", [Items(lines)]))
     if remarks := [*dict.fromkeys(note.finding for note in notes if note.finding not in lines)]:
         appendix.insert(0, Section("notes", "Notes", [Items(remarks)]))

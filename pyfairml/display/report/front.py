@@ -47,8 +47,10 @@ def introduction(
     own = fit.decision_rule()
     if audited is not None:
         given = audited.options.threshold is not None or audited.options.rate is not None
-        source = "was given for this report" if given else "is the model's own" if own else ""
-        yield decision_rule(AuditTables(audited.findings), source or "is the customary one")
+        source = "The model has no threshold of its own, so this customary rule is assumed."
+        if given or own:
+            source = f"This rule {'was given for the report' if given else 'is part of the model'}."
+        yield decision_rule(AuditTables(audited.findings), source)
     elif own is not None:
         event = f"{design.response.label} is {design.response.classes[own[1]]}"
         text = f"A row is selected if the probability that {event} is above {own[0]:.4g}."
@@ -83,7 +85,7 @@ def decision_rule(tables: AuditTables, source: str = "") -> Text:
     if tables.headline != "selection_rate":
         text += " No threshold was given, so the predictions themselves are compared."
     elif source:
-        text += f" This rule {source}."
+        text += f" {source}"
         text += " Each comparator has a threshold of its own." * (len(rules) > 1)
     return Text(text, "The decision rule.")
 
