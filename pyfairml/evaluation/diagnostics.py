@@ -11,7 +11,6 @@ from pyfairml.core.types import Array, Indices
 from pyfairml.design.sample import Sample
 from pyfairml.evaluation.groups import FEWEST_SHOWN, extra_columns, find_groups, read_attributes
 from pyfairml.evaluation.options import AuditOptions
-from pyfairml.evaluation.ranking import roc
 from pyfairml.evaluation.scores import each_class, scorers_of
 from pyfairml.fitted.model import FittedModel
 from pyfairml.responses import Survival
@@ -89,8 +88,12 @@ class Diagnostics:
 
     def roc(self, output: int) -> tuple[Array, Array, float]:
         """A class's false-positive and true-positive rates, and the area under that curve."""
-        scores = self.eta if self.eta.shape[1] == 1 else self.mean
-        false, true = roc(self.y[:, output], scores[:, output], self.weights)
+        score = (self.eta if self.eta.shape[1] == 1 else self.mean)[:, output]
+        order, event = np.argsort(-score), self.y[:, output]
+        ends = np.append(np.diff(score[order]) != 0, True)
+        totals = np.cumsum((self.weights * [1 - event, event])[:, order], axis=1)[:, ends]
+        with np.errstate(invalid="ignore"):
+            false, true = np.pad(totals / totals[:, -1:], [(0, 0), (1, 0)])
         return false, true, float(np.trapezoid(true, false))
 
 

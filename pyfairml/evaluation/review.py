@@ -38,7 +38,9 @@ def rare_columns(model: FittedModel) -> set[str]:
             own = counts[term.at]
             found.update(np.array(term.names)[own < FEWEST_SHOWN - 0.5].tolist())
             if term.baseline is not None and total - own.sum() < FEWEST_SHOWN - 0.5:
-                found.update([INTERCEPT, *term.names, f"{term.label}[{term.levels[term.baseline]}]"])
+                found.update(
+                    [INTERCEPT, *term.names, f"{term.label}[{term.levels[term.baseline]}]"]
+                )
     return found
 
 
@@ -59,7 +61,9 @@ def moved_coefficients(model: FittedModel, free: Fit, without: set[str]) -> pd.D
     table = table[(table["move"] > 1e-9 * table["move"].max()) & ~table["term"].isin(without)]
     table = table.sort_values("move", ascending=False, kind="stable")
     rank = np.arange(len(table))
-    return table[(rank < _MOST_MOVED) | table["reversed"] & (table["reversed"].cumsum() <= _MOST_MOVED)]
+    return table[
+        (rank < _MOST_MOVED) | table["reversed"] & (table["reversed"].cumsum() <= _MOST_MOVED)
+    ]
 
 
 def along_r(audited: ModelAudit) -> pd.DataFrame:

@@ -47,7 +47,9 @@ def draw(table: pd.DataFrame, entries: Mapping[str, str], alpha: float, ax: Any 
         )
     outputs, pitch = table["output"].unique(), 0.13 + 0.08 * len(entries)
     columns = min(len(outputs), 4)
-    margin = 0.075 * max(min(len(term or SUBHEADINGS.get(role, "")), _WIDEST) for role, term in lines)
+    margin = 0.075 * max(
+        min(len(term or SUBHEADINGS.get(role, "")), _WIDEST) for role, term in lines
+    )
     size = (max(3.2, 5.0 / columns) + margin / columns, 1.3 + pitch * len(lines))
     figure, axes = panels(len(outputs), ax, columns=columns, size=size)
     ratios = all(entry.endswith("ratio") for entry in entries.values())
@@ -118,7 +120,9 @@ def _reach_edges(panel: Any) -> None:
 
 
 def _terms_axis(panel: Any, lines: list[tuple[str, str | None]], labelled: bool) -> None:
-    labels = [SUBHEADINGS.get(role, "") if term is None else plain(term, _WIDEST) for role, term in lines]
+    labels = [
+        SUBHEADINGS.get(role, "") if term is None else plain(term, _WIDEST) for role, term in lines
+    ]
     panel.set_yticks(range(len(lines)), labels)
     panel.set_ylim(len(lines) - 0.4, -0.6)
     panel.tick_params(axis="y", length=0, labelleft=labelled, labelsize="small")

@@ -39,20 +39,31 @@ def model_report(
     title = "Coefficients" if has_coefficients(model) else "Average effects"
     body = [Section("model", "The model", attempt("its effects", account(model, alpha, rare)))]
     sections = [
-        Section("data", "The data and the fit", attempt("the fit", data_and_fit(model, audited, rare))),
+        Section(
+            "data", "The data and the fit", attempt("the fit", data_and_fit(model, audited, rare))
+        ),
         Section("coefficients", title, attempt("the estimates", estimates(model, alpha, rare))),
     ]
     if audited is None:
-        what, reason = "the audit, the cost of the bound and the diagnostics", "It was given no rows."
+        what, reason = (
+            "the audit, the cost of the bound and the diagnostics",
+            "It was given no rows.",
+        )
         first.append(omission(what, reason, "A saved model holds none: pass them as data=."))
     else:
         tables = AuditTables(audited.findings)
         first += front.measurements(tables)
         body.append(Section("groups", "The groups", list(groups.by_group(tables, audited))))
-        body.append(Section("cost", "The cost of the bound", attempt("the cost", _cost(audited, tables))))
-        sections.append(Section("audit", "The whole audit", list(groups.whole_audit(audited.findings))))
+        body.append(
+            Section("cost", "The cost of the bound", attempt("the cost", _cost(audited, tables)))
+        )
+        sections.append(
+            Section("audit", "The whole audit", list(groups.whole_audit(audited.findings)))
+        )
         if audited.findings.setting.has_response:
-            sections.append(Section("diagnostics", "Diagnostics", attempt("a test", diagnostics(audited))))
+            sections.append(
+                Section("diagnostics", "Diagnostics", attempt("a test", diagnostics(audited)))
+            )
         of_rows = () if audited.sample is model.sample else audited.sample.notes
         notes[:0] = audited.findings.warnings
     sections.append(Section("call", "To reproduce", list(call)))
@@ -61,7 +72,9 @@ def model_report(
         known = doubts(model, alpha)
     for note in notes:
         is_given = audited is not None and note in of_rows
-        known.append(replace(note, finding=f"In the rows given: {note.finding}") if is_given else note)
+        known.append(
+            replace(note, finding=f"In the rows given: {note.finding}") if is_given else note
+        )
     title = f"Model report: {model.design.response.label}"
     return _assemble(title, f"{model.estimator.title}, ", first, known, body, sections), notes
 

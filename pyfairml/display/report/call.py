@@ -84,7 +84,9 @@ def reproduction(
         arguments.append(repr(Path(os.fspath(data)).name) if is_path(data) else "data")
     arguments += [f"{name}={_python(value, name)}" for name, value in options.items()]
     lines = [*_fitting_call(model), f"res.report({', '.join(arguments)})"]
-    text = "With the training table as train" + ", and the rows given as data" * ("data" in arguments)
+    text = "With the training table as train" + ", and the rows given as data" * (
+        "data" in arguments
+    )
     text += ", this gives the model and this report."
     if any("_values" in line for line in lines):
         text += " A name that ends in _values stands for values that were given directly."

@@ -35,8 +35,8 @@ def introduction(
     model: FittedModel, audited: ModelAudit | None, alpha: float, notes: list[Note]
 ) -> Iterator[Part]:
     """What the model is, and how it decides. What to warn of is added to ``notes``."""
-    design, fit = model.design, model.fit
-    text = f"It predicts {design.response.target}, and was fitted to {count(model.layout.n_rows)} rows."
+    design, fit, n_rows = model.design, model.fit, count(model.layout.n_rows)
+    text = f"It predicts {design.response.target}, and was fitted to {n_rows} rows."
     if n_aside := sum(fit.set_aside.counts.values()):
         text += f" Rows set aside, on which the bound was not imposed: {count(n_aside)}."
     if model.training.n_dropped:
@@ -57,7 +57,7 @@ def introduction(
         yield Text(text, "The decision rule.")
     names = joined(design.sensitive_variables)
     if fit.needs_sensitive:
-        text = f"It needs each person's {names}. Two people who differ only in that can score differently."
+        text = f"Scoring needs {names}. Two people alike in all else can get different scores."
         yield Text(text, "Prediction uses the sensitive attributes.")
     else:
         text = f"Only the fit and the audit need {names}. Predictors can still stand in for them."
@@ -122,7 +122,11 @@ def _exceeds(model: FittedModel, value: float) -> bool:
 
 
 def _on_other_rows(audited: ModelAudit | None, alpha: float, notes: list[Note]) -> str:
-    if not audited or audited.findings.setting.training or not audited.findings.setting.has_response:
+    if (
+        not audited
+        or audited.findings.setting.training
+        or not audited.findings.setting.has_response
+    ):
         return ""
     model, rows, where = audited.model, audited.sample.rows, AuditTables(audited.findings).rows
     try:
@@ -166,7 +170,10 @@ def measurements(tables: AuditTables) -> Iterator[Part]:
         caption = f"{LABELS[tables.headline]} in each group, with {tables.level} intervals."
         yield Picture("groups", caption, partial(_draw_groups, tables, gaps))
     measures = _OVERALL[2:] if len(setting.outputs) > 1 else _OVERALL
-    rows = [["All rows"], *tables.by_measure(audit.overall[audit.overall["measure"].isin(measures)])]
+    rows = [
+        ["All rows"],
+        *tables.by_measure(audit.overall[audit.overall["measure"].isin(measures)]),
+    ]
     rows = rows if len(rows) > 1 else []
     for name, own in gaps.items():
         ratios, is_cut = own[own["measure"].isin(_RATIOS)], (own["among"] == LARGE).any()
@@ -192,7 +199,7 @@ def _key(tables: AuditTables, n_shown: int) -> Iterator[str]:
     if len(setting.outputs) > 1:
         yield "Each attribute is shown for the class or response where its gap is widest."
     if n_shown == _MOST_ATTRIBUTES < len(tables.attributes):
-        yield f"These are the {n_shown} attributes of {len(tables.attributes)} with the widest gaps."
+        yield f"Of {len(tables.attributes)} attributes, these {n_shown} have the widest gaps."
     if setting.undeclared:
         yield f"The bound does not cover {joined(setting.undeclared)}."
     if by_group["small"].any():
@@ -204,7 +211,7 @@ def _key(tables: AuditTables, n_shown: int) -> Iterator[str]:
 
 
 def _draw_groups(tables: AuditTables, gaps: dict[str, pd.DataFrame], figure: Any) -> None:
-    """A panel for each attribute. Of many groups, it has those at the gap's ends and the largest."""
+    """A panel for each attribute. Of many groups, it has the gap's two ends and the largest."""
     _, axes = panels(len(gaps), figure, columns=_MOST_ATTRIBUTES)
     for panel, (name, own) in zip(axes, gaps.items(), strict=True):
         gap = own[own["measure"] == tables.headline].iloc[0]
@@ -228,7 +235,14 @@ def _draw_groups(tables: AuditTables, gaps: dict[str, pd.DataFrame], figure: Any
             panel.plot(x[small == 0], y[small == 0], label=plain(title, 24), **look)
             panel.plot(x[small == 1], y[small == 1], markerfacecolor="white", **look)
         panel.set_yticks(range(len(shown)), [plain(group, 54 // len(gaps)) for group in shown])
-        panel.hlines(np.arange(1, len(shown)) - 0.5, 0, 1, "0.88", lw=0.6, transform=panel.get_yaxis_transform())
+        panel.hlines(
+            np.arange(1, len(shown)) - 0.5,
+            0,
+            1,
+            "0.88",
+            lw=0.6,
+            transform=panel.get_yaxis_transform(),
+        )
         xlabel = LABELS[tables.headline] + tables.of(gap["output"], always=True)
         panel.set(ylim=(len(shown) - 0.5, -0.5), xlabel=plain(xlabel, 84 // len(gaps)))
         some = f" ({len(shown)} of {len(groups)} groups)" * (len(shown) < len(groups))

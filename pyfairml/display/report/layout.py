@@ -11,7 +11,14 @@ from string import ascii_uppercase
 
 import jinja2
 
-from pyfairml.display.escape import csv_text, html_text, is_figure, latex_figure, latex_text, markdown_text
+from pyfairml.display.escape import (
+    csv_text,
+    html_text,
+    is_figure,
+    latex_figure,
+    latex_text,
+    markdown_text,
+)
 from pyfairml.display.report.content import Picture, Report
 from pyfairml.display.tables import Table
 
@@ -115,7 +122,9 @@ class Format:
         render = partial(self._template.render, report=report, sections=sections, sources=sources)
         text = render(foreign=())
         if self.image == "pdf":  # pdfLaTeX stops at a character that it has not been told of
-            text = render(foreign=[(c, f"{ord(c):04X}") for c in sorted(set(text)) if ord(c) > 0xFF])
+            text = render(
+                foreign=[(c, f"{ord(c):04X}") for c in sorted(set(text)) if ord(c) > 0xFF]
+            )
         return text
 
     def image_of(self, picture: Picture) -> bytes:

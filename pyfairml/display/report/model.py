@@ -87,8 +87,8 @@ def _sensitive_effects(model: FittedModel, alpha: float, rare: set[str]) -> Iter
     header = ["", *["Overall effect"] * is_two_stage(model), "Effect at equal predictors"]
     yield Heading("How the sensitive attributes enter a prediction")
     text = (
-        f"The effect at equal predictors is the difference in {_unit(model)} between two people who "
-        "differ only in that respect."
+        f"The effect at equal predictors is the difference in {_unit(model)} between two people "
+        "who differ only in that respect."
     )
     if is_two_stage(model):
         text += (

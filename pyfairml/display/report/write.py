@@ -49,7 +49,9 @@ def write_report(
     """Write a model's report, and return what to warn of."""
     form, output = _request(path, title, [data] if is_path(data) else [])
     options, audited = AuditOptions.of("report", given), None
-    call = reproduction(model, output, data, ({} if title is None else {"title": title}) | {**given})
+    call = reproduction(
+        model, output, data, ({} if title is None else {"title": title}) | {**given}
+    )
     if data is not None or model.sample is not None or set(given) - {"alpha"}:
         audited = audit_model(model, data, options)
     report, notes = model_report(audited.model if audited else model, audited, options.alpha, call)
