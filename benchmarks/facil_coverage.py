@@ -11,10 +11,10 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from pyfairml.evaluation.permutation import permutation_test
 from threadpoolctl import threadpool_limits
 
 import pyfairml as pf
-from pyfairml.evaluation.permutation import permutation_test
 from pyfairml.rows.rows import MemoryRows
 
 CALL = {"formula": "y ~ x1 + x2 + x3", "sensitive": ["age", "sex"]}

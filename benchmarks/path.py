@@ -5,17 +5,19 @@ stops with an error, its time is nan.
 """
 
 import argparse
-import statistics
 import subprocess
 import time
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyfairml as pf
+from benchmarks import workloads
+from benchmarks.measure import median_seconds
 
 REPEATS = 5
+#: The name of a simulated table of 40,000 rows and 32 columns.
+SIMULATED = "simulated"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Task:
 
 
 TASKS = {
+    SIMULATED: Task("y", "binomial", tuple(workloads.SENSITIVE)),
     "adult": Task("income", "binomial", ("sex", "race")),
     "compas": Task("two_year_recid", "binomial", ("sex", "race")),
     "german.credit": Task("Credit_risk", "binomial", ("Age", "Gender", "Foreign_worker")),
@@ -43,23 +46,22 @@ TASKS = {
 
 
 def ours(name: str) -> list[float]:
-    """The median CPU seconds of one fit, a 51-value path and 10-fold cross-validation."""
+    """The median CPU seconds of one fit, a 51-value path, its table, and 10 folds."""
     task = TASKS[name]
-    data = pf.datasets.load(name).drop(columns=list(task.dropped)).dropna()
+    if name == SIMULATED:
+        data = workloads.simulate(task.family, 40_000, 32)
+    else:
+        data = pf.datasets.load(name).drop(columns=list(task.dropped)).dropna()
     call = (f"{task.response} ~ .", data)
     options = {"sensitive": task.sensitive, "family": task.family}
-    jobs: list[Callable[[], object]] = [
-        lambda: pf.fgrrm(*call, r=0.05, **options),
-        lambda: pf.path("fgrrm", *call, **options).params,
-        lambda: pf.cross_validate("fgrrm", *call, r=0.05, **options).loss,
-    ]
-    times: list[list[float]] = [[] for _ in jobs]
-    for _ in range(1 + REPEATS):
-        for job, found in zip(jobs, times, strict=True):
-            start = time.process_time()
-            job()
-            found.append(time.process_time() - start)
-    return [statistics.median(found[1:]) for found in times]
+    path = pf.path("fgrrm", *call, **options)
+    calls = {
+        "fit": lambda: pf.fgrrm(*call, r=0.05, **options),
+        "path": lambda: pf.path("fgrrm", *call, **options).params,
+        "table": lambda: path.to_frame(data),
+        "folds": lambda: pf.cross_validate("fgrrm", *call, r=0.05, **options).loss,
+    }
+    return list(median_seconds(calls, REPEATS, time.process_time).values())
 
 
 def theirs(rscript: str, name: str) -> list[float]:
@@ -79,10 +81,10 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", pf.FairModelWarning)
     for name in arguments.names:
-        fit, whole, folds = ours(name)
+        fit, whole, table, folds = ours(name)
         line = f"{name:22} fit {fit:.3f} s; path {whole:.3f} s = {whole / fit:.1f} fits; "
-        line += f"10 folds {folds:.3f} s"
-        if arguments.rscript:
+        line += f"its table {table:.3f} s; 10 folds {folds:.3f} s"
+        if arguments.rscript and name != SIMULATED:
             profile, cv = theirs(arguments.rscript, name)
             line += f"; R's path {profile:.1f} s = {profile / whole:.0f}x"
             line += f"; R's 10 folds {cv:.1f} s = {cv / folds:.1f}x"

@@ -21,6 +21,10 @@ _HEADLINES = ("selection_rate", "predicted_rate", "mean_prediction")
 _RATIOS = ("impact_ratio", "prediction_ratio")
 _OF_ERRORS = ("true_positive_rate", "false_positive_rate", "rmse", "concordance")
 _OF_SCORES = ("standardised_difference", "distance")
+_OTHERS = {
+    UNCONSTRAINED: '"Unconstrained" is the same model with no bound.',
+    OMITTED: '"Omitting S" has no bound, and never sees the sensitive attributes.',
+}
 _TESTS = {"dp": "Independent (demographic parity)", "eo": "Given the response (equalised odds)"}
 
 
@@ -102,10 +106,8 @@ class AuditTables:
     @property
     def rows(self) -> str:
         """The audited rows, in words."""
-        setting = self.audit.setting
-        return (
-            f"the {count(setting.n_rows)} {'training rows' if setting.training else 'rows given'}"
-        )
+        which = "training rows" if self.audit.setting.training else "rows given"
+        return f"the {count(self.audit.setting.n_rows)} {which}"
 
     @property
     def level(self) -> str:
@@ -119,7 +121,8 @@ class AuditTables:
             return "a score"
         if setting.horizon is not None:
             return f"the probability of the event by time {setting.horizon:g}"
-        if response.classes and len(setting.outputs) == 1:
+        is_event = setting.outputs == tuple(map(str, response.classes[1:]))
+        if response.classes and len(setting.outputs) == 1 and not is_event:
             return f"the probability that {response.label} is {setting.outputs[0]}"
         return response.target
 
@@ -133,19 +136,16 @@ class AuditTables:
             return f"its prediction is among the {end} {100 * setting.rate:g}%{cut}"
         if thresholds:
             return f"its prediction is {side} {thresholds[0]:g}"
-        if setting.response.classes and setting.are_means[k]:
-            return (
-                f"{setting.outputs[0] if single else 'the class in question'} is its most probable"
-            )
-        return None
+        called = setting.outputs[0] if single else "the class in question"
+        is_called = setting.response.classes and setting.are_means[k]
+        return f"{called} is its most probable" if is_called else None
 
     def preamble(self) -> list[str]:
         """The lines under the heading."""
         setting = self.audit.setting
         lines = [f"Model: {setting.model}, {setting.formula}"] if setting.model else []
-        lines.append(
-            f"Rows: {self.rows}" + f", with {setting.weights} weights" * bool(setting.weights)
-        )
+        weights = f", with {setting.weights} weights" if setting.weights else ""
+        lines.append(f"Rows: {self.rows}{weights}")
         as_class = self.of(setting.outputs[0], " as ", True) * (len(setting.outputs) == 1)
         for lead, text in (
             ("Prediction: ", self.prediction),
@@ -160,7 +160,7 @@ class AuditTables:
 
     def notes(self) -> list[str]:
         """The warnings, then what a reader of the tables must know. The manual has the rest."""
-        setting, groups = self.audit.setting, self.audit.groups
+        setting = self.audit.setting
         lines = [note.text for note in self.audit.warnings]
         if setting.undeclared:
             names = ", ".join(setting.undeclared)
@@ -172,12 +172,7 @@ class AuditTables:
             lines.append(
                 f"{lead} errors are smaller, and the bound is met more closely, than on new rows."
             )
-        if setting.model and len(self.titles) > 1:
-            others = {
-                UNCONSTRAINED: "is the same model with no bound",
-                OMITTED: "has no bound, and never sees the sensitive attributes",
-            }
-            said = [f'"{_TITLES[name]}" {others[name]}.' for name in list(self.titles)[1:]]
+        if setting.model and (said := [_OTHERS[name] for name in self.titles if name in _OTHERS]):
             lines.append(" ".join(said))
         text = (
             "A gap is the highest group's figure less the lowest's; a ratio, lowest over highest."
@@ -190,11 +185,8 @@ class AuditTables:
             )
         lines.append(text)
         if self.audit.by_group["small"].any():
-            effective = "effective " * (setting.weights == "sampling")
-            lines.append(
-                f"! marks a figure that rests on fewer than {setting.min_size} {effective}rows. "
-                f"Groups that small: {groups['small'].sum():,} of {len(groups):,}."
-            )
+            rows = "effective rows" if setting.weights == "sampling" else "rows"
+            lines.append(f"! marks a figure that rests on fewer than {setting.min_size} {rows}.")
         if self.audit.by_group["suppressed"].any():
             lines.append(
                 f"Figures that rest on under {FEWEST_SHOWN} rows would tell of single people, so "
@@ -205,16 +197,14 @@ class AuditTables:
         return lines
 
     def _table(
-        self, caption: str, first: Sequence[str], rows: list[list[str]], less: bool = False
+        self, caption: str, rows: list[list[str]], first: Sequence[str] = ("",), less: bool = False
     ) -> Iterator[Table]:
+        """A column for each model, or for the first model's figure ``less`` each other's."""
         titles = list(self.titles.values())
         if less:
-            lowered = self.audit.setting.model is not None
-            titles = [f"Less {t[0].lower() if lowered else t[0]}{t[1:]}" for t in titles[1:]]
-        if rows:
-            yield Table(
-                rows, "l" + "r" * (len(first) + len(titles) - 1), [*first, *titles], caption
-            )
+            caption = f"{titles.pop(0)} less each other model, on the same rows: {caption}"
+        header = [*first, *titles]
+        yield from [Table(rows, "l" + "r" * (len(header) - 1), header, caption)] if rows else ()
 
     def by_measure(self, frame: pd.DataFrame, named: Sequence[str] = ()) -> list[list[str]]:
         """A row for each measure, and a cell for each model.
@@ -223,20 +213,24 @@ class AuditTables:
         """
         column = "model" if "model" in frame else "against"
         keys, rows = list(self.titles)[column == "against" :], []
-        parts = frame.groupby(["output", "measure"], sort=False)
-        outputs = self.audit.setting.outputs
-        for (output, measure), part in sorted(
-            parts,
-            key=lambda p: (
-                len(outputs) > 1 and [*outputs, ALL].index(p[0][0]),
-                [*LABELS].index(p[0][1]),
-            ),
-        ):
+        outputs, parts = (
+            self.audit.setting.outputs,
+            frame.groupby(["output", "measure"], sort=False),
+        )
+
+        def place(part: Any) -> tuple[int, int]:
+            output, measure = part[0]
+            return len(outputs) > 1 and [*outputs, ALL].index(output), [*LABELS].index(measure)
+
+        for (output, measure), part in sorted(parts, key=place):
             found = {getattr(row, column): row for row in part.itertuples()}
             own = [found.get(key) for key in (keys[:1] if measure in OF_THE_DATA else keys)]
             blur = self.blurs.get(part["attribute"].iloc[0], 0.0) if "attribute" in part else 0.0
             digits, blank = decimals(part, blur), [""] * (len(keys) - len(own))
-            rows.append([self.label(output, measure), *(figure(r, digits) for r in own), *blank])
+            label = self.label(output, measure)
+            if column == "against" and "attribute" in part and measure not in _RATIOS + _OF_SCORES:
+                label += " (gap)"
+            rows.append([label, *(figure(r, digits) for r in own), *blank])
             if measure in named:
                 rows += [[*ends, *blank] for ends in _ends(measure, own)]
         return rows
@@ -246,15 +240,14 @@ class AuditTables:
         frame = self.audit.overall
         if len(self.audit.setting.outputs) > 2 and not self.full:
             frame = frame[frame["measure"].isin([self.headline, "error_rate", "rmse"])]
-        yield from self._table("All rows", [""], self.by_measure(frame))
+        yield from self._table("All rows", self.by_measure(frame))
 
     def cost(self) -> Iterator[Table]:
         """The paired differences in accuracy."""
-        frame, first = self.audit.cost, next(iter(self.titles.values()))
+        frame = self.audit.cost
         if len(self.audit.setting.outputs) > 2 and not self.full:
             frame = frame[frame["measure"] != "brier"]
-        caption = f"Differences in accuracy, on the same rows: {first}"
-        yield from self._table(caption, [""], self.by_measure(frame), less=True)
+        yield from self._table("accuracy", self.by_measure(frame), less=True)
 
     def shown_gaps(self, frame: pd.DataFrame, large: bool = False) -> pd.DataFrame:
         """Each gap among the groups that may be shown; with ``large``, those not small."""
@@ -277,11 +270,9 @@ class AuditTables:
             named = [] if several else [*_RATIOS] if crossed else named
             rows = self.by_measure(self.shown_gaps(part), named)
             if large := self.by_measure(part[part["among"] == LARGE], named):
-                rows += [
-                    [f"Without groups whose figure rests on under {setting.min_size} rows"],
-                    *large,
-                ]
-            yield from self._table(f"Gaps between the {len(own)} groups of {name}", [""], rows)
+                heading = f"Without groups whose figure rests on under {setting.min_size} rows"
+                rows += [[heading], *large]
+            yield from self._table(f"Gaps between the {len(own)} groups of {name}", rows)
 
     def gap_differences(self) -> Iterator[Table]:
         """The paired differences in each attribute's gaps."""
@@ -292,8 +283,7 @@ class AuditTables:
         for name in self.attributes:
             if found := self.by_measure(frame[frame["attribute"] == name]):
                 rows += [[name], *found]
-        caption = f"Differences in gaps, on the same rows: {next(iter(self.titles.values()))}"
-        yield from self._table(caption, [""], rows, less=True)
+        yield from self._table("gaps and ratios", rows, less=True)
 
     @cached_property
     def attributes(self) -> list[str]:
@@ -303,9 +293,8 @@ class AuditTables:
 
     @cached_property
     def _figures(self) -> dict[tuple[str, str, str], pd.DataFrame]:
-        return dict(
-            iter(self.audit.by_group.groupby(["output", "measure", "attribute"], sort=False))
-        )
+        keys = ["output", "measure", "attribute"]
+        return dict(iter(self.audit.by_group.groupby(keys, sort=False)))
 
     def figures(self, output: str, measure: str, attribute: str) -> tuple[dict[Any, Any], int]:
         """A measure's row for each model and group of an attribute, and the decimals to show."""
@@ -313,31 +302,22 @@ class AuditTables:
         rows = {(row.model, row.group): row for row in part.itertuples()}
         return rows, decimals(part, self.blurs.get(attribute, 0.0))
 
-    def _listed(self) -> Iterator[tuple[str, str, pd.DataFrame]]:
-        """Each attribute, a subheading, and its groups: of many, the largest."""
-        for name, own in self.audit.groups.groupby("attribute", sort=False):
-            crossed = own["intersection"].iloc[0]
-            most = (12 if crossed else 40) if self.full else (0 if crossed else 12)
-            if most:
-                which = f": the largest {most} of {len(own)} groups" * (len(own) > most)
-                yield name, name + which, own.nlargest(most, "n").sort_index()
-
     def _group_rows(self, columns: Sequence[tuple[str, str, str]]) -> list[list[str]]:
-        """Each listed group's size, and its figure for each (model, output, measure)."""
+        """Each group's size, and its figure for each (model, output, measure); of many, a few."""
         rows = []
-        for name, heading, groups in self._listed():
+        for name, groups in self.audit.groups.groupby("attribute", sort=False):
+            crossed = groups["intersection"].iloc[0]
+            if crossed and not self.full:
+                continue
+            most = 40 if self.full and not crossed else 12
+            which = f": the largest {most} of {len(groups)} groups"
+            rows.append([name + which * (len(groups) > most)])
             found = [(model, *self.figures(o, m, name)) for model, o, m in columns]
-            rows.append([heading])
-            for row in groups.itertuples():
-                size = (
-                    f"< {FEWEST_SHOWN}"
-                    if row.rows < FEWEST_SHOWN and row.suppressed
-                    else count(row.rows)
-                )
-                cells = (
-                    figure(own.get((model, row.group)), digits) for model, own, digits in found
-                )
-                rows.append([row.group, "! " * row.small + size, *cells])
+            for row in groups.nlargest(most, "n").sort_index().itertuples():
+                is_few = row.rows < FEWEST_SHOWN and row.suppressed
+                size = "! " * row.small + (f"< {FEWEST_SHOWN}" if is_few else count(row.rows))
+                cells = (figure(own.get((model, row.group)), k) for model, own, k in found)
+                rows.append([row.group, size, *cells])
         return rows
 
     def headlines(self) -> Iterator[Table]:
@@ -345,7 +325,7 @@ class AuditTables:
         for output in self.audit.setting.outputs:
             rows = self._group_rows([(model, output, self.headline) for model in self.titles])
             caption = f"{LABELS[self.headline]} by group{self.of(output)}"
-            yield from self._table(caption, ["", "Rows"], rows)
+            yield from self._table(caption, rows, ("", "Rows"))
 
     def by_group(self) -> Iterator[Table]:
         """Other measures in each group, a few to a table: of a model's own audit, its own alone."""
@@ -353,15 +333,15 @@ class AuditTables:
         wanted = ("mean_residual", "observed_over_expected", *_OF_ERRORS, "auc", "distance")
         for model, title in list(self.titles.items())[: 1 if setting.model else None]:
             own = self.audit.by_group[self.audit.by_group["model"] == model]
-            for output, part in own.groupby("output", sort=False):
-                measures = [name for name in part["measure"].unique() if name != self.headline]
-                if not self.full:
-                    measures = [m for m in measures if m in wanted and len(setting.outputs) < 3][:3]
-                for start in range(0, len(measures), 3):
-                    some = measures[start : start + 3]
-                    rows = self._group_rows([(model, output, measure) for measure in some])
-                    header = ["", "Rows", *(self.label(output, measure) for measure in some)]
-                    yield Table(rows, "lr" + "r" * len(some), header, f"{title} by group")
+            own = own.loc[own["measure"] != self.headline, ["output", "measure"]]
+            keys = list(own.drop_duplicates().itertuples(index=False))
+            if not self.full:
+                most = 3 * len(setting.outputs) * (len(setting.outputs) < 3)
+                keys = [key for key in keys if key[1] in wanted][:most]
+            for some in (keys[start : start + 3] for start in range(0, len(keys), 3)):
+                rows = self._group_rows([(model, *key) for key in some])
+                header = ["", "Rows", *(self.label(*key) for key in some)]
+                yield Table(rows, "lr" + "r" * len(some), header, f"{title} by group")
 
     def reference(self) -> Iterator[Table]:
         """The headline measure in each group against the reference, under each model."""
@@ -396,7 +376,7 @@ class AuditTables:
                 for band in sorted(part["band"].unique())
             ]
             caption = f"Observed / expected, by tenths of the prediction{self.of(output)}"
-            yield from self._table(caption, [""], rows)
+            yield from self._table(caption, rows)
 
     def proxies(self) -> Iterator[Table]:
         """The predictors that correlate most with each attribute that has two groups to show."""
@@ -419,7 +399,7 @@ class AuditTables:
             rows.append([_TESTS[definition], *(pvalue(found[model]) for model in self.titles)])
         used = count(frame["n_rows"].max()) if rows else ""
         caption = f"Tests of independence from the attributes: p-values (HSIC, {used} rows)"
-        yield from self._table(caption, [""], rows)
+        yield from self._table(caption, rows)
 
 
 def _ends(measure: str, gaps: Sequence[Any]) -> list[list[str]]:

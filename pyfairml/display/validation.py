@@ -40,7 +40,7 @@ def figure_label(name: str, definition: str = "") -> str:
     of = name.removeprefix(stem(name))[1:-1].replace("][", ", ")
     if stem(name) in LOSSES:
         return LOSSES[stem(name)] + f" of {of}" * bool(of)
-    return f"{GAPS[stem(name)][0]} ({of or ('lowest' if is_ratio(name) else 'widest')})"
+    return f"{GAPS[stem(name)]} ({of or ('lowest' if is_ratio(name) else 'widest')})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,6 @@ class ValidationTables:
         definition: The name of what the unfairness measures.
         overall: The figures of each candidate.
         by_fold: Those of each of its folds.
-        is_noise: Whether each candidate's unfairness on the test folds is noise.
     """
 
     model: str
@@ -67,7 +66,11 @@ class ValidationTables:
     options: AuditOptions
     overall: pd.DataFrame
     by_fold: pd.DataFrame
-    is_noise: pd.Series
+
+    @property
+    def is_noise(self) -> pd.Series:
+        """Whether each candidate's unfairness fails to lie two standard errors above 0."""
+        return ~(self.overall["unfairness"] >= 2 * self.overall["unfairness_se"])
 
     @property
     def comparable(self) -> pd.DataFrame:
@@ -158,9 +161,8 @@ class ValidationTables:
         grouped = "" if design.groups is None else f", keeping each {design.groups} together"
         event = design.response.event_label
         preamble = [f"Formula: {design.formula}", f"Sensitive: {', '.join(design.sensitive_terms)}"]
-        preamble += [f"Event: {event}"] * bool(event) + [f"Decisions: {self.rule}"] * bool(
-            self.rule
-        )
+        preamble += [f"Event: {event}"] if event else []
+        preamble += [f"Decisions: {self.rule}"] if self.rule else []
         preamble += [f"Method: {self.method}{grouped}; {self.n_rows:,} rows"]
         return Summary(f"Cross-Validation of {self.model}", tables, [*remarks, *notes], preamble)
 

@@ -19,8 +19,8 @@ from pyfairml.evaluation.contrasts import (
     Ratio,
     StandardisedDifference,
 )
-from pyfairml.evaluation.estimates import GroupEstimate, estimate, members
-from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN
+from pyfairml.evaluation.estimates import GroupEstimate, estimate, members, whole_weights
+from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN, is_under
 from pyfairml.evaluation.independence import independence
 from pyfairml.evaluation.measures import LABELS, OF_ACCURACY, OF_THE_DATA, Term, terms
 from pyfairml.evaluation.options import AuditOptions
@@ -30,7 +30,6 @@ from pyfairml.evaluation.scores import (
     MOST_GATHERED,
     Scorer,
     Scores,
-    each_class,
     exposure,
     is_amount,
     without_offset,
@@ -121,7 +120,9 @@ def audit_scores(
         raise InputError(notes[-1].text)
     measured, layout, scorers = _Measured(scores, options), scores.rows.layout, scores.scorers
     closest, of_proxies = proxies(scores, design, options.alpha)
-    weighted = any(list(scores.rows.each(lambda block: (block.weights != 1).any())))
+    grouped = _is_grouped(scores.response)
+    weighted = scores.rows.sum(lambda b: np.abs(whole_weights(b, layout) - 1).max() > 1e-9)
+    kind = None if grouped else "frequency" if layout.frequency else "sampling"
     setting = Setting(
         **of_model,
         response=scores.response,
@@ -133,11 +134,11 @@ def audit_scores(
         are_means=tuple(one.is_mean for one in scorers),
         rate=options.rate and float(options.rate),
         horizon=scorers[0].rule.horizon,
-        n_rows=layout.n_rows,
+        n_rows=round(layout.nobs) if grouped else layout.n_rows,
         n_ranked=MOST_GATHERED if layout.n_rows > MOST_GATHERED else None,
         has_response=scores.has_response,
         has_offset=layout.has_offset,
-        weights=("frequency" if layout.frequency else "sampling") if weighted else None,
+        weights=kind if weighted else None,
         clustered=layout.has_groups,
         min_size=int(options.min_size),
         alpha=float(options.alpha),
@@ -168,6 +169,11 @@ def _quantiles(values: Array, weights: Array, count: int) -> Array:
     return np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
 
 
+def _is_grouped(response: Response) -> bool:
+    """Whether the rows stand for counts of trials, each of which the audit calls a row."""
+    return isinstance(response, Binary) and response.grouped
+
+
 def _risk(scorer: Scorer, output: int, block: Block) -> Array:
     return scorer.risk(without_offset(block))[:, output]
 
@@ -184,20 +190,11 @@ class _Measured:
         rows = scores.light
         self.rows = rows.sorted_by(lambda block: block.groups) if rows.layout.has_groups else rows
         self.sample = scores.gather(scores.groupings[0], options.random_state)
-        self.names = [(one.name, label) for one in scores.groupings for label in one.labels]
-        estimates = self._estimates()
-        self.sizes = estimates[0, "score"][0]
+        self.names, estimates = scores.names, self._estimates()
         outputs = [*scores.outputs, scores.other_class, ALL]
-        self.contrasts = dict(
-            sorted(
-                self._contrasts(estimates | self._rankings()),
-                key=lambda item: (
-                    item[0][0],
-                    outputs.index(item[0][1]),
-                    [*LABELS].index(item[0][2]),
-                ),
-            )
-        )
+        found = dict(self._contrasts(estimates | self._rankings()))
+        keys = sorted(found, key=lambda k: (k[0], outputs.index(k[1]), [*LABELS].index(k[2])))
+        self.contrasts = {key: found[key] for key in keys}
 
     def _estimates(self) -> dict[tuple[int, str], list[GroupEstimate]]:
         response, scorers = self.scores.response, self.scores.scorers
@@ -214,7 +211,7 @@ class _Measured:
         def partner(key: tuple[int, str]) -> tuple[int, str]:
             return (key[0], "score") if key[1] == "square" else (0, key[1])
 
-        return estimate(self.rows, self.scores.codes, self.scores.n_groups, of_block, partner)
+        return estimate(self.rows, self.scores.codes, len(self.names), of_block, partner)
 
     def _rankings(self) -> dict[tuple[int, str], list[GroupEstimate]]:
         scores, response, parts = self.scores, self.scores.response, []
@@ -222,14 +219,11 @@ class _Measured:
             return {}
         for grouping in scores.groupings:
             block = scores.gather(grouping, self.options.random_state)
-            classes = scores.scorers[0].rule.classes
-            outcome = each_class(block.y)[:, classes[0]] if classes else response
-            ranking = Ranking(block, grouping.codes(block), outcome)  # type: ignore[arg-type]
+            (ranking,) = Ranking.each(block, grouping, response, scores.scorers[0].rule.classes)
             risks = [scorer.risk(block)[:, 0] for scorer in scores.scorers]
             parts.append(ranking.estimates(risks, scores.rows.layout.frequency))
-        name = "auc" if response.classes else "concordance"
         each = zip(*parts, strict=True)
-        return {(k, name): [GroupEstimate.join(own)] for k, own in enumerate(each)}
+        return {(k, ranking.name): [GroupEstimate.join(own)] for k, own in enumerate(each)}
 
     def _contrasts(
         self, estimates: dict[tuple[int, str], list[GroupEstimate]]
@@ -257,7 +251,7 @@ class _Measured:
     def _distributions(self, k: int, output: int) -> Array:
         """The weight in each group at or below some values, which are chosen from the sample."""
         risk = partial(_risk, self.scores.scorers[k], output)
-        values, codes, size = risk(self.sample), self.scores.codes, self.scores.n_groups
+        values, codes, size = risk(self.sample), self.scores.codes, len(self.names)
         edges = np.unique(values)
         if np.ptp(edges) <= 1e-13 * np.abs(edges).max():  # a constant, but for rounding
             edges = edges[:0]
@@ -275,7 +269,12 @@ class _Measured:
 
     def _flags(self, n: Array) -> tuple[Array, Mask, Mask]:
         """The sizes, whether they are small, and whether too small to print."""
-        return n, n < self.options.min_size * (1 - 1e-9), n < FEWEST_SHOWN * (1 - 1e-9)
+        return n, is_under(n, self.options.min_size), is_under(n, FEWEST_SHOWN)
+
+    def _figures(self, estimate: GroupEstimate) -> Iterator[tuple[Any, ...]]:
+        """Each group's estimate, limits and ``_flags``."""
+        parts = estimate.value, *estimate.limits(self.alpha), *self._flags(estimate.n)
+        return zip(*parts, strict=True)
 
     def _frame(self, rows: list[list[Any]], columns: Sequence[str]) -> pd.DataFrame:
         """Rows that start with a scorer's position, under each of its names."""
@@ -284,25 +283,25 @@ class _Measured:
         return pd.DataFrame(named, columns=list(columns))
 
     def groups(self) -> pd.DataFrame:
-        scores = self.scores
-        weights = self.contrasts[0, scores.outputs[0], "distance"].below[:, -1]  # type: ignore[attr-defined]
+        scores, codes, size = self.scores, self.scores.codes, len(self.names)
+        n = self.contrasts[0, scores.outputs[0], "mean_prediction"].base.n
+
+        def totals(block: Block) -> Array:
+            each = np.column_stack([np.ones(len(block)), block.weights])
+            return members(codes(block), each[:, 0], size) @ each
+
+        counts, weights = self.rows.sum(totals).T
         frame = pd.DataFrame(self.names, columns=["attribute", "group"]).assign(
             intersection=[one.crossed for one in scores.groupings for _ in one.labels],
-            rows=scores.counts,
+            rows=np.rint(weights if _is_grouped(scores.response) else counts).astype(int),
             share=weights / weights[0],
-            **dict(zip(_SIZE, self._flags(self.sizes.n), strict=True)),
+            **dict(zip(_SIZE, self._flags(n), strict=True)),
         )
         return frame[1:].reset_index(drop=True)
 
     def overall(self) -> pd.DataFrame:
-        rows = [
-            [
-                *key,
-                *(part[0] for part in (*_figure(one.base, self.alpha), *self._flags(one.base.n))),
-            ]
-            for key, one in self.contrasts.items()
-            if isinstance(one, Difference)
-        ]
+        own = ((k, one.base) for k, one in self.contrasts.items() if isinstance(one, Difference))
+        rows = [[*key, *next(self._figures(base))] for key, base in own]
         return self._frame(rows, [*_WHAT, *_FIGURE, *_SIZE])
 
     def by_group(self) -> pd.DataFrame:
@@ -362,8 +361,8 @@ class _Measured:
         for key, other in self.contrasts.items():
             if key[2] in OF_ACCURACY and self._is_comparable(key):
                 less = self.contrasts[0, *key[1:]].base.less(other.base)
-                rows.append([*key, *(part[0] for part in _figure(less, self.alpha))])
-        return self._frame(rows, ["against", *_WHAT[1:], *_FIGURE])
+                rows.append([*key, *next(self._figures(less))])
+        return self._frame(rows, ["against", *_WHAT[1:], *_FIGURE, *_SIZE])
 
     def reference(self) -> pd.DataFrame:
         """Each group against its attribute's reference, allowing for the number of such groups."""
@@ -431,8 +430,7 @@ class _Measured:
 
             size = (scores.spans[width - 1][-1] + 1) * count
             for measure, (own,) in estimate(self.rows, codes, size, of_block).items():
-                each = zip(*_figure(own, self.alpha), *self._flags(own.n), strict=True)
-                for cell, figures in enumerate(each):
+                for cell, figures in enumerate(self._figures(own)):
                     if own.n[cell] > 0:
                         where = [*self.names[cell // count], cell % count + 1]
                         yield [k, output, measure, *where, *figures]
@@ -458,7 +456,3 @@ class _Measured:
                     f"Many rows have the same prediction in {name!r}, so the share selected that "
                     f"is nearest to rate={rate:g} is {share:.3g}."
                 )
-
-
-def _figure(estimate: GroupEstimate, alpha: float) -> tuple[Array, Array, Array]:
-    return estimate.value, *estimate.limits(alpha)

@@ -10,7 +10,8 @@ from scipy.special import expit, logit, ndtri, stdtrit
 
 from pyfairml.core.types import Array, Indices
 from pyfairml.evaluation.measures import Scale, Term
-from pyfairml.rows.block import Block
+from pyfairml.responses import Survival
+from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.rows import Rows
 
 Key = TypeVar("Key", bound=Hashable)
@@ -126,13 +127,21 @@ def members(codes: Indices, weights: Array, size: int) -> sp.csc_array:
     return sp.csc_array((np.repeat(weights, each), codes.ravel(), starts), (size, n))
 
 
-class _GroupSums:
+def whole_weights(block: Block, layout: Layout) -> Array:
+    """Each row's weight, or where a person has several rows, the person's."""
+    response = layout.response
+    if isinstance(response, Survival) and response.names:
+        return response.case_weights(block.y, block.weights)
+    return block.weights
+
+
+class GroupSums:
     """Sums one block's terms in each group. A unit is a row, or a cluster's rows in one group."""
 
-    def __init__(self, block: Block, codes: Indices, size: int, frequency: bool) -> None:
+    def __init__(self, block: Block, codes: Indices, size: int, layout: Layout) -> None:
         weights = block.weights
-        self.by_weight = members(codes, weights, size)
-        self.by_square = members(codes, weights if frequency else weights**2, size)
+        squares = weights if layout.frequency else weights * whole_weights(block, layout)
+        self.by_weight, self.by_square = (members(codes, w, size) for w in (weights, squares))
         self.to_units, self.over_units = None, self.by_square
         if block.groups is not None:
             cluster = np.unique(block.groups, return_inverse=True)[1]
@@ -159,15 +168,18 @@ class _GroupSums:
         bd = self.unit_squares if plain else total(b * d)
         return [total(a * c), ad, ad if first is second else total(b * c), bd]
 
-    def __call__(self, term: Term, partner: Term) -> Array:
-        """Σwa, Σwb, the rows' Σw and Σw², then the products with itself and with its partner."""
-        total = self.sizes[0] if term.b is None else self.by_weight @ term.b
-        sizes = self.sizes
+    def totals(self, term: Term) -> Array:
+        """Σwa and Σwb, then Σw and Σw² of the rows that count."""
+        total, sizes = self.sizes[0] if term.b is None else self.by_weight @ term.b, self.sizes
         if term.b is not None and term.scale == "share":  # b says which rows count
             sizes = total, self.by_square @ term.b
+        return np.stack(np.broadcast_arrays(self.by_weight @ term.a, total, *sizes))
+
+    def __call__(self, term: Term, partner: Term) -> Array:
+        """The ``totals``, then the products with itself and with its partner."""
         own = self.products(term, term)
         paired = own if partner is term else self.products(term, partner)
-        return np.stack(np.broadcast_arrays(self.by_weight @ term.a, total, *sizes, *own, *paired))
+        return np.stack(np.broadcast_arrays(*self.totals(term), *own, *paired))
 
 
 def estimate(
@@ -183,14 +195,14 @@ def estimate(
     ``partner`` is alike. A row of frequency weight w is w units. No cluster may be split between
     blocks.
     """
-    frequency, clustered = rows.layout.frequency, rows.layout.has_groups
+    layout, clustered = rows.layout, rows.layout.has_groups
     example = terms(next(iter(rows.each(lambda block: block.take(slice(1))))))
     partners = {key: partner(key) if partner(key) in example else key for key in example}
     # Sums of squares about one of the values keep their digits when the values sit far from 0.
     origins = {key: t.a[0] * (t.scale == "mean" and t.b is None) for key, t in example.items()}
 
     def of_block(block: Block) -> tuple[Array, ...]:
-        add = _GroupSums(block, codes(block), size, frequency)
+        add = GroupSums(block, codes(block), size, layout)
         found = {key: replace(t, a=t.a - origins[key]) for key, t in terms(block).items()}
         return tuple(add(term, found[partners[key]]) for key, term in found.items())
 

@@ -31,6 +31,11 @@ _MOST_UNBINNED = 10
 _MOST_CROSSED = 6
 
 
+def is_under(n: Any, least: float) -> Any:
+    """Whether an effective number of rows is under some least number, beyond rounding."""
+    return n < least * (1 - 1e-9)
+
+
 def extra_columns(columns: int | slice | list[int], block: Block) -> Array:
     """Some of the columns that stand beside a block's rows."""
     assert block.extra is not None
@@ -93,13 +98,12 @@ def read_attributes(
     Numbers have None for levels.
     """
     wanted = _wanted(sample.design.sensitive_attributes if options.by is None else options.by)
-    binned = options.bins if isinstance(options.bins, Mapping) else {}
+    binned, extra = options.bins if isinstance(options.bins, Mapping) else {}, extra or {}
     if unknown := [name for name in binned if name not in wanted]:
         raise InputError(
             f"bins names {listing(unknown)}, which is not audited."
             f"{suggestion(unknown[0], wanted)} Choose from {listing(wanted)}, or add to by."
         )
-    extra = extra or {}
     if both := [name for name in extra if name in wanted]:
         raise InputError(f"{both[0]!r} names both a prediction and an attribute. Rename one.")
     rows, levels = sample.group_columns({**extra, **wanted}, data, binned)
@@ -125,9 +129,10 @@ def find_groups(
             one = _by_value(rows, name, values, few, list(map(spelling, few.tolist())))
         if (count := len(one.labels)) > _MOST_GROUPS:
             text = f"{name!r} has {count:,} groups, and at most {_MOST_GROUPS} are compared."
+            advice = "Merge its levels, and pass that column as by=."
             if options.by is not None:
-                raise InputError(f"{text} Merge its levels, and pass that column as by=.")
-            notes.append(Note(f"{text} It is left out: merge its levels, and pass that as by=."))
+                raise InputError(f"{text} {advice}")
+            notes.append(Note(f"{text} It is left out.", advice=advice))
             continue
         if count == 1:
             notes.append(Note(f"{name!r} has one group in these rows, so it has no gaps."))
@@ -248,8 +253,8 @@ def _bin_labels(cuts: Array) -> list[str]:
 def _intersections(rows: Rows, attributes: list[Grouping], notes: list[Note]) -> list[Grouping]:
     """Every pair of attributes, and all of them together."""
     if len(attributes) > _MOST_CROSSED:
-        text = f"Over {_MOST_CROSSED} attributes are not crossed. Name those to cross in by=."
-        notes.append(Note(text, warn=False))
+        text = f"Over {_MOST_CROSSED} attributes are not crossed."
+        notes.append(Note(text, False, "Name those to cross in by=."))
         return []
     found, too_fine = [], []
     for parts in [*combinations(attributes, 2), *([attributes] if len(attributes) > 2 else [])]:
@@ -262,8 +267,8 @@ def _intersections(rows: Rows, attributes: list[Grouping], notes: list[Note]) ->
         else:
             found.append(crossed)
     if too_fine:
-        text = f"Left out, with over {_MOST_GROUPS} groups: {listing(too_fine)}. Merge levels."
-        notes.append(Note(text, warn=False))
+        text = f"Left out, with over {_MOST_GROUPS} groups: {listing(too_fine)}."
+        notes.append(Note(text, False, "Merge levels to see them."))
     return found
 
 

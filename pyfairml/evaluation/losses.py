@@ -1,7 +1,8 @@
 """Losses and gaps to choose a model by. They follow from sums, so that test folds pool."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,8 @@ from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, Note, listing, suggestion
 from pyfairml.core.linalg import regression, varying
 from pyfairml.core.types import Array
-from pyfairml.evaluation.estimates import members
-from pyfairml.evaluation.groups import FEWEST_SHOWN
+from pyfairml.evaluation.estimates import GroupSums
+from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN, is_under
 from pyfairml.evaluation.measures import Term, terms
 from pyfairml.evaluation.ranking import Ranking
 from pyfairml.evaluation.scores import Scorer, Scores, each_class, is_amount, without_offset
@@ -20,8 +21,8 @@ from pyfairml.responses import Response, Survival
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments
 
-#: A numerator, a denominator and a number of rows, under a key whose first part says of what.
-Sums: TypeAlias = dict[tuple[Any, ...], Array]
+#: A numerator, a denominator and a number of rows, by figure, output, attribute and group.
+Sums: TypeAlias = dict[tuple[str, str, str, str], Array]
 
 #: Each loss with its name in print. The first that a response has is its customary one.
 LOSSES = {
@@ -37,15 +38,16 @@ LOSSES = {
     "partial_deviance": "Partial deviance per event",
     "concordance": "Concordance",
 }
-_GAINS = {"accuracy", "precision", "recall", "f1", "auc", "concordance"}
-#: Each comparison of an attribute's groups: its name in print, and the measure that it compares.
+#: The losses of which more is better.
+GAINS = {"accuracy", "precision", "recall", "f1", "auc", "concordance"}
+#: Each comparison of an attribute's groups, with its name in print.
 GAPS = {
-    "impact_ratio": ("Impact ratio", "selection_rate"),
-    "selection_gap": ("Gap in selection rates", "selection_rate"),
-    "tpr_gap": ("Gap in true-positive rates", "true_positive_rate"),
-    "fpr_gap": ("Gap in false-positive rates", "false_positive_rate"),
-    "prediction_ratio": ("Ratio of mean predictions", "mean_prediction"),
-    "prediction_gap": ("Gap in mean predictions", "mean_prediction"),
+    "impact_ratio": "Impact ratio",
+    "selection_gap": "Gap in selection rates",
+    "tpr_gap": "Gap in true-positive rates",
+    "fpr_gap": "Gap in false-positive rates",
+    "prediction_ratio": "Ratio of mean predictions",
+    "prediction_gap": "Gap in mean predictions",
 }
 #: FACIL's measures of dependence, with a linear kernel.
 DEPENDENCE = {"dp": "demographic parity", "eo": "equalised odds"}
@@ -56,127 +58,73 @@ def stem(name: str) -> str:
     return name.partition("[")[0]
 
 
-def is_gain(loss: str) -> bool:
-    """Whether more of this loss is better."""
-    return stem(loss) in _GAINS
-
-
 def is_ratio(measure: str) -> bool:
     """Whether a measure of unfairness is a ratio, for which 1 is equality."""
     return stem(measure).endswith("_ratio")
 
 
-def weighted(value: float, weight: float) -> Array:
+def averaged(name: str, output: str, value: float, weight: float) -> Sums:
     """The sums of a figure that pools as a weighted mean, over the folds where it exists."""
-    return np.zeros(3) if np.isnan(value) else np.array([value * weight, weight, 0.0])
+    sums = np.zeros(3) if np.isnan(value) else np.array([value * weight, weight, 0.0])
+    return {(name, output, ALL, ALL): sums}
 
 
 def sums_of(scores: Scores) -> list[Sums]:
     """For each scorer, the sums behind its losses, its gaps and its dependence on S."""
-    response, scorers, codes, size = scores.response, scores.scorers, scores.codes, scores.n_groups
-    frequency, rows = scores.rows.layout.frequency, scores.light
+    response, scorers, codes = scores.response, scores.scorers, scores.codes
+    rows, size, both = scores.light, len(scores.names), scores.other_class is not None
+    layout = rows.layout
 
-    def of_block(block: Block) -> tuple[Array, ...]:
-        weights, at, ones = block.weights, codes(block), np.ones((len(block), 1))
-        add, square = (members(at, w, size) for w in (weights, weights ** (2 - frequency)))
-        sizes, found = (add @ ones, square @ ones), []
-        for term in (t for one in scorers for t in _terms(response, one, block).values()):
-            counted = (
-                sizes
-                if term.b is None or term.scale != "share"
-                else (add @ term.b, square @ term.b)
-            )
-            total = sizes[0] if term.b is None else add @ term.b
-            found.append(np.stack(np.broadcast_arrays(add @ term.a, total, *counted)))
-        return tuple(found)
+    def of_block(block: Block) -> dict[tuple[int, str], Array]:
+        add = GroupSums(replace(block, groups=None), codes(block), size, layout)
+        each = enumerate(_terms(response, one, block, both) for one in scorers)
+        return {(k, name): add.totals(term) for k, own in each for name, term in own.items()}
 
-    example, totals = (
-        next(iter(rows.each(lambda block: block.take(slice(1))))),
-        iter(rows.sum(of_block)),
-    )
-    sample = scores.gather(scores.groupings[0], 0)
-    if families := [one.family for one in scorers if one.family is not None]:
-        rows = families[0].arrange(rows.cached())
-    found = []
-    for scorer, dependence in zip(scorers, _dependence(scores), strict=True):
-        own = {}
-        for name in _terms(response, scorer, example):
-            a, b, weight, square = next(totals)
-            own[name] = np.stack([a, b, weight**2 / np.where(square > 0, square, np.inf)], axis=-1)
-        sums = dict([*_losses(scores, own), *_gaps(scores, own), *dependence])
-        family, total = scorer.family, rows.layout.nobs
-        if family is not None and not response.classes and not family.quadratic:
+    found, outputs = list(_dependence(scores)), [*scores.outputs, str(scores.other_class)]
+    for (k, name), (a, b, weight, square) in rows.sum(of_block).items():
+        sums = np.stack([a, b, weight**2 / np.where(square > 0, square, np.inf)]).T
+        for output, own in zip(outputs if len(sums) > 1 else [ALL], sums, strict=False):
+            places = zip(scores.names, own if name in GAPS else own[:1], strict=False)
+            found[k] |= {(name, output, *where): values for where, values in places}
+    sample, total = scores.gather(scores.groupings[0], 0), layout.nobs
+    for sums, scorer in zip(found, scorers, strict=True):
+        if (family := scorer.family) and not response.classes and not family.quadratic:
             name = "partial_deviance" if isinstance(response, Survival) else "deviance"
+            rows = family.arrange(rows.cached())
             total = family.sample_size(rows)
-            sums["loss", name, None] = np.array([family.deviance(rows, scorer.link), total, 0])
-        found.append(sums | dict(_rankings(scores, scorer, sample, total)))
+            sums[name, ALL, ALL, ALL] = np.array([family.deviance(rows, scorer.link), total, 0])
+        risks, classes = scorer.risk(sample).T, scorer.rule.classes
+        for j, ranking in enumerate(Ranking.each(sample, scores.groupings[0], response, classes)):
+            output = outputs[j] if len(risks) > 1 else ALL
+            sums |= averaged(ranking.name, output, ranking.measure(risks[j])[0][0], total)
     return found
 
 
-def _terms(response: Response, scorer: Scorer, block: Block) -> dict[str, Term]:
-    """The audit's terms that a loss or a gap needs, and the log loss."""
-    found = terms(response, scorer, block)
-    found["mean_prediction"] = found.get("predicted_rate", found["mean_prediction"])
-    if "brier" in found:
+def _terms(response: Response, scorer: Scorer, block: Block, both: bool) -> dict[str, Term]:
+    """Each loss and gap, from the audit's measures. An impact ratio may be of ``both`` classes."""
+    known = terms(response, scorer, block)
+    mean = known.get("predicted_rate", known["mean_prediction"])
+    found = {"prediction_ratio": mean} if is_amount(response) else {}
+    found["prediction_gap"] = mean
+    if "rmse" in known:
+        found["rmse"] = known["rmse"]
+    if "brier" in known:
         observed = (each_class(block.y) * scorer.mean(block)).sum(axis=1, keepdims=True)
-        found["log_loss"] = Term("positive", -np.log(np.maximum(observed, np.finfo(float).eps)))
-    needed = {*LOSSES, "error_rate", *(measure for _, measure in GAPS.values())}
-    return {name: term for name, term in found.items() if name in needed}
+        found["log_loss"] = Term("mean", -np.log(np.maximum(observed, np.finfo(float).eps)))
+        found["brier"] = Term("mean", known["brier"].a.sum(axis=1, keepdims=True))
+    if rate := known.get("selection_rate"):
+        found["selection_rate"] = found["selection_gap"] = rate
+        found["impact_ratio"] = Term("share", np.hstack([rate.a, 1 - rate.a])) if both else rate
+    if precision := known.get("precision"):
+        found["accuracy"] = Term("share", 1 - known["error_rate"].a)
+        found["precision"] = precision
+        found["recall"] = found["tpr_gap"] = known["true_positive_rate"]
+        found["f1"] = Term("mean", 2 * precision.a, known["mean_observed"].a + precision.b)
+        found["fpr_gap"] = known["false_positive_rate"]
+    return found
 
 
-def _losses(scores: Scores, totals: Mapping[str, Array]) -> Iterator[tuple[tuple, Array]]:
-    """From each measure's sums by group and output, those of the losses on all rows."""
-    outputs, whole = scores.outputs, {name: sums[0] for name, sums in totals.items()}
-    for name in whole.keys() & {"log_loss", "brier"}:
-        yield ("loss", name, None), np.append(whole[name][:, 0].sum(), whole[name][0, 1:])
-    if "rmse" in whole:
-        yield ("loss", "rmse", None), whole["rmse"].mean(axis=0)
-        yield from ((("loss", "rmse", o), s) for o, s in zip(outputs, whole["rmse"], strict=True))
-    if "error_rate" in whole:
-        wrong, total, n = whole["error_rate"][0]
-        yield ("loss", "accuracy", None), np.array([total - wrong, total, n])
-        each = zip(outputs, whole["precision"], whole["true_positive_rate"], strict=True)
-        for output, precision, recall in each:
-            for name, sums in (("precision", precision), ("recall", recall)):
-                yield ("loss", name, output), sums
-            yield ("loss", "f1", output), precision + recall
-
-
-def _rankings(
-    scores: Scores, scorer: Scorer, sample: Block, weight: float
-) -> Iterator[tuple[tuple, Array]]:
-    response, risks = scores.response, scorer.risk(sample).T
-    group = np.zeros(len(sample), dtype=np.intp)
-    if isinstance(response, Survival):
-        (value,), _ = Ranking(sample, group, response).measure(risks[0])
-        yield ("loss", "concordance", None), weighted(value, weight)
-    for output, at, risk in zip(scores.outputs, scorer.rule.classes, risks, strict=False):
-        (value,), _ = Ranking(sample, group, each_class(sample.y)[:, at]).measure(risk)
-        yield ("loss", "auc", output), weighted(value, weight)
-
-
-def _gaps(scores: Scores, totals: Mapping[str, Array]) -> Iterator[tuple[tuple, Array]]:
-    """The sums in each group, under the name of each column that compares them."""
-    for name, (_, measure) in GAPS.items():
-        if measure not in totals or (name == "prediction_ratio" and not is_amount(scores.response)):
-            continue
-        each = dict(zip(scores.outputs, totals[measure].swapaxes(0, 1), strict=True))
-        if name == "impact_ratio" and scores.other_class is not None:
-            a, b, n = totals[measure][:, 0].T
-            each[scores.other_class] = np.column_stack([b - a, b, n])
-        for output, sums in each.items():
-            suffix = f"[{output}]" * (len(each) > 1)
-            if name == "selection_gap":
-                yield ("mean", f"selection_rate{suffix}"), sums[0]
-            for grouping, span in zip(scores.groupings[1:], scores.spans[1:], strict=True):
-                for label, at in zip(grouping.labels, span, strict=True):
-                    yield (
-                        ("group", f"{name}[{grouping.name}]{suffix}", grouping.name, label),
-                        sums[at],
-                    )
-
-
-def _dependence(scores: Scores) -> Iterator[list[tuple[tuple, Array]]]:
+def _dependence(scores: Scores) -> Iterator[Sums]:
     """Each scorer's covariance with each standardised column of S: outright, and given y.
 
     The prediction is the mean or the probability with no offset; for Cox, the log hazard ratio.
@@ -199,31 +147,22 @@ def _dependence(scores: Scores) -> Iterator[list[tuple[tuple, Array]]]:
     given = cov[known:, :q] - cov[known:, y] @ regression(cov[y, y], cov[y, :q])
     both = np.stack([cov[known:, :q], given]).reshape(2, len(scorers), -1, q)
     for own, scorer in zip(both.swapaxes(0, 1), scorers, strict=True):
-        yield [
-            ((name, layout.sensitive[j], k), np.array([part[k, j], sd[j], 0]) * found.total)
+        yield {
+            (name, str(k), layout.sensitive[j], ALL): np.array([part[k, j], sd[j], 0]) * found.total
             for name, part in zip(DEPENDENCE, own, strict=True)
             for k, j in np.ndindex(part.shape)
             if sd[j] and scorer.is_mean
-        ]
+        }
 
 
-def pool(parts: Iterable[tuple[Sums, float]], repeats: int = 1) -> Sums:
-    """The sums of several sets of rows, each times the factor that restores its weights.
-
-    A row that is in ``repeats`` of the sets counts once in the numbers of rows.
-    """
-    total: Sums = {}
-    for sums, scale in parts:
-        factors = np.array([scale, scale, 1 / repeats])
-        for key, values in sums.items():
-            total[key] = total.get(key, 0.0) + factors * values
-    return total
-
-
-def ratios(sums: Sums, kind: str) -> dict[tuple[Any, ...], float]:
-    """Each numerator of one kind over its denominator, or NaN if that is not positive."""
-    own = ((key[1:], values) for key, values in sums.items() if key[0] == kind)
+def ratios(sums: Sums, name: str) -> dict[tuple[str, str, str], float]:
+    """One figure's numerators over their denominators, or NaN where those are not positive."""
+    own = ((key[1:], values) for key, values in sums.items() if key[0] == name)
     return {key: float(a / b) if b > 0 else np.nan for key, (a, b, _) in own}
+
+
+def _suffix(output: str) -> str:
+    return f"[{output}]" * (output != ALL)
 
 
 def losses(response: Response, sums: Sums) -> dict[str, float]:
@@ -232,20 +171,17 @@ def losses(response: Response, sums: Sums) -> dict[str, float]:
     Several classes also get the mean over those that are observed or predicted. One that is only
     observed has a precision of 0, and likewise for recall.
     """
-    values = ratios(sums, "loss")
-    for (name, part), value in values.items():
-        if name == "rmse":
-            values[name, part] = float(np.sqrt(value))
-        elif name in ("precision", "recall") and np.isnan(value) and sums["loss", "f1", part][1]:
-            values[name, part] = 0.0
-    overall: dict[str, float] = {}
-    by_part: dict[str, float] = {}
-    for name in (name for name in LOSSES if any(key[0] == name for key in values)):
-        each = pd.Series({part: v for (n, part), v in values.items() if n == name and part})
-        overall[name] = values[name, None] if (name, None) in values else each.mean()
-        if len(each) > 1:
-            by_part |= {f"{name}[{part}]": each.get(str(part), np.nan) for part in response.outputs}
-    return overall | by_part
+    overall, by_output = {}, {}
+    for name in LOSSES:
+        each = {key[0]: value for key, value in ratios(sums, name).items()}
+        if name in ("precision", "recall"):
+            each = {o: np.fmax(v, 0.0) for o, v in each.items() if sums["f1", o, ALL, ALL][1]}
+        power, values = 0.5 if name == "rmse" else 1, [v for v in each.values() if not np.isnan(v)]
+        if any(key[0] == name for key in sums):
+            overall[name] = np.mean(values or [np.nan]) ** power
+        for output in map(str, response.outputs if each.keys() - {ALL} else ()):
+            by_output[name + _suffix(output)] = each.get(output, np.nan) ** power
+    return overall | by_output
 
 
 def disparities(sums: Sums, min_size: int) -> dict[str, float]:
@@ -253,30 +189,40 @@ def disparities(sums: Sums, min_size: int) -> dict[str, float]:
 
     A gap is among the groups whose figure rests on at least ``min_size`` rows.
     """
-    found = {name: value for (name,), value in ratios(sums, "mean").items()}
-    each: dict[str, list[float]] = {}
-    for key, value in ratios(sums, "group").items():
-        is_large = sums["group", *key][2] >= max(min_size, FEWEST_SHOWN) * (1 - 1e-9)
-        each.setdefault(key[0], []).extend([value] * bool(is_large))
-    for name, values in each.items():
-        low, high = (min(values), max(values)) if len(values) > 1 else (np.nan, np.nan)
-        found[name] = (low / high if high else np.nan) if is_ratio(name) else high - low
+    shares = ratios(sums, "selection_rate").items()
+    found = {"selection_rate" + _suffix(key[0]): value for key, value in shares}
+    for name in GAPS:
+        columns: dict[str, list[float]] = {}
+        for key, value in ratios(sums, name).items():
+            if key[1] != ALL:
+                large = columns.setdefault(f"{name}[{key[1]}]{_suffix(key[0])}", [])
+                large += [] if _is_small(sums[name, *key], min_size) else [value]
+        for column, values in columns.items():
+            low, high = (min(values), max(values)) if len(values) > 1 else (np.nan, np.nan)
+            found[column] = low / (high or np.nan) if is_ratio(name) else high - low
     for name in DEPENDENCE:
-        squares = [value**2 for value in ratios(sums, name).values()]
-        found[name] = sum(squares) if squares else np.nan
+        found[name] = sum([value**2 for value in ratios(sums, name).values()] or [np.nan])
     return found
 
 
+def figure_table(response: Response, each: Iterable[Sums], min_size: int) -> pd.DataFrame:
+    """The losses and the disparities, with a row for each of some sums."""
+    return pd.DataFrame(losses(response, sums) | disparities(sums, min_size) for sums in each)
+
+
+def _is_small(sums: Array, min_size: int) -> bool:
+    return bool(is_under(sums[2], max(min_size, FEWEST_SHOWN)))
+
+
 def small_groups(sums: Sums, min_size: int) -> list[Note]:
-    """A warning of the groups that no gap includes."""
-    least = max(min_size, FEWEST_SHOWN)
+    """A note of the groups that no gap includes."""
     small = dict.fromkeys(
-        f"{key[2]} = {key[3]}"
-        for key, (_, _, n) in sums.items()
-        if key[0] == "group" and stem(key[1]) == "prediction_gap" and n < least * (1 - 1e-9)
+        f"{attribute} = {group}"
+        for (name, _, attribute, group), own in sums.items()
+        if name == "prediction_gap" and attribute != ALL and _is_small(own, min_size)
     )
-    text = f"The ratios and gaps leave out groups of under {least} rows: {listing(small)}."
-    return [Note(text, warn=False)] if small else []
+    text = f"The ratios and gaps leave out groups of under {max(min_size, FEWEST_SHOWN)} rows"
+    return [Note(f"{text}: {listing(small)}.", warn=False)] if small else []
 
 
 def choose_loss(loss: str | None, columns: Iterable[str], family: Family) -> str:
@@ -293,12 +239,12 @@ def worst(table: pd.DataFrame, measure: str) -> pd.Series:
 
     ``"impact_ratio"`` stands for every column that starts ``"impact_ratio["``, and so on.
     """
-    known: Sequence[str] = [c for c in table if stem(c) in ("unfairness", *DEPENDENCE, *GAPS)]
+    known = [name for name in table if stem(name) in ("unfairness", *DEPENDENCE, *GAPS)]
     own = table[[name for name in known if name == measure or name.startswith(f"{measure}[")]]
     if own.shape[1] == 0:
         stems = dict.fromkeys(map(stem, known))
         advice = suggestion(measure, [*stems, *known])
-        if measure in GAPS and GAPS[measure][1] == "selection_rate":
+        if measure in ("impact_ratio", "selection_gap"):
             advice = " These predictions select nobody: give a threshold or a rate."
         raise InputError(f"measure={measure!r} is not known.{advice} Choose from {listing(stems)}.")
     return (own.min(axis=1) if is_ratio(measure) else own.max(axis=1)).rename(measure)

@@ -33,6 +33,8 @@ class AuditOptions:
     weights: Any = None
     offset: Any = None
     exposure: Any = None
+    #: Other predictions to set beside a model's own, as ``prediction`` in ``pyfairml.audit``.
+    outside: Any = None
 
     @classmethod
     def of(

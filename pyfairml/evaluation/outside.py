@@ -10,17 +10,18 @@ import pandas as pd
 
 from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.core.types import Array
+from pyfairml.design.design import Design
 from pyfairml.design.group_columns import Computed
 from pyfairml.design.sample import Sample, encode, outcomes
 from pyfairml.design.table import open_data
 from pyfairml.design.variable import match_levels
-from pyfairml.evaluation.comparators import rows_to_audit
 from pyfairml.evaluation.groups import extra_columns, find_groups, read_attributes
-from pyfairml.evaluation.losses import disparities, losses, sums_of
+from pyfairml.evaluation.losses import figure_table, sums_of
 from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.scores import Scorer, Scores, exposure, is_amount, scorers_of
 from pyfairml.fitted.model import FittedModel
 from pyfairml.responses import NOT_NEGATIVE, Binary, Classes, Count, Numeric, Response
+from pyfairml.responses.base import rows_text
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments
 from pyfairml.rows.rows import Rows
@@ -41,6 +42,24 @@ def named_predictions(prediction: Any) -> dict[str, Any]:
     return {str(name): getattr(one, "_model", one) for name, one in prediction.items()}
 
 
+def rows_to_audit(design: Design, data: Any, sensitive: bool, options: AuditOptions) -> Sample:
+    """Encode a table for a model, with its response if it has one."""
+    try:
+        return encode(design, data, response=True, sensitive=sensitive, **options.roles)
+    except InputError:
+        table = design.open(data, design.predictor_variables)
+        if any(name in table for name in design.response_variables):
+            raise
+    reads = {"sensitive": sensitive, "weighted": True, "strata": True}
+    sample = encode(design, data, response=False, **reads, **options.roles)
+    if not sample.rows.layout.n_rows:
+        raise InputError("The data has no complete rows to audit. Fill in the missing values.")
+    lacking = listing(design.response_variables)
+    texts = [f"The data lacks the response {lacking}, so only the predictions are audited."]
+    texts += [f"Rows dropped for missing values: {sample.n_dropped:,}."] * bool(sample.n_dropped)
+    return sample.noting([Note(text) for text in texts])
+
+
 def score_table(
     data: Any, prediction: Any, response: Any, options: AuditOptions, **of_rows: Any
 ) -> tuple[Scores, list[Note]]:
@@ -48,33 +67,27 @@ def score_table(
     named = named_predictions(prediction)
     first = next((one for one in named.values() if isinstance(one, FittedModel)), None)
     given = {name: value for name, value in of_rows.items() if value is not None}
-    own = None if first is None else first.design.response
-    if own is not None and (
-        response is None or (isinstance(response, str) and response == own.label)
-    ):
-        response = own.label
-    else:
-        own = None
+    own = first.design.response if first and isinstance(response, str | None) else None
+    own = own if own is not None and response in (None, own.label) else None
     if first is not None and own is not None and not given:
         sample = rows_to_audit(first.design, data, first.fit.needs_sensitive, options)
     else:
-        data, given = (
-            open_data(data),
-            given | {"weights": options.weights, "exposure": options.exposure},
-        )
-        sample = outcomes(data, response, own, **given)
-        if options.exposure is None and _has_two_values(sample):
-            sample = outcomes(data, response, Binary(), **given)
+        data, given = open_data(data), given | options.roles
+        sample = outcomes(data, response if own is None else own.label, own, **given)
+        if own is None and (kind := _better_reading(sample.rows)) is not None:
+            sample = outcomes(data, response, kind, **given)
     scores, notes = score_sample(sample, data, named, options)
     return scores, [*sample.notes, *notes]
 
 
-def _has_two_values(sample: Sample) -> bool:
-    """Whether a response that was read as a number holds two codes, such as 1 and 2."""
-    rows = sample.rows
-    if type(rows.layout.response) is not Numeric or len(rows.layout.response.names) != 1:
-        return False
-    return len(rows.sum(lambda block: set(np.unique(block.y)[:3]))) == 2
+def _better_reading(rows: Rows) -> Response | None:
+    """Two codes, such as 1 and 2, are classes. With an exposure, even 0 and 1 are counts."""
+    response = rows.layout.response
+    if rows.layout.has_offset:
+        return Count() if response.classes == (0, 1) else None
+    if type(response) is not Numeric or len(response.names) != 1:
+        return None
+    return Binary() if len(rows.sum(lambda block: set(np.unique(block.y)[:3]))) == 2 else None
 
 
 def outside_figures(
@@ -83,29 +96,35 @@ def outside_figures(
     """The losses and gaps of some predictions on a model's rows, with a row for each."""
     options, named = replace(options, intersections=False), named_predictions(prediction)
     scores, notes = score_sample(sample, data, named, options)
-    rows = [
-        losses(scores.response, sums) | disparities(sums, options.min_size)
-        for sums in sums_of(scores)
-    ]
-    return pd.DataFrame(rows, list(named)), notes
+    table = figure_table(scores.response, sums_of(scores), options.min_size)
+    return table.set_axis(list(named)), notes
 
 
 def score_sample(
-    sample: Sample, data: Any, named: Mapping[str, Any], options: AuditOptions
+    sample: Sample,
+    data: Any,
+    named: Mapping[str, Any],
+    options: AuditOptions,
+    first: Sequence[Scorer] = (),
+    ordinary: Callable[[Rows], Rows] | None = None,
 ) -> tuple[Scores, list[Note]]:
-    """The scores of those of a sample's rows that have every prediction."""
+    """The ``first`` and the ``named`` scores, of the ``ordinary`` rows that have them all."""
     columns = {name: _columns(sample, name, one) for name, one in named.items()}
     extra = {key: values for own in columns.values() for key, values in own.items()}
     rows, known, levels = read_attributes(sample, data, options, extra)
     rows, notes = _complete(rows, list(extra))
-    response = _response(sample.design.response, known)
-    scorers = []
+    response = _response(sample.design.response, rows, known, options)
+    if ordinary is not None:
+        before, rows = rows.layout.n_rows, ordinary(rows)
+        if count := before - rows.layout.n_rows:
+            text = f"This leaves out {rows_text(count)} with extreme values, as the fit did."
+            notes.append(Note(text, warn=False))
+    scorers = list(first)
     for name, one in named.items():
         at = [list(extra).index(key) for key in columns[name]]
         if isinstance(one, FittedModel):
-            scorers.append(
-                _of_model(name, one, response, partial(extra_columns, at) if at else None)
-            )
+            eta = partial(extra_columns, at) if at else None
+            scorers.append(_of_model(name, one, response, eta))
         else:
             values = _as_numbers(name, at, [known[key] for key in columns[name]], response)
             scorers.append(_of_scores(name, values, rows, response, notes))
@@ -133,9 +152,7 @@ def _columns(sample: Sample, name: str, one: Any) -> dict[str, Any]:
     if isinstance(one, list | tuple) and all(isinstance(key, str) for key in one):
         return dict.fromkeys(one)
     if np.ndim(one) == 2:
-        parts = (
-            [one[key] for key in one] if isinstance(one, pd.DataFrame) else list(np.transpose(one))
-        )
+        parts = [one[key] for key in one] if isinstance(one, pd.DataFrame) else [*np.transpose(one)]
         order = match_levels(sample.design.response.classes, list(getattr(one, "columns", ())))
         if len(order) == len(parts) and (order >= 0).all():
             parts = [parts[k] for k in order]
@@ -170,10 +187,16 @@ def _complete(rows: Rows, names: Sequence[str]) -> tuple[Rows, list[Note]]:
     return kept, [Note(f"Rows left out for want of a prediction in {lacking}: {lost:,}.")]
 
 
-def _response(known: Response, levels: Mapping[str, Any]) -> Response:
-    """The response. With none, the predictions are of their own labels, or of being selected."""
+def _response(
+    known: Response, rows: Rows, levels: Mapping[str, Any], options: AuditOptions
+) -> Response:
+    """The response. With none, predictions are of their own labels, of selection, or amounts."""
     if known.names:
         return known
+    low, high = _range(rows, partial(extra_columns, slice(len(levels))))
+    is_score = options.decides or any(levels.values()) or 0 <= low <= high <= 1
+    if options.exposure is not None or not is_score:
+        return Numeric("prediction", ("prediction",))
     labels: Any = next((own for own in levels.values() if own and isinstance(own[0], str)), (0, 1))
     if len(labels) > 2:
         return Classes("decision", tuple(labels), tuple(labels))
@@ -252,11 +275,11 @@ def _of_scores(
 
 def _refined(rows: Rows, response: Response, scorers: Sequence[Scorer]) -> Response:
     """Numbers are amounts if they and the predictions are never negative; whole ones, counts."""
-    if type(response) is not Numeric or is_amount(response) or not rows.layout.response.names:
+    if type(response) is not Numeric or is_amount(response) or scorers[0].family is not None:
         return response
     if _range(rows, lambda b: np.hstack([b.y, *(one.mean(b) for one in scorers)]))[0] < 0:
         return response
-    if rows.layout.has_offset and _range(rows, lambda block: block.y % 1)[1] == 0:
+    if rows.layout.has_offset and not rows.sum(lambda block: (block.y % 1).sum()):
         return Count(response.label, response.names)
     return replace(response, support=NOT_NEGATIVE)
 

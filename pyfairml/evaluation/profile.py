@@ -1,6 +1,6 @@
 """One model fitted at every r of a grid, and the tables that follow."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,13 +12,14 @@ import pandas as pd
 from pyfairml.core.errors import InfeasibleError, Note
 from pyfairml.design.sample import Sample
 from pyfairml.evaluation.groups import find_groups, read_attributes
-from pyfairml.evaluation.losses import Sums, disparities, losses, small_groups, sums_of
+from pyfairml.evaluation.losses import LOSSES, Sums, figure_table, small_groups, sums_of
 from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.scores import Scores, scorers_of
 from pyfairml.fairness.value import Fairness
 from pyfairml.fitted.measured import require_groups
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.rows.rows import Rows
 
 _MOST_CELLS = 2**23  # 64 MiB of predictions
 
@@ -26,17 +27,29 @@ _MOST_CELLS = 2**23  # 64 MiB of predictions
 def measure_fits(
     model: FittedModel, fits: Sequence[Fit], sample: Sample, data: Any, options: AuditOptions
 ) -> tuple[list[Sums], list[Note]]:
-    """The sums, on a sample of ``data``, of some fits to a model's training rows."""
+    """The sums, on a sample of ``data``, of some fits to a model's training rows.
+
+    A few extreme predictions would decide a gap in means alone. So where the model's own
+    unfairness leaves rows out, the gaps do too. The losses are always those of all the rows.
+    """
     options, response = replace(options, intersections=False), sample.design.response
     rows, _, levels = read_attributes(sample, data, options)
     groupings, notes = find_groups(sample, rows, levels, options)
-    size, found = max(1, _MOST_CELLS // (rows.layout.n_rows * len(response.outputs))), []
-    for batch in (fits[start : start + size] for start in range(0, len(fits), size)):
-        scorers = scorers_of(model, {str(k): copy(fit) for k, fit in enumerate(batch)})
-        # The fits of a kernel's path predict side by side at about the cost of one.
-        along = all(hasattr(fit, "along") for fit in batch)
-        links = batch[0].along(batch) if along else None  # type: ignore[attr-defined]
-        found += sums_of(Scores.of(rows, response, scorers, groupings, options, links))
+    size = max(1, _MOST_CELLS // (rows.layout.n_rows * len(response.outputs)))
+
+    def measured(rows: Rows) -> Iterator[Sums]:
+        for batch in (fits[start : start + size] for start in range(0, len(fits), size)):
+            scorers = scorers_of(model, {str(k): copy(fit) for k, fit in enumerate(batch)})
+            # The fits of a kernel's path predict side by side at about the cost of one.
+            along = all(hasattr(fit, "along") for fit in batch)
+            links = batch[0].along(batch) if along else None  # type: ignore[attr-defined]
+            yield from sums_of(Scores.of(rows, response, scorers, groupings, options, links))
+
+    found = list(measured(rows))
+    ordinary = rows if response.classes else model.estimator.ordinary(model.fit, rows)
+    if ordinary.layout.n_rows < rows.layout.n_rows:
+        for sums, own in zip(found, measured(ordinary), strict=True):
+            sums |= {key: own.get(key, np.zeros(3)) for key in sums if key[0] not in LOSSES}
     return found, notes
 
 
@@ -127,9 +140,8 @@ class Profile:
     @property
     def figures(self) -> pd.DataFrame:
         """The unfairness, the losses and the gaps at each r."""
-        response, least = self.sample.design.response, self.options.min_size
-        rows = (losses(response, own) | disparities(own, least) for own in self._measured[0])
-        return pd.concat([self.unfairness, self._table(rows)], axis=1)
+        table = figure_table(self.sample.design.response, self._measured[0], self.options.min_size)
+        return self.unfairness.to_frame().join(table.set_axis(list(self.fits)))
 
     def coefficients(self) -> pd.DataFrame:
         """One row for each r. With several linear predictors, columns are (class, term)."""

@@ -1,6 +1,8 @@
 """Which predictors tell most about each attribute."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.core.linalg import varying
 from pyfairml.core.types import Array, Indices
 from pyfairml.design.design import Design
-from pyfairml.evaluation.groups import ALL
+from pyfairml.evaluation.groups import ALL, Grouping
 from pyfairml.evaluation.scores import Scores
 from pyfairml.inference.meat import mean_covariance
 from pyfairml.rows.block import Block
@@ -22,25 +24,47 @@ _LISTED = 10
 _MOST_LEVELS = 100
 
 
-@dataclass(frozen=True, eq=False)
-class _Pair:
+class _Pair(NamedTuple):
     """The combinations of some predictors and of an attribute's columns that correlate most."""
 
     attribute: str
     predictor: str
     correlation: float
     df: int
-    at: tuple[Indices, Indices]
-    slopes: tuple[Array, Array]
+    slopes: Array
 
 
-def _whitener(found: Moments, at: Indices) -> tuple[Indices, Array]:
-    """The columns that vary, and the map from them to uncorrelated ones of unit variance."""
+def _whitener(found: Moments, at: Indices) -> Array:
+    """The map from all columns to uncorrelated combinations of some, each of unit variance."""
     at = at[varying(found.variance[at], found.mean[at])]
     sd = np.sqrt(found.variance[at])
     sizes, vectors = np.linalg.eigh(found.scatter[np.ix_(at, at)] / found.total / np.outer(sd, sd))
     kept = sizes > 1e-10
-    return at, vectors[:, kept] / np.sqrt(sizes[kept]) / sd[:, None]
+    whitener = np.zeros((len(found.mean), kept.sum()))
+    whitener[at] = vectors[:, kept] / np.sqrt(sizes[kept]) / sd[:, None]
+    return whitener
+
+
+def _pairs(found: Moments, design: Design, attributes: list[Grouping], q: int) -> Iterator[_Pair]:
+    """Each attribute with all the terms that do not read it, and then with the closest of them."""
+    terms = design.predictors
+    widths = [q, *(len(term.names) for term in terms), *(one.width for one in attributes)]
+    places = np.split(np.arange(len(found.mean)), np.cumsum(widths))[1:-1]
+    whitener = cache(lambda *parts: _whitener(found, np.concatenate([places[k] for k in parts])))
+    reads = [{v for f in design.factors_of([t]) for v in f.expression.variables} for t in terms]
+    for own, one in enumerate(attributes, start=len(terms)):
+        others = [k for k in range(len(terms)) if one.name not in reads[k]]
+        sets = {terms[k].label: [k] for k in others} | ({ALL: others} if len(others) > 1 else {})
+        right, pairs = whitener(own), []
+        covariances = found.scatter @ right / found.total
+        for label, left in ((label, whitener(*parts)) for label, parts in sets.items()):
+            if (cross := left.T @ covariances).size:
+                u, sizes, vt = np.linalg.svd(cross, full_matrices=False)
+                slopes = left @ u[:, 0] + right @ vt[0]
+                pairs.append(_Pair(one.name, label, min(sizes[0], 1.0), cross.size, slopes))
+        # Chance alone gives a term of many columns a squared correlation of about df / n.
+        pairs.sort(key=lambda p: (p.predictor != ALL, p.df / found.total - p.correlation**2))
+        yield from pairs[: _LISTED + 1]
 
 
 def proxies(scores: Scores, design: Design | None, alpha: float) -> tuple[pd.DataFrame, list[Note]]:
@@ -48,74 +72,32 @@ def proxies(scores: Scores, design: Design | None, alpha: float) -> tuple[pd.Dat
 
     For two numbers that is |r|, and for a number and a factor, the correlation ratio.
     """
-    if design is None:
-        return pd.DataFrame(columns=_COLUMNS), []
-    layout = scores.rows.layout
+    layout, notes = scores.rows.layout, []
     usable = [one for one in scores.attributes if one.width <= _MOST_LEVELS]
-    notes = []
-    if skipped := [one.name for one in scores.attributes if one not in usable]:
+    if design and (skipped := [one.name for one in scores.attributes if one not in usable]):
         text = f"Proxies are not sought for {listing(skipped)}, with over {_MOST_LEVELS} levels."
         notes.append(Note(text, warn=False))
-    if not usable:
-        return pd.DataFrame(columns=_COLUMNS), notes
 
     def encoded(block: Block) -> Array:
         return np.hstack([one.encode(block).toarray() for one in usable])
 
-    found = moments(scores.rows, encoded)
-    terms, start = {}, layout.q
-    for term in design.predictors:
-        reads = {v for f in design.factors_of([term]) for v in f.expression.variables}
-        terms[term.label] = reads, _whitener(found, start + np.arange(len(term.names)))
-        start += len(term.names)
-    pairs, together = [], {}
-    for one in usable:
-        name, own = one.name, _whitener(found, start + np.arange(one.width))
-        start += one.width
-        others = {label: side for label, (reads, side) in terms.items() if name not in reads}
-        each = [_pair(found, name, label, side, own) for label, side in others.items()]
-        # Chance alone gives a term of many columns a squared correlation of about df / n.
-        each.sort(key=lambda pair: pair.df / layout.nobs - pair.correlation**2)
-        if len(others) > 1:
-            if (key := tuple(others)) not in together:
-                together[key] = _whitener(found, np.concatenate([s[0] for s in others.values()]))
-            pairs.append(_pair(found, name, ALL, together[key], own))
-        pairs += [pair for pair in each if pair.df][:_LISTED]
-    pairs = [pair for pair in pairs if pair.df]
-    if not pairs:
+    found = moments(scores.rows, encoded) if design and usable else None
+    if not (found and design and (pairs := list(_pairs(found, design, usable, layout.q)))):
         return pd.DataFrame(columns=_COLUMNS), notes
+    attribute, predictor, rho, df, slopes = map(np.array, zip(*pairs, strict=True))
     d, centre = len(layout.names), found.mean
-    slopes = np.zeros((2, len(centre), len(pairs)))
-    for k, pair in enumerate(pairs):
-        for side in (0, 1):
-            slopes[side, pair.at[side], k] = pair.slopes[side]
-    rho = np.array([pair.correlation for pair in pairs])
 
     def influence(block: Block) -> Array:
-        u = block.columns.dot(slopes[0, :d], centre[:d])
-        v = (encoded(block) - centre[d:]) @ slopes[1, d:]
+        u = block.columns.dot(slopes.T[:d], centre[:d])
+        v = (encoded(block) - centre[d:]) @ slopes.T[d:]
         return u * v - rho * (u * u + v * v) / 2
 
     try:
         variance = np.diag(mean_covariance(scores.rows, PerRow(influence), 3).cov)
     except InputError:  # one cluster
         variance = np.full(len(pairs), np.nan)
-    lower, upper = _limits(rho, variance, np.array([p.df for p in pairs]), layout.nobs, alpha)
-    names = [pair.attribute for pair in pairs], [pair.predictor for pair in pairs]
-    return pd.DataFrame(dict(zip(_COLUMNS, [*names, rho, lower, upper], strict=True))), notes
-
-
-def _pair(
-    found: Moments, name: str, label: str, left: tuple[Indices, Array], right: tuple[Indices, Array]
-) -> _Pair:
-    cross = left[1].T @ found.scatter[np.ix_(left[0], right[0])] @ right[1] / found.total
-    pair = _Pair(name, label, 0.0, cross.size, (left[0], right[0]), (np.zeros(0), np.zeros(0)))
-    if not cross.size:
-        return pair
-    u, sizes, vt = np.linalg.svd(cross, full_matrices=False)
-    return replace(
-        pair, correlation=min(sizes[0], 1.0), slopes=(left[1] @ u[:, 0], right[1] @ vt[0])
-    )
+    columns = attribute, predictor, rho, *_limits(rho, variance, df, layout.nobs, alpha)
+    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True))), notes
 
 
 @np.errstate(all="ignore")

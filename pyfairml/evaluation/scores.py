@@ -113,11 +113,6 @@ class Scorer:
         stratum, end = self.follow_up(block)
         return self.baseline.cumulative(np.minimum(times, end), self.eta(block), stratum)
 
-    def expected_events(self, response: Survival, block: Block) -> Array:
-        """The hazard that each row accumulates while it is at risk."""
-        found, start = self.hazard(block, response.time(block.y)[:, None]), response.start(block.y)
-        return found if start is None else found - self.hazard(block, start[:, None])
-
     def mean(self, block: Block) -> Array:
         """The expected response, or the probability of every class."""
         if self.baseline is not None:
@@ -204,17 +199,17 @@ class Scores:
             parts += [predict(block) for predict in predictors]
             return replace(block, extra=np.asfortranarray(np.column_stack(parts)))
 
-        rows, column, read, kept = rows.map(scored).cached(), len(groupings), [], []
+        rows, column, read = rows.map(scored).cached(), len(groupings), []
         for k, one in enumerate(groupings):
             numbers = None if one.numbers is None else partial(extra_columns, column)
             read.append(replace(one, codes=partial(_codes, k, starts[k]), numbers=numbers))
             column += numbers is not None
-        width = (max(rows.each(lambda b: extra_columns(slice(None), b).shape[1])) - column) // len(
-            scorers
-        )
-        for k, scorer in enumerate(scorers):
-            own = slice(column + k * width, column + (k + 1) * width)
-            kept.append(replace(scorer, link=partial(extra_columns, own)))
+        total = max(rows.each(lambda block: extra_columns(slice(None), block).shape[1]))
+        places = np.split(np.arange(column, total), len(scorers))
+        kept = [
+            replace(scorer, link=partial(extra_columns, slice(at[0], at[-1] + 1)))
+            for scorer, at in zip(scorers, places, strict=True)
+        ]
         settled = _settle_rules(rows, response, kept, options)
         return cls(rows, response, settled, read, partial(_codes, slice(len(groupings)), 0))
 
@@ -249,21 +244,15 @@ class Scores:
         ends = accumulate((len(grouping.labels) for grouping in self.groupings), initial=0)
         return [np.arange(start, stop) for start, stop in pairwise(ends)]
 
-    @property
-    def n_groups(self) -> int:
-        """The number of groups in all groupings."""
-        return int(self.spans[-1][-1]) + 1
+    @cached_property
+    def names(self) -> list[tuple[str, str]]:
+        """The attribute and the label of each group, in all groupings."""
+        return [(one.name, label) for one in self.groupings for label in one.labels]
 
     @cached_property
     def light(self) -> Rows:
         """The rows without S and X."""
         return self.rows.map(lambda b: replace(b, columns=Columns.of(np.zeros((len(b), 0))), q=0))
-
-    @cached_property
-    def counts(self) -> Indices:
-        """The number of rows in each group."""
-        codes, size = self.codes, self.n_groups
-        return self.light.sum(lambda block: np.bincount(codes(block).ravel(), minlength=size))
 
     def gather(self, grouping: Grouping, seed: int) -> Block:
         """All rows, or if they are many, a random share of each large group of one grouping."""

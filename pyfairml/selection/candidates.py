@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.arguments import check_bound
-from pyfairml.core.errors import InputError
+from pyfairml.core.errors import FairModelError, InputError
 from pyfairml.design.request import Request
 from pyfairml.design.variable import native
-from pyfairml.inference.estimator import Estimator
+from pyfairml.inference.estimator import Estimator, Fit
+from pyfairml.responses import Binary
 from pyfairml.rows.block import Layout
+from pyfairml.rows.rows import Rows
 
 _OF_THE_TABLE = {field.name for field in fields(Request)}
 
@@ -79,11 +81,13 @@ class Candidates:
             plan(**fixed | dict(zip(lists, values, strict=True)))
             for values in product(*lists.values())
         ]
-        if len({planned.request.response for planned in plans}) > 1:
-            raise InputError(
-                "These settings need different kinds of response, whose losses cannot be compared. "
-                "Cross-validate each family by itself."
-            )
+        are_binary = all(isinstance(one.request.response, Binary) for one in plans)
+        for name in ("family", "ties"):
+            if len(lists.get(name, ())) > 1 and not are_binary:
+                raise InputError(
+                    f"Each {name} has a deviance of its own, so their losses cannot be compared. "
+                    f"Cross-validate each {name} by itself."
+                )
         flat = [n for n, v in inferred.items() if all(isinstance(x, Real) for x in v)]
         estimators = [planned.estimator for planned in plans]
         return cls(estimators, bounds, lists, {name: inferred[name] for name in flat}), plans[0]
@@ -107,6 +111,23 @@ class Candidates:
             found += [({"r": r, **settings}, estimator.at(r)) for r in self.bounds or ()]
             found += [(settings, estimator)] if self.bounds is None else []
         return found
+
+    def fit(self, rows: Rows) -> Iterator[dict[int, tuple[Estimator, Fit] | FairModelError]]:
+        """For each of ``estimators``, its fits along r, by their positions in ``each``.
+
+        They are made from the largest r down. One failure does not cost the others.
+        """
+        each, size = self.each(), len(self.bounds or [None])
+        for k, estimator in enumerate(self.estimators):
+            found: dict[int, Any] = {}
+            while (left := size - len(found)) > 0:
+                at, grid = k * size + left - 1, (self.bounds or [])[:left][::-1]
+                try:
+                    for fit in estimator.path(rows, grid) if grid else [estimator.fit(rows)]:
+                        found[at], at = (each[at][1], fit) if isinstance(fit, Fit) else fit, at - 1
+                except FairModelError as error:
+                    found[at] = error
+            yield found
 
     @property
     def varied_bound(self) -> str | None:

@@ -1,7 +1,7 @@
 """The result of a cross-validation, and the choice among its candidates."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -15,9 +15,10 @@ from pyfairml.display.plots.cross_validation import plot_validation
 from pyfairml.display.plots.tradeoff import PlotOptions
 from pyfairml.display.validation import ValidationTables, settings_text
 from pyfairml.evaluation.losses import (
+    GAINS,
+    GAPS,
     LOSSES,
     choose_loss,
-    is_gain,
     is_ratio,
     small_groups,
     stem,
@@ -29,8 +30,9 @@ from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.estimator import Estimator
 from pyfairml.models.safeguards.codes import check_codes, coded_terms
 from pyfairml.results import Results
+from pyfairml.rows.rows import add
 from pyfairml.selection.candidates import Candidates
-from pyfairml.selection.figures import Figures
+from pyfairml.selection.figures import tables
 from pyfairml.selection.folds import run_folds
 from pyfairml.selection.splits import Splits
 
@@ -85,27 +87,41 @@ class CrossValidation:
     ) -> None:
         self._sample, self._candidates, self._splits = sample, candidates, splits
         self._data, self._options, self._n_jobs = data, options, n_jobs
-        if coded_terms(sample.rows.layout):
-            tightest = candidates.each()[0][1]
-            with suppress(InfeasibleError):
-                check_codes(tightest, tightest.fit(sample.rows), sample.rows)
+        for found in candidates.fit(sample.rows) if coded_terms(sample.rows.layout) else ():
+            for estimator, fit in (one for one in found.values() if isinstance(one, tuple)):
+                check_codes(estimator, fit, sample.rows)
         folds, notes = run_folds(sample, data, candidates, splits.folds, options, n_jobs)
-        response, least = sample.design.response, options.min_size
-        self._figures = Figures(response, candidates.index, splits.folds, folds, least)
-        notes += small_groups(self._figures.pooled(-1), least)
-        self._notes = [*sample.notes, *splits.notes, *notes]
+        keys = ((split.run, split.fold) for split in splits.folds)
+        by_key, runs = dict(zip(keys, folds, strict=True)), splits.folds[-1].run + 1
+        self._frames = tables(sample.design.response, candidates.index, by_key, options.min_size)
+        families = {name: family for fold in folds for name, family in fold.families.items()}
+        self._tables = ValidationTables(
+            model=candidates.estimators[0].name,
+            design=sample.design,
+            family=next(iter(families.values())),
+            n_rows=sample.rows.layout.n_rows,
+            method=splits.method + f", {runs} runs" * (runs > 1),
+            definition=", ".join(families),
+            options=options,
+            overall=self._frames["candidate"],
+            by_fold=self._frames["fold"],
+        )
+        self._n_usable = sum(bool(fold.families) for fold in folds)
+        first_run = (max(by_key[key].sums, key=len) for key in by_key if key[0] == 0)
+        self._small = small_groups(reduce(add, first_run), options.min_size)
+        self._notes = [*sample.notes, *splits.notes, *notes, *self._small]
         announce(self._notes)
 
     @property
     def loss(self) -> pd.DataFrame:
         """The losses of the pooled test rows, with one row for each candidate."""
-        table = self._figures.overall
-        return table[[name for name in table.loc[:, :"unfairness"] if stem(name) in LOSSES]].copy()
+        table = self.to_frame().loc[:, :"unfairness"]
+        return table[[name for name in table if stem(name) in LOSSES]]
 
     @property
     def unfairness(self) -> pd.Series:
         """Each candidate's unfairness on the pooled test rows."""
-        return self._figures.overall["unfairness"].copy()
+        return self.to_frame()["unfairness"]
 
     @property
     def folds(self) -> list[np.ndarray]:
@@ -120,8 +136,7 @@ class CrossValidation:
 
     def to_frame(self, by: Literal["candidate", "run", "fold"] = "candidate") -> pd.DataFrame:
         """All figures, with one row for each candidate, or for each of its runs or folds."""
-        tables = {"candidate": "overall", "run": "by_run", "fold": "by_fold"}
-        return getattr(self._figures, tables[check_choice("by", by, tables)]).copy()
+        return self._frames[check_choice("by", by, self._frames)].copy()
 
     def best(
         self,
@@ -148,32 +163,30 @@ class CrossValidation:
         Raises:
             InfeasibleError: No candidate is within the limit.
         """
-        tables, each = self._tables(), self._candidates.each()
-        table = tables.overall.reset_index(drop=True)
-        name = choose_loss(loss, self.loss, tables.family)
-        table = table[(table["n_folds"] == self._figures.n_usable) & table[name].notna()]
+        shown, each = self._tables, self._candidates.each()
+        name, test = choose_loss(loss, self.loss, shown.family), shown.overall["unfairness"]
+        judged = test.mask(shown.is_noise, np.fmax(test, shown.overall["train_unfairness"]))
+        table = shown.overall.assign(unfairness=judged).reset_index(drop=True)
+        table = table[(table["n_folds"] == self._n_usable) & table[name].notna()]
         if table.empty:
             raise InputError(
                 f"No candidate has a {name} in every fold, so none can be compared. See the "
                 "summary's notes; use fewer folds, or another loss."
             )
-        test = table["unfairness"]
-        judged = test.mask(
-            tables.is_noise.to_numpy()[table.index], np.fmax(test, table["train_unfairness"])
-        )
         limits = self._limits(max_unfairness, min_ratio, measure)
-        values = {m: worst(table.assign(unfairness=judged), m) for m in limits}
         for one, limit in limits.items():
-            table = table.loc[self._within(values[one][table.index], limit)]
-        costs = -table[name] if is_gain(name) else table[name]
+            table = table.loc[self._within(worst(table, one), limit)]
+        costs = -table[name] if stem(name) in GAINS else table[name]
         at = (costs <= costs.min() + 1e-10 * costs.abs().min()).idxmax()
-        settings, estimator = each[at]
-        reached = {m: (limits[m], values[m][at]) for m in limits}
-        reason = tables.choice(settings, name, table[name][at], reached)
-        if "unfairness" in limits and judged[at] != test[at]:
+        (settings, estimator), unfairness = each[at], float(judged.iloc[at])
+        reached = {one: (limit, worst(table, one)[at]) for one, limit in limits.items()}
+        reason = shown.choice(settings, name, table[name][at], reached)
+        if "unfairness" in limits and unfairness != test.iloc[at]:
             reason += " That unfairness is the training folds', since the test figure is noise."
+        if any(stem(one) in GAPS for one in limits):
+            reason += "".join(f" {note.text}" for note in self._small)
         losses = self.loss.iloc[at].rename(None)
-        return Best(dict(settings), losses, float(judged[at]), reason, estimator, self._sample)
+        return Best(dict(settings), losses, unfairness, reason, estimator, self._sample)
 
     def _limits(self, most: Any, least: Any, measure: str | None) -> dict[str, float]:
         """The limit on each measure."""
@@ -220,7 +233,7 @@ class CrossValidation:
 
     def summary(self) -> Summary:
         """Tables of the losses, the unfairness and the gaps, with the method and any notes."""
-        return self._tables().summary(self.notes)
+        return self._tables.summary(self.notes)
 
     def plot(
         self,
@@ -261,22 +274,7 @@ class CrossValidation:
             points, notes = outside_figures(self._sample, self._data, outside, chosen)
             announce(notes)
         drawn = PlotOptions(ax, label, loss, measure, points, chosen.decides)
-        return plot_validation(found._tables(), kind, drawn)
-
-    def _tables(self) -> ValidationTables:
-        figures, splits = self._figures, self._splits
-        return ValidationTables(
-            model=self._candidates.estimators[0].name,
-            design=self._sample.design,
-            family=figures.trials[0].family,
-            n_rows=self._sample.rows.layout.n_rows,
-            method=splits.method + f", {figures.n_runs} runs" * (figures.n_runs > 1),
-            definition=", ".join(dict.fromkeys(t.fairness.definition for t in figures.trials)),
-            options=self._options,
-            overall=figures.overall,
-            by_fold=figures.by_fold,
-            is_noise=figures.is_noise,
-        )
+        return plot_validation(found._tables, kind, drawn)
 
     def __repr__(self) -> str:
         call = f"{self._candidates.estimators[0].name}({self._sample.design.formula!r})"

@@ -1,7 +1,7 @@
 """The work of the folds: learn everything from the training rows, and measure on the test rows."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,11 +10,10 @@ import pandas as pd
 
 from pyfairml.core.errors import FairModelError, InfeasibleError, InputError, Note
 from pyfairml.design.sample import Sample
-from pyfairml.evaluation.groups import find_groups, read_attributes
-from pyfairml.evaluation.losses import Sums, weighted
+from pyfairml.evaluation.groups import ALL, find_groups, read_attributes
+from pyfairml.evaluation.losses import Sums, averaged
 from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.profile import measure_fits
-from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.estimator import Estimator, Fit
@@ -25,41 +24,25 @@ from pyfairml.selection.notes import bounds_text, merge_notes, notes_along_r
 from pyfairml.selection.splits import Split
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """What one candidate's fit gave on one test fold.
-
-    Attributes:
-        family: The fit's family.
-        fairness: Its unfairness on the test rows, which is NaN if they are too few to tell.
-        sums: The sums behind its losses, gaps and unfairness.
-        notes: The notes on the fit and on its unfairness.
-    """
-
-    family: Family
-    fairness: Fairness
-    sums: Sums
-    notes: tuple[Note, ...]
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Fold:
     """The outcome of one fold.
 
     Attributes:
-        trials: For each candidate, its figures or the reason that it has none.
+        sums: Each candidate's, with the weights that the rows have in the whole sample.
+        errors: The reason for each candidate whose sums are empty, by its position.
         n_train: The number of training rows.
         n_test: The number of test rows that were used.
         n_unseen: The number that were not, for a level or class that no training row has.
-        scale: What turns the test rows' weights into those that they have in the whole sample.
-        notes: The notes on the rows and the fits.
+        families: The family of a fit under each definition that was used, by its name.
     """
 
-    trials: list[Trial | FairModelError]
+    sums: list[Sums]
+    errors: dict[int, FairModelError] = field(default_factory=dict)
     n_train: int = 0
     n_test: int = 0
     n_unseen: int = 0
-    scale: float = 0.0
+    families: dict[str, Family] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
 
 
@@ -81,9 +64,8 @@ def run_folds(
     done = Parallel(n_jobs=n_jobs if sample.rows.in_memory else 1, return_as="generator")(work)
     quiet = not (sys.stderr is not None and sys.stderr.isatty())
     folds = list(tqdm(done, "Cross-validating", len(splits), False, unit="fold", disable=quiet))
-    if not any(isinstance(trial, Trial) for fold in folds for trial in fold.trials):
-        error = folds[0].trials[-1]
-        assert isinstance(error, FairModelError)
+    if not any(fold.families for fold in folds):
+        error = folds[0].errors[max(folds[0].errors)]
         text = f"No fold could be fitted and tested. In the first: {error}"
         if isinstance(error, InfeasibleError):
             raise InfeasibleError(text, error.lowest)
@@ -103,64 +85,41 @@ def _fix_groups(
         return replace(options, by=[one.name for one in groupings], bins=bins), notes
     by, codes = {}, np.zeros(len(sample.complete), dtype=np.intp)
     for one in groupings:
-        codes[sample.input_positions] = np.concatenate(list(rows.each(one.codes)))
+        codes[sample.input_positions] = rows.collect(one.codes)  # type: ignore[arg-type]
         by[one.name] = pd.Categorical.from_codes(codes.copy(), one.labels)
     return replace(options, by=by, bins={}), notes
 
 
 def _run_fold(sample: Sample, candidates: Candidates, options: AuditOptions, split: Split) -> Fold:
-    count = len(candidates.index)
+    fold = Fold([{} for _ in candidates.index])
     try:
         train, test, weight = split.divide(sample)
+        fold.n_train, fold.n_test = train.rows.layout.n_rows, test.rows.layout.n_rows
+        fold.n_unseen, fold.notes = test.n_unseen, [*train.notes, *test.notes]
+        if not fold.n_test:
+            raise InputError("Every test row has a level or a class that no training row has.")
     except InputError as error:
-        return Fold([error] * count)
-    sizes = train.rows.layout.n_rows, test.rows.layout.n_rows, test.n_unseen
-    if not test.rows.layout.n_rows:
-        reason = InputError("Every test row has a level or a class that no training row has.")
-        return Fold([reason] * count, *sizes)
-    notes, trials = [*train.notes, *test.notes], []
-    for estimator in candidates.estimators:
-        found = list(_fits(estimator, train.rows, candidates.bounds))[::-1]
-        own = _trials(found, train, test, options)
-        pairs = zip(candidates.bounds or [np.nan], own, strict=True)
-        notes += notes_along_r({r: one.notes for r, one in pairs if isinstance(one, Trial)})
-        trials += own
-    return Fold(trials, *sizes, weight / test.rows.layout.nobs, notes)
+        return replace(fold, errors=dict.fromkeys(range(len(fold.sums)), error))
+    scale = np.array([weight / test.rows.layout.nobs] * 2 + [1])
+    for found in candidates.fit(train.rows):
+        fitted = {at: one for at, one in found.items() if isinstance(one, tuple)}
+        fold.errors |= {at: one for at, one in found.items() if not isinstance(one, tuple)}
+        if not fitted:
+            continue
+        (estimator, loosest), notes = fitted[max(fitted)], {}
+        model, fits = FittedModel.of(estimator, train, loosest), [f for _, f in fitted.values()]
+        measured, _ = measure_fits(model, fits, test, None, options)
+        for (at, (estimator, fit)), sums in zip(fitted.items(), measured, strict=True):
+            notes[estimator.r or 0.0] = _add_unfairness(sums, estimator, fit, test.rows)
+            fold.sums[at] = {key: scale * values for key, values in sums.items()}
+            fold.families[fit.fairness.definition] = fit.family
+        fold.notes += notes_along_r(dict(sorted(notes.items())))
+    return fold
 
 
-def _fits(
-    estimator: Estimator, rows: Rows, bounds: Sequence[float] | None
-) -> Iterator[tuple[Estimator, Fit] | FairModelError]:
-    """The fit at each r, from the largest down. One failure does not cost the others."""
-    left: list[Any] = list(bounds or [np.nan])
-    while left:
-        try:
-            for fit in estimator.path(rows, left[::-1]) if bounds else [estimator.fit(rows)]:
-                r = left.pop()
-                yield (
-                    (estimator.at(r) if bounds else estimator, fit) if isinstance(fit, Fit) else fit
-                )
-        except FairModelError as error:
-            left.pop()
-            yield error
-
-
-def _trials(
-    found: Sequence[tuple[Estimator, Fit] | FairModelError],
-    train: Sample,
-    test: Sample,
-    options: AuditOptions,
-) -> list[Trial | FairModelError]:
-    fitted = [one for one in found if isinstance(one, tuple)]
-    if not fitted:
-        return [one for one in found if not isinstance(one, tuple)]
-    model = FittedModel.of(fitted[0][0], train, fitted[0][1])
-    sums = iter(measure_fits(model, [fit for _, fit in fitted], test, None, options)[0])
-    return [_trial(*one, next(sums), test.rows) if isinstance(one, tuple) else one for one in found]
-
-
-def _trial(estimator: Estimator, fit: Fit, sums: Sums, test: Rows) -> Trial:
-    fairness, nobs = Fairness(np.nan, fit.fairness.definition), test.layout.nobs
+def _add_unfairness(sums: Sums, estimator: Estimator, fit: Fit, test: Rows) -> tuple[Note, ...]:
+    """Add a fit's unfairness on the test rows to its sums, and give the notes on both."""
+    fairness = replace(fit.fairness, value=np.nan, components={}, notes=())
     # With one value of S there is no dependence to measure, and a 0 would flatter the model.
     if any(key[0] == "dp" for key in sums):
         try:
@@ -168,45 +127,42 @@ def _trial(estimator: Estimator, fit: Fit, sums: Sums, test: Rows) -> Trial:
         except FairModelError as error:
             note = Note(f"The test rows' unfairness could not be measured. {error}")
             fairness = replace(fairness, notes=(note,))
-    sums["mean", "train_unfairness"] = weighted(fit.fairness.value, nobs)
-    sums |= {("component", name): weighted(v, nobs) for name, v in fairness.components.items()}
-    if not np.isnan(fairness.value):
-        for k, part in enumerate(fairness.ratios or [{"": (fairness.value, 1.0)}]):
-            sums |= {("unfairness", k, key): np.array([*v, 0]) * nobs for key, v in part.items()}
-    return Trial(fit.family, fairness, sums, fit.notes + fairness.notes)
+    nobs, value = test.layout.nobs, fairness.value
+    sums |= averaged("mean", "train_unfairness", fit.fairness.value, nobs)
+    sums |= averaged("mean", "fold_unfairness", value, nobs)
+    for name, part in fairness.components.items():
+        sums |= averaged("component", name, part, nobs)
+    for k, own in enumerate(() if np.isnan(value) else fairness.ratios or [{"": (value, 1.0)}]):
+        sums |= {("unfairness", str(k), key, ALL): nobs * np.r_[own[key], 0] for key in own}
+    return fit.notes + fairness.notes
 
 
-def _fold_notes(sample: Sample, candidates: Candidates, folds: Sequence[Fold]) -> list[Note]:
+def _fold_notes(sample: Sample, candidates: Candidates, folds: Sequence[Fold]) -> Iterator[Note]:
     def where(places: Sequence[Any]) -> str:
         return f"In {len(places)} of {len(folds)} folds"
 
-    notes = merge_notes(dict(enumerate(fold.notes for fold in folds)), where, sample.notes)
+    yield from merge_notes(dict(enumerate(fold.notes for fold in folds)), where, sample.notes)
     if unseen := [fold.n_unseen for fold in folds if fold.n_unseen]:
-        text = (
+        yield Note(
             f"{where(unseen)}, some test rows have a level or a class that no training row has. "
-            f"That cost {rows_text(sum(unseen))} in all, which no figure includes. To test on "
-            "them too, merge rare levels."
+            f"That cost {rows_text(sum(unseen))} in all, which no figure includes.",
+            advice="To test on them too, merge rare levels.",
         )
-        notes.append(Note(text))
-    trials = ([one for one in fold.trials if isinstance(one, Trial)] for fold in folds)
-    if blind := [own for own in trials if any(np.isnan(one.fairness.value) for one in own)]:
-        text = (
+    key = "mean", "fold_unfairness", ALL, ALL
+    if blind := [fold for fold in folds if any(own and not own[key][1] for own in fold.sums)]:
+        yield Note(
             f"{where(blind)}, the test rows do not differ enough in the sensitive attributes to "
-            "measure unfairness, so it leaves those folds out. Use fewer, larger folds."
+            "measure unfairness, so it leaves those folds out.",
+            advice="Use fewer, larger folds.",
         )
-        notes.append(Note(text))
-    failures = {k: list(_failures(fold, candidates)) for k, fold in enumerate(folds)}
-    return notes + merge_notes(failures, where)
+    yield from merge_notes({k: [*_failures(f, candidates)] for k, f in enumerate(folds)}, where)
 
 
-def _failures(fold: Fold, candidates: Candidates) -> Iterable[Note]:
+def _failures(fold: Fold, candidates: Candidates) -> Iterator[Note]:
     """A note on each kind of error that left a fold without a result."""
-    by_kind: dict[type, list[int]] = {}
-    for at, trial in enumerate(fold.trials):
-        if not isinstance(trial, Trial):
-            by_kind.setdefault(type(trial), []).append(at)
-    for places in by_kind.values():
-        which = "" if len(places) == len(fold.trials) else " for some settings"
+    for kind in dict.fromkeys(map(type, fold.errors.values())):
+        places = sorted(at for at, error in fold.errors.items() if type(error) is kind)
+        which = "" if len(places) == len(fold.sums) else " for some settings"
         if which and candidates.bounds and len(candidates.estimators) == 1:
             which = f" at {bounds_text([candidates.bounds[at] for at in places])}"
-        yield Note(f"There is no result{which}. {fold.trials[places[-1]]}")
+        yield Note(f"There is no result{which}. {fold.errors[places[-1]]}")

@@ -42,7 +42,7 @@ def merge_notes(
             merged += variants
             continue
         first, example = next(iter(variants)), ", for example" if len(variants) > 1 else ""
-        merged.append(Note(f"{where(places)}{example}: {first.text}", first.warn))
+        merged.append(Note(f"{where(places)}{example}: {first.finding}", first.warn, first.advice))
     return merged
 
 

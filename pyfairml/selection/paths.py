@@ -31,8 +31,8 @@ class Path:
 
     def __init__(self, estimator: Estimator, sample: Sample, grid: Sequence[float]) -> None:
         self._profile = profile = Profile.of(estimator, sample, grid)
-        tightest = min(profile.fits)
-        check_codes(estimator.at(tightest), profile.fits[tightest], sample.rows)
+        for r, fit in profile.fits.items():
+            check_codes(estimator.at(r), fit, sample.rows)
         self._results: dict[float, Results] = {}
         self._notes = [*sample.notes, *notes_along_r({r: f.notes for r, f in profile.fits.items()})]
         if unmet := list(profile.infeasible):
