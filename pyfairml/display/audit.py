@@ -222,7 +222,7 @@ class AuditTables:
             output, measure = part[0]
             return len(outputs) > 1 and [*outputs, ALL].index(output), [*LABELS].index(measure)
 
-        for (output, measure), part in sorted(parts, key=place):
+        for (output, measure), part in sorted(frame.groupby(["output", "measure"]), key=place):
             found = {getattr(row, column): row for row in part.itertuples()}
             own = [found.get(key) for key in (keys[:1] if measure in OF_THE_DATA else keys)]
             blur = self.blurs.get(part["attribute"].iloc[0], 0.0) if "attribute" in part else 0.0
