@@ -190,9 +190,8 @@ class _Measured:
         rows = scores.light
         self.rows = rows.sorted_by(lambda block: block.groups) if rows.layout.has_groups else rows
         self.sample = scores.gather(scores.groupings[0], options.random_state)
-        self.names, estimates = scores.names, self._estimates()
-        outputs = [*scores.outputs, scores.other_class, ALL]
-        found = dict(self._contrasts(estimates | self._rankings()))
+        self.names, outputs = scores.names, [*scores.outputs, scores.other_class, ALL]
+        found = dict(self._contrasts(self._estimates() | self._rankings()))
         keys = sorted(found, key=lambda k: (k[0], outputs.index(k[1]), [*LABELS].index(k[2])))
         self.contrasts = {key: found[key] for key in keys}
 

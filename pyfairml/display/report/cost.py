@@ -29,11 +29,11 @@ def other_bounds(audited: ModelAudit, tables: AuditTables) -> Iterator[Part]:
         measure = "prediction_ratio" if is_amount(setting.response) else "prediction_gap"
     gaps = pd.DataFrame({name: worst(curve, f"{measure}[{name}]") for name in main_gaps(tables)})
     caption = f"The same model under other bounds, measured on {tables.rows}."
-    yield Picture("cost", caption, partial(_draw, curve, loss, gaps, GAPS[measure][0]))
+    yield Picture("cost", caption, partial(_draw, curve, loss, gaps, GAPS[measure]))
     titles = {name: figure_label(name) for name in (loss, "accuracy", "concordance")}
     titles = {"unfairness": "Unfairness", **titles, "selection_rate": "Share selected"}
     figures = curve[[name for name in titles if name in curve]].rename(columns=titles)
-    figures = figures.join(gaps.add_prefix(f"{GAPS[measure][0]}: ")).round(12)
+    figures = figures.join(gaps.add_prefix(f"{GAPS[measure]}: ")).round(12)
     rows = [
         [_bound_label(r, own), *map(number, values)]
         for r, own, values in zip(curve["r"], curve["own"], figures.to_numpy(), strict=True)
