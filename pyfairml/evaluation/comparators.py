@@ -1,7 +1,6 @@
 """A fitted model's audit: the rows to audit it on, and the models to set it beside."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -54,7 +53,7 @@ def audit_model(model: FittedModel, data: Any, options: AuditOptions) -> ModelAu
         raise InputError(f"{name!r} is the name of one of the audit's own models. Use another.")
     # Means of unbounded predictions leave out the wild rows, as the fit's own statistics do.
     is_wild = training and model.fit.set_aside.counts and not design.response.classes
-    keep = partial(model.estimator.ordinary, model.fit) if is_wild else None
+    keep = model.usable if is_wild else None
     scores, notes = score_sample(sample, data, named, options, scorers_of(model, fits), keep)
     declared = {*design.sensitive_attributes, *design.sensitive_variables}
     findings = audit_scores(

@@ -122,9 +122,7 @@ def _of_survival(response: Survival, scorer: Scorer, block: Block) -> dict[str, 
     at_risk = time if start is None else time - start[:, None]
     found = {"observed_rate": Term("count", events, at_risk * whole)}
     if scorer.baseline is not None:
-        expected = scorer.hazard(block, time)
-        if start is not None:
-            expected -= scorer.hazard(block, start[:, None])
+        expected = scorer.expected_events(response, block)
         followed = events * (time <= scorer.follow_up(block)[1])
         found["observed_over_expected"] = Term("count", followed, expected * whole)
     return found

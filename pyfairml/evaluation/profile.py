@@ -46,7 +46,7 @@ def measure_fits(
             yield from sums_of(Scores.of(rows, response, scorers, groupings, options, links))
 
     found = list(measured(rows))
-    ordinary = rows if response.classes else model.estimator.ordinary(model.fit, rows)
+    ordinary = rows if response.classes else model.usable(rows)
     if ordinary.layout.n_rows < rows.layout.n_rows:
         for sums, own in zip(found, measured(ordinary), strict=True):
             sums |= {key: own.get(key, np.zeros(3)) for key in sums if key[0] not in LOSSES}

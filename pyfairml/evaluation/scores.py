@@ -113,6 +113,11 @@ class Scorer:
         stratum, end = self.follow_up(block)
         return self.baseline.cumulative(np.minimum(times, end), self.eta(block), stratum)
 
+    def expected_events(self, response: Survival, block: Block) -> Array:
+        """The hazard that each row accumulates while it is at risk, (n, 1)."""
+        start, until = response.start(block.y), self.hazard(block, response.time(block.y)[:, None])
+        return until if start is None else until - self.hazard(block, start[:, None])
+
     def mean(self, block: Block) -> Array:
         """The expected response, or the probability of every class."""
         if self.baseline is not None:

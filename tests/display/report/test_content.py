@@ -50,7 +50,7 @@ def report(tmp_path, monkeypatch):
     def write(res, *args, drawn=False, **options):
         if not drawn:
             monkeypatch.setattr(Format, "image_of", lambda self, picture: b"")
-        if args or res._trained.sample:
+        if args or res._model.sample:
             options.setdefault("permutations", 0)
         res.report(tmp_path / "report.html", *args, **options)
         return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
@@ -75,7 +75,7 @@ def test_every_model_has_every_section_and_a_call_that_refits_it(name, report):
         r"\b(is|are) (un)?(fair|lawful|legal|compliant|biased)\b|\bnan\b", everything
     )
     again = page.refit(train=DATA)
-    assert again._trained.estimator == res._trained.estimator
+    assert again._model.estimator == res._model.estimator
     np.testing.assert_allclose(again.fittedvalues, res.fittedvalues)
 
 
