@@ -46,7 +46,7 @@ def audit_model(model: FittedModel, data: Any, options: AuditOptions) -> ModelAu
     else:
         sample = rows_to_audit(design, data, True, options)
         if (training := _is_training(model, sample)) and model.sample is None:
-            model = replace(model, sample=sample, known=dict(model.known))
+            model = replace(model, sample=sample, figures=dict(model.figures))
     fits, of_fits = comparators(model)
     named = {} if options.outside is None else named_predictions(options.outside)
     for name in named.keys() & fits.keys():

@@ -69,7 +69,7 @@ def _fitting_call(model: FittedModel) -> list[str]:
         written["weight_type"] = repr(design.weight_type)
     arguments = [repr(design.formula), "train", *(f"{k}={v}" for k, v in written.items())]
     lines = [f"res = pf.{model.estimator.name}(", *(f"    {a}," for a in arguments), ")"]
-    if drawn := getattr(model.known.get("uncertainty"), "resampling", None):
+    if drawn := getattr(model.figures.get("uncertainty"), "resampling", None):
         groups = ", groups=groups_values" * drawn.own_groups
         lines.append(f"res = res.bootstrap({drawn.n}, {drawn.seed}{groups})")
     return lines
