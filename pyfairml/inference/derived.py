@@ -95,11 +95,6 @@ class Contrasts:
     hypothesis: Hypothesis
     sensitive: Mask
 
-    @property
-    def involves_sensitive(self) -> bool:
-        """Whether any equation has a sensitive coefficient in it."""
-        return bool(self.hypothesis.matrix[:, self.sensitive].any())
-
     def _null_cov(self) -> tuple[Mask, Array]:
         """Which equations need ``null_cov``, and the covariance of Rb that it gives."""
         matrix, null_cov = self.hypothesis.matrix, self.source.null_cov

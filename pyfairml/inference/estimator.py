@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -253,6 +254,10 @@ class Estimator(ABC):
         """The bare model, its fit and its rows, given all the training rows of a fit."""
         return self, fit, rows
 
+    def ordinary(self, fit: Fit, rows: Rows) -> Rows:
+        """Any rows, less the wild ones that would distort a fit's unfairness there."""
+        return rows
+
     def at_penalty_of(self, fit: Fit) -> "Estimator | None":
         """The settings that give this fit at a fixed penalty, if it has sensitive coefficients."""
         return None
@@ -308,67 +313,38 @@ class Estimator(ABC):
                 yield error
 
 
+def _of_inner(name: str) -> Any:
+    return property(attrgetter(f"inner.{name}"))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Wrapper(Estimator):
     """Another model's settings, fitted in a way of its own. All else is that model's."""
 
     inner: Estimator
 
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def title(self) -> str:
-        return self.inner.title
-
-    @property
-    def response(self) -> Response:
-        return self.inner.response
-
-    @property
-    def description(self) -> str:
-        return self.inner.description
-
-    def measures(self, fit: Fit) -> list[tuple[float, str]]:
-        return self.inner.measures(fit)
-
-    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
-        return self.inner.unfairness(fit, rows)
-
-    @property
-    def allowed_share(self) -> float:
-        return self.inner.allowed_share
-
-    def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
-        return self.inner.unfairness_influence(fit, rows)
-
-    def as_fitted(self, fit: Fit, rows: Rows) -> tuple[Estimator, Fit, Rows]:
-        return self.inner.as_fitted(fit, rows)
-
-    def at_penalty_of(self, fit: Fit) -> Estimator | None:
-        return self.inner.at_penalty_of(fit)
-
-    def unaware(self, free: Fit, rows: Rows) -> Fit:
-        return self.inner.unaware(free, rows)
+    name = _of_inner("name")
+    title = _of_inner("title")
+    response = _of_inner("response")
+    description = _of_inner("description")
+    measures = _of_inner("measures")
+    unfairness = _of_inner("unfairness")
+    allowed_share = _of_inner("allowed_share")
+    unfairness_influence = _of_inner("unfairness_influence")
+    as_fitted = _of_inner("as_fitted")
+    ordinary = _of_inner("ordinary")
+    at_penalty_of = _of_inner("at_penalty_of")
+    unaware = _of_inner("unaware")
+    to_data = _of_inner("to_data")
+    from_data = _of_inner("from_data")
+    disclosures = _of_inner("disclosures")
+    check_table_arguments = _of_inner("check_table_arguments")
 
     def arguments(self) -> dict[str, Any]:
         return self.inner.arguments() | ({"cov_type": self.cov_type} if self.cov_type else {})
 
-    def to_data(self, fit: Fit) -> dict[str, Any]:
-        return self.inner.to_data(fit)
-
-    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
-        return self.inner.from_data(common, own, layout)
-
-    def disclosures(self, fit: Fit, n_rows: int) -> list[Note]:
-        return self.inner.disclosures(fit, n_rows)
-
     def settled(self, fit: Fit) -> Self:
         return replace(self, inner=self.inner.settled(fit))
-
-    def check_table_arguments(self, given: Sequence[str]) -> None:
-        self.inner.check_table_arguments(given)
 
     def at(self, r: float) -> Self:
         return replace(self, r=r, inner=self.inner.at(r))
