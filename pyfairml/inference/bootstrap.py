@@ -35,18 +35,20 @@ _TIMED = 10
 def default_bootstrap(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty:
     """The bootstrap that stands in for the sandwich. If it will be slow, it says so first."""
 
+    n = estimator.as_fitted(fit, rows)[0].replicates or DEFAULT_REPLICATES
+
     def forecast(seconds: float) -> None:
         if seconds > _PATIENCE_SECONDS:
             wait = f"{seconds / 60:.0f} minutes" if seconds > 120 else f"{seconds:.0f} seconds"
             text = (
-                f"This model has no derivative, so its standard errors take {DEFAULT_REPLICATES} "
+                f"This model has no derivative, so its standard errors take {n} "
                 f"bootstrap fits: about {wait}. To do without them, interrupt and use "
                 "summary(inference=False). To get them sooner, use "
-                "bootstrap(n=199, n_jobs=-1).summary()."
+                f"bootstrap(n={min(n, 199)}, n_jobs=-1).summary()."
             )
             announce([Note(text)])
 
-    return bootstrap(estimator, fit, rows, Resampling(DEFAULT_REPLICATES, 0), forecast=forecast)
+    return bootstrap(estimator, fit, rows, Resampling(n, 0), forecast=forecast)
 
 
 def bootstrap(
@@ -102,6 +104,16 @@ def bootstrap(
     )
     if not (enough and isinstance(measure, _Coefficients)):
         return found
+    if multiple := estimator.as_fitted(fit, rows)[0].bias_per_shift:
+        shift, raw_shift = (
+            multiple * (draws.mean(axis=0) - params),
+            multiple * raw_draws.mean(axis=0),
+        )
+        cov = found.cov + np.outer(shift, shift)
+        raw_cov = found.raw_cov + np.outer(raw_shift, raw_shift)
+        found = replace(
+            found, df=len(draws) - 1.0, cov=cov, raw_cov=raw_cov, draws=None, raw_draws=None
+        )
     found = replace(found, null_cov=null_covariance(estimator, fit, rows))
     return withhold(found, measure.original, rows, measure.rare)
 

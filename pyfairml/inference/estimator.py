@@ -188,6 +188,11 @@ class Estimator(ABC):
     instead_of_r: ClassVar[tuple[str, ...]] = ()
     #: Whether the unfairness moves smoothly with r.
     smooth: ClassVar[bool] = True
+    #: How many bootstrap fits stand in for the sandwich, if not the usual number.
+    replicates: ClassVar[int | None] = None
+    #: For a fit that is biased: its bias, as a multiple of the mean shift of its replicates. The
+    #: bootstrap then gives root mean squared errors and t intervals, as percentiles would miss.
+    bias_per_shift: ClassVar[float] = 0.0
 
     r: float | None = None
     cov_type: str | None = None

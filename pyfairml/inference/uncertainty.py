@@ -73,8 +73,9 @@ class Uncertainty:
     def description(self) -> str:
         """The method in a few words."""
         clusters = f"{self.n_clusters or 0:,} clusters"
-        if self.resampling is not None and self.raw_draws is not None:
-            count = np.count_nonzero(~np.isnan(self.raw_draws[:, 0]))
+        if self.resampling is not None:
+            draws = self.raw_draws
+            count = int(self.df) + 1 if draws is None else np.count_nonzero(~np.isnan(draws[:, 0]))
             units = f" of {clusters}" if self.n_clusters else ""
             return f"bootstrap, {count:,} resamples{units}, seed {self.resampling.seed}"
         name = {"jackknife": "jackknife", "cluster": "sandwich"}.get(self.method)
