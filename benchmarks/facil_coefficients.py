@@ -17,8 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.sandwich import sandwich
-from pyfairml.models.facil.estimator import Facil
-from pyfairml.models.facil.gaussian_eo import GaussianEO
+from pyfairml.models.facil.estimator import Facil, GaussianEO
 from pyfairml.models.facil.kernels import Dot
 from pyfairml.rows.rows import MemoryRows
 

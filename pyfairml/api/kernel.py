@@ -11,8 +11,7 @@ from pyfairml.core.arguments import check_bound, check_choice, check_count, chec
 from pyfairml.core.errors import InputError
 from pyfairml.inference.meat import CovType
 from pyfairml.models.facil.dependence import DEFINITIONS
-from pyfairml.models.facil.estimator import Facil
-from pyfairml.models.facil.gaussian_eo import GaussianEO
+from pyfairml.models.facil.estimator import Facil, GaussianEO
 from pyfairml.models.facil.kernels import find_kernel
 from pyfairml.models.safeguards.estimator import Safeguarded
 from pyfairml.results import Results

@@ -3,7 +3,7 @@
 from pyfairml.display.document import Shown, Summary
 from pyfairml.display.tables import Table, count, pvalue, statistic
 from pyfairml.fitted.model import FittedModel
-from pyfairml.fitted.survival import TimeTrend
+from pyfairml.fitted.survival import TimeTrend, cox_parts
 
 
 class ProportionalHazardsTest(Shown):
@@ -20,7 +20,7 @@ class ProportionalHazardsTest(Shown):
             f"A small p-value says that the term's hazard ratio has a trend in time ({transform}), "
             "in the fit with no bound. plot('schoenfeld') shows it."
         ]
-        has_clusters = model.layout.has_groups and not model.design.response.has_persons
+        has_clusters = model.layout.has_groups and not cox_parts(model)[2].has_persons
         if has_clusters or (model.design.weights and not model.layout.frequency):
             self._notes.append(
                 "Like R's cox.zph, this test does not allow for clusters or sampling weights, so "

@@ -1,5 +1,5 @@
 """Fair kernel regression through cross-covariance operators (Pérez-Suay et al.).
 
-Every model here minimises (1/n)‖y − b − f‖² + λ‖f‖² + μ·dependence(f). ``solver`` solves the ridge
-regression at μ = 0, and ``tradeoff`` moves from there to any μ.
+Every model here minimises (1/n)‖y − b − f‖² + λ‖f‖² + μ·dependence(f). ``tradeoff`` solves the
+ridge regression at μ = 0, and moves from there to any μ.
 """

@@ -17,9 +17,9 @@ from pyfairml.core.errors import Note
 from pyfairml.core.linalg import regression, share
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import usable_sensitive
-from pyfairml.models.facil.features import Features, Nystrom, Scaling, draw_landmarks, sum_of_pieces
+from pyfairml.models.facil import features
+from pyfairml.models.facil.features import Features, LengthScale, Nystrom, Scaling, sum_of_pieces
 from pyfairml.models.facil.kernels import Dot, Kernel
-from pyfairml.models.facil.length_scales import LengthScale, with_length_scale
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments, moments
 from pyfairml.rows.rows import Rows
@@ -31,14 +31,8 @@ DEFINITIONS = {"dp": "demographic parity", "eo": "equalised odds"}
 class Dependence:
     """A measure of dependence. It learns all that it needs from the rows that it is given.
 
-    Attributes:
-        definition: ``"dp"`` or ``"eo"``.
-        normalised: Whether ψ is whitened.
-        kernel: The kernel on S.
-        length_scale: Its length scale.
-        eps: The ridge ε in the whitening.
-        landmarks: The most distinct values of S on which a non-linear kernel is expanded.
-        seed: Seeds the choice of those values.
+    The fields are ``facil``'s arguments for S. A non-linear kernel is expanded on its distinct
+    values, or on a draw of ``landmarks`` of them if there are more.
     """
 
     definition: str = "eo"
@@ -50,16 +44,13 @@ class Dependence:
     seed: int = 0
 
     def features(self, rows: Rows) -> tuple[Features, Scaling, list[Note]]:
-        """The map ψ, and the usable columns of S as the kernel sees them.
-
-        It is exact if S has no more distinct values than ``landmarks``.
-        """
+        """The map ψ, the usable columns of S as the kernel sees them, and notes on the others."""
         kept, notes = usable_sensitive(moments(rows), rows.layout)
         standard, kernel = Scaling.of(moments(rows), kept), self.kernel
-        scaling = with_length_scale(rows, standard, kernel, self.length_scale, self.seed)
+        scaling = features.with_length_scale(rows, standard, kernel, self.length_scale, self.seed)
         if kernel.linear:
             return scaling, scaling, notes
-        points = draw_landmarks(rows, scaling, self.landmarks, self.seed)
+        points = features.draw_landmarks(rows, scaling, self.landmarks, self.seed)
         return Nystrom.of(scaling, kernel, points), scaling, notes
 
 

@@ -1,4 +1,4 @@
-"""The settings of ``facil``, and the choice between its linear, landmark and exact forms."""
+"""The settings of ``facil``, in its linear, landmark and exact forms, and of ``gaussian_eo``."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -10,33 +10,38 @@ from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.core.linalg import varying
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
-from pyfairml.engines.basis import require_enough_rows, standardise
+from pyfairml.engines.basis import decorrelate, require_enough_rows, standardise
+from pyfairml.fairness.value import Fairness
 from pyfairml.inference.estimator import Fit
+from pyfairml.models.facil import features, tuning
 from pyfairml.models.facil.dependence import Covariances, Dependence, inverse_root
-from pyfairml.models.facil.features import Features, Nystrom, Scaling, draw_landmarks
+from pyfairml.models.facil.features import Features, LengthScale, Nystrom, Scaling
 from pyfairml.models.facil.fit import KernelFit
-from pyfairml.models.facil.kernels import RBF, Aware, Dot, Kernel
+from pyfairml.models.facil.kernels import RBF, Aware, Dot, Kernel, Polynomial
 from pyfairml.models.facil.landmarks import points_at
-from pyfairml.models.facil.length_scales import (
-    MOST_ROWS,
-    LengthScale,
-    best_length_scales,
-    with_length_scale,
-)
 from pyfairml.models.facil.penalised import Penalised
-from pyfairml.models.facil.solver import solve_exactly, solve_on_features
-from pyfairml.models.facil.tuning import choose_penalty
+from pyfairml.models.facil.tradeoff import Tradeoff, solve_exactly, solve_on_features
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 
 #: Above this many rows, a kernel is expanded on ``DEFAULT_LANDMARKS`` of them by default.
 MOST_EXACT_ROWS = 5000
 DEFAULT_LANDMARKS = 1000
+_UNFINISHED = Note(
+    "The search for the length scales stopped early, so their ranking is rough. The bound holds.",
+    advice="Use fewer predictors, or pass length_scale.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Facil(Penalised):
     """Fair kernel ridge regression. The fields are the arguments of ``pyfairml.facil``."""
+
+    name = "facil"
+    description = (
+        "The score is fitted by least squares, with one penalty that keeps it smooth and another "
+        "on its dependence on the sensitive attributes."
+    )
 
     definition: str = "eo"
     normalised: bool | Literal["full"] = False
@@ -52,21 +57,10 @@ class Facil(Penalised):
     random_state: int = 0
 
     @property
-    def name(self) -> str:
-        return "facil"
-
-    @property
     def title(self) -> str:
         if self.gp:
             return "Fair Gaussian Process"
         return "Fair Linear Regression (FACIL)" if self.is_linear else "Fair Kernel Regression"
-
-    @property
-    def description(self) -> str:
-        return (
-            "The score is fitted by least squares, with one penalty that keeps it smooth and "
-            "another on its dependence on the sensitive attributes."
-        )
 
     @property
     def is_linear(self) -> bool:
@@ -79,48 +73,40 @@ class Facil(Penalised):
 
     def unconstrained(self, rows: Rows) -> KernelFit:
         n, count, seed = rows.layout.n_rows, self._landmark_count(rows), self.random_state
-        measure = Dependence(
-            self.definition,
-            bool(self.normalised),
-            self.sensitive_kernel,
-            self.sensitive_length_scale,
-            self.eps if self.on_predictions else 0.0,
-            max(count or n, DEFAULT_LANDMARKS),
-            seed,
-        )
+        chosen = (self.definition, bool(self.normalised), self.sensitive_kernel)
+        eps, most_s = self.eps * self.on_predictions, max(count or n, DEFAULT_LANDMARKS)
+        measure = Dependence(*chosen, self.sensitive_length_scale, eps, most_s, seed)
         of_s, on_s, notes = measure.features(rows)
-        kernel, scaling, converged = self._inputs(rows, on_s, notes)
-        lambda_ = self.lambda_
+        (kernel, scaling), lambda_ = self._inputs(rows, on_s, notes), self.lambda_
         if count or lambda_ is None:
             # Diagonalising many rows would cost 20 exact fits, so λ is always chosen on landmarks.
-            most = count or (MOST_ROWS if self.gp else DEFAULT_LANDMARKS)
-            features = self._features(rows, kernel, scaling, most)
-            found = Covariances(rows, measure, features, of_s if count else on_s)
+            most = count or (tuning.MOST_ROWS if self.gp else DEFAULT_LANDMARKS)
+            of_x = self._features(rows, kernel, scaling, most)
+            found = Covariances(rows, measure, of_x, of_s if count else on_s)
         if lambda_ is None:
-            lambda_, more = choose_penalty(rows, found, self.gp)
+            lambda_, more = tuning.choose_penalty(rows, found, self.gp)
             notes += more
         try:
             if count:
                 tradeoff = solve_on_features(found, lambda_, self._cross(found))
             else:
-                tradeoff = solve_exactly(rows, measure, of_s, kernel, scaling, lambda_)
+                found = Covariances(rows, measure, lambda block: block.y[:, :0], of_s)
+                tradeoff = solve_exactly(rows.to_arrays(), found, kernel, scaling, lambda_)
         except LinAlgError:
             raise InputError(
                 f"lambda_={lambda_} is too small for the {kernel.name} kernel on these rows: "
                 "rounding error swamps the fit. Raise it."
             ) from None
-        is_cut = isinstance(of_s, Nystrom) and (
-            not of_s.complete or measure.landmarks == of_s.width < n
-        )
+        is_whole = isinstance(of_s, Scaling) or (of_s.complete and not most_s == of_s.width < n)
         return self.base_fit(
             rows,
             tradeoff,
             replace(measure, length_scale=measure.length_scale or float(on_s.length_scale[0])),
             scaling,
             notes=tuple(notes),
-            converged=converged,
+            converged=_UNFINISHED not in notes,
             needs_sensitive=self.aware,
-            truncated=is_cut and measure.kernel.radial,
+            truncated=measure.kernel.radial and not is_whole,
             gp=self.gp,
             settings={"lambda_": lambda_, **self._settings(rows, scaling, on_s, count)},
         )
@@ -134,8 +120,8 @@ class Facil(Penalised):
         return replace(self, aware=False).unconstrained(rows) if self.aware else free
 
     def arguments(self) -> dict[str, Any]:
-        found = super().arguments()
-        return found | {name: found[name].argument for name in ("kernel", "sensitive_kernel")}
+        kernels = {"kernel": self.kernel, "sensitive_kernel": self.sensitive_kernel}
+        return super().arguments() | {n: getattr(k, "function", k.name) for n, k in kernels.items()}
 
     def _landmark_count(self, rows: Rows) -> int | None:
         """How many rows a kernel is expanded on, or ``None`` for the exact n × n form."""
@@ -153,11 +139,8 @@ class Facil(Penalised):
         )
         return None
 
-    def _inputs(self, rows: Rows, on_s: Scaling, notes: list[Note]) -> tuple[Kernel, Scaling, bool]:
-        """The kernel, the columns that it reads, and whether a search for their scales converged.
-
-        It adds to ``notes``.
-        """
+    def _inputs(self, rows: Rows, on_s: Scaling, notes: list[Note]) -> tuple[Kernel, Scaling]:
+        """The kernel and the columns that it reads. It adds to ``notes``."""
         layout, first, kernel, seed = rows.layout, moments(rows), self.kernel, self.random_state
         columns = np.arange(layout.q, len(layout.names))
         kept = columns[varying(first.variance[columns], first.mean[columns])]
@@ -174,24 +157,20 @@ class Facil(Penalised):
         elif constant := listing(layout.names[j] for j in np.setdiff1d(columns, kept)):
             notes.append(Note(f"Dropped {constant}: constant in these rows."))
         given = None if isinstance(self.length_scale, str) else self.length_scale
-        scaling = with_length_scale(rows, Scaling.of(first, kept), kernel, given, seed)
-        each = self.length_scale == "ard"
-        is_learnt = self.gp and given is None and (kernel.radial or kernel.usual_scale(len(kept)))
+        scaling = features.with_length_scale(rows, Scaling.of(first, kept), kernel, given, seed)
+        each, has_scale = self.length_scale == "ard", isinstance(kernel, RBF | Polynomial)
         if self.aware:
             kernel, scaling = Aware(kernel, self.sensitive_kernel, on_s.width), on_s.join(scaling)
-        if not (each or is_learnt):
-            return kernel, scaling, True
-        scaling, more, converged = best_length_scales(
-            rows, scaling, kernel, self.lambda_, each, seed
-        )
-        notes += more
-        return kernel, scaling, converged
+        if each or (self.gp and given is None and has_scale):
+            scaling, done = tuning.best_scales(rows, scaling, kernel, self.lambda_, each, seed)
+            notes += [] if done else [_UNFINISHED]
+        return kernel, scaling
 
     def _features(self, rows: Rows, kernel: Kernel, scaling: Scaling, count: int) -> Features:
         if self.is_linear:
             return scaling
         if not isinstance(self.landmarks, tuple):
-            points = draw_landmarks(rows, scaling, count, self.random_state)
+            points = features.draw_landmarks(rows, scaling, count, self.random_state)
         elif max(self.landmarks) < rows.layout.n_rows:
             points = points_at(rows, scaling.rounded(), np.unique(self.landmarks))
         else:
@@ -232,3 +211,48 @@ class Facil(Penalised):
         if count and not self.is_linear and (self.landmarks or count < layout.n_rows):
             settings["landmarks"] = min(count, layout.n_rows)
         return settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianEO(Penalised):
+    """Least squares on [S, X] that keeps a share ``r``, by default none, of Cov(f, S | y).
+
+    With A = Σ_XS·y Σ_SS·y⁻¹ and Z = X − SAᵀ it is β_X = Σ_ZZ⁻¹Σ_Zy and β_S = −Aᵀβ_X. That is least
+    squares under a linear constraint, and so the limit μ = ∞ of a linear FACIL fit at λ = 0.
+    """
+
+    name = "gaussian_eo"
+    title = "Equalised-Odds Linear Regression"
+    description = (
+        "The score is a weighted sum of the predictors and the sensitive attributes, fitted by "
+        "least squares with a penalty on its dependence on those attributes."
+    )
+
+    r: float | None = 0.0
+
+    def unconstrained(self, rows: Rows) -> KernelFit:
+        layout, first = rows.layout, moments(rows)
+        require_enough_rows(layout, 1 + len(layout.names), "Use facil, which has a ridge penalty.")
+        basis, notes = decorrelate(first, layout)
+        scaling, of_s = Scaling.of(first, basis.kept), Scaling.of(first, basis.sensitive)
+        # Whitening S makes the fits between r = 0 and r = 1 the same however S is coded.
+        measure = Dependence("eo", normalised=True, eps=0.0)
+        found = solve_on_features(Covariances(rows, measure, scaling, of_s), 0.0)
+        return self.base_fit(rows, found, measure, scaling, notes=(*notes,), needs_sensitive=True)
+
+    def unaware(self, free: Fit, rows: Rows) -> Fit:
+        return Facil(kernel=Dot(), lambda_=0.0).unconstrained(rows)
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in super().arguments().items() if name != "mu"}
+
+    def components(self, tradeoff: Tradeoff, mu: float) -> dict[str, float]:
+        price = tradeoff.steps(mu) ** 2 * tradeoff.strength @ tradeoff.loading**2
+        return {"price": float(price.sum()), **super().components(tradeoff, mu)}
+
+    def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        assert isinstance(fit, KernelFit)
+        found, both = super().unfairness(fit, rows), fit.with_unconstrained()
+        squares = rows.sum(lambda b: b.weights @ (np.tile(b.y, 2) - both(b)) ** 2)
+        own, least = squares.reshape(2, -1).sum(axis=1) / rows.layout.nobs
+        return replace(found, components={"price": float(own - least), **found.components})

@@ -1,6 +1,6 @@
-"""Feature maps φ, whose inner products are a kernel."""
+"""The columns as a kernel sees them, and feature maps φ whose inner products are the kernel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
 from functools import reduce
 from typing import TypeAlias, TypeVar
@@ -8,15 +8,18 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from pyfairml.core.errors import InputError, listing, suggestion
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
-from pyfairml.models.facil.kernels import Kernel
-from pyfairml.models.facil.landmarks import distinct_points, steady
+from pyfairml.models.facil.kernels import Custom, Kernel, Polynomial
+from pyfairml.models.facil.landmarks import distinct_points, median_distance, steady
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments
 from pyfairml.rows.rows import Rows, add
 
 T = TypeVar("T")
+#: One length scale for all columns, one for each in order or by name, or ``None`` for the default.
+LengthScale: TypeAlias = float | tuple[float, ...] | Mapping[str, float] | None
 
 _PIECE_ROWS = 1024
 # A landmark adds nothing once the others explain all but this share of its k(x, x).
@@ -104,11 +107,8 @@ class Nystrom:
     @classmethod
     def of(cls, scaling: Scaling, kernel: Kernel, points: Array) -> "Nystrom":
         """The map on those of the points that are not, to rounding, spanned by the others."""
-        require_memory(
-            6 * 8 * len(points) ** 2,
-            f"A kernel on {len(points):,} landmarks",
-            "Pass a smaller number, such as landmarks=1000.",
-        )
+        what, remedy = f"A kernel on {len(points):,} landmarks", "Pass fewer, such as 1000."
+        require_memory(6 * 8 * len(points) ** 2, what, remedy)
         matrix = kernel(points, points)
         size = np.sqrt(np.maximum(np.diag(matrix), 0.0))
         # The slight slope breaks ties between pivots, which rounding would break at random.
@@ -125,10 +125,8 @@ class Nystrom:
         return len(self.landmarks)
 
     def __call__(self, block: Block) -> Array:
-        between = self.kernel(self.scaling(block), self.landmarks)
-        return solve_triangular(
-            self.factor, between.T, lower=True, overwrite_b=True, check_finite=False
-        ).T
+        between = self.kernel(self.scaling(block), self.landmarks).T
+        return lapack.dtrtrs(self.factor, between, lower=True, overwrite_b=True)[0].T
 
     def dot(self, block: Block, coefs: Array) -> Array:
         dual = solve_triangular(self.factor, coefs, lower=True, trans="T", check_finite=False)
@@ -136,8 +134,6 @@ class Nystrom:
 
     def leading(self, count: int) -> "Nystrom":
         """The map on the first landmarks, which are those that explain the most."""
-        if count >= self.width:
-            return self
         factor = np.asfortranarray(self.factor[:count, :count])
         return replace(self, landmarks=self.landmarks[:count], factor=factor, complete=False)
 
@@ -148,3 +144,35 @@ Features: TypeAlias = Scaling | Nystrom
 def draw_landmarks(rows: Rows, scaling: Scaling, count: int, seed: int) -> Array:
     """Up to ``count`` distinct rows, scaled. The draw does not depend on the length scales."""
     return distinct_points(rows, scaling.stretched(1.0), count, seed, scaling.rounded()).points
+
+
+def with_length_scale(
+    rows: Rows, standard: Scaling, kernel: Kernel, given: LengthScale, seed: int
+) -> Scaling:
+    """Standardised columns of S or of X, with the length scales given or else the kernel's own."""
+    if isinstance(kernel, Custom):
+        kernel.check(draw_landmarks(rows, standard, 200, seed))
+    if given is None:
+        usual = standard.width**0.5 if isinstance(kernel, Polynomial) else 1.0
+        return standard.stretched(median_distance(rows, standard, seed) if kernel.radial else usual)
+    if isinstance(given, float | int):
+        return standard.stretched(given)
+    layout, of_s = rows.layout, standard.at[0] < rows.layout.q
+    argument = "sensitive_length_scale" if of_s else "length_scale"
+    names = layout.sensitive if of_s else layout.predictors
+    if isinstance(given, Mapping):
+        for name in given.keys() - set(names):
+            raise InputError(
+                f"{argument} names {name!r}, which is not a column.{suggestion(name, names)} "
+                f"The columns are {listing(names)}."
+            )
+        wanted = [layout.names[j] for j in standard.at]
+        if absent := [name for name in wanted if name not in given]:
+            raise InputError(f"{argument} has no value for {listing(absent)}. Give each one.")
+        return standard.stretched(np.array([given[name] for name in wanted]))
+    if len(given) != len(names):
+        raise InputError(
+            f"{argument} has {len(given)} values for the {len(names)} columns {listing(names)}. "
+            "Give one number, or one for each column."
+        )
+    return standard.stretched(np.array(given)[standard.at - (0 if of_s else layout.q)])

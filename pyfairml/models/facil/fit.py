@@ -28,24 +28,20 @@ _FEWEST_FEATURES = 100
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class KernelFit(Fit):
-    """The fit at one μ.
+    """The fit at one μ, which is read as a Gaussian process if ``gp``.
 
     Attributes:
-        solution: What it predicts with.
-        shared: What it shares with the fits at every other μ. A saved fit does not keep it.
-        mu: The weight of the dependence penalty.
+        tradeoff: What it shares with the fits at every other μ. A saved fit does not keep it.
         dependence: The measure that is penalised, with its length scales settled.
         scaling: The columns that the model reads, as its kernel sees them.
         width: The number of columns of Z.
-        nobs: The number of observations.
-        gp: Whether it is read as a Gaussian process.
         truncated: Whether the kernel on S has fewer features than S has distinct values.
         without_folds: The folds and the fit at μ = 0 that leaves out each, once they are made.
             The fits at every μ share them.
     """
 
     solution: Solution
-    shared: Tradeoff | None = None
+    tradeoff: Tradeoff = None  # type: ignore[assignment]
     mu: float
     dependence: Dependence
     scaling: Scaling
@@ -60,12 +56,6 @@ class KernelFit(Fit):
         centre = np.zeros(self.width)
         centre[self.scaling.at] = self.scaling.centre
         return centre
-
-    @property
-    def tradeoff(self) -> Tradeoff:
-        """``shared``, for work on the training rows."""
-        assert self.shared is not None
-        return self.shared
 
     def link(self, block: Block) -> Array:
         return self.solution.predictor(self.solution.coefs)(block)
@@ -98,11 +88,11 @@ class KernelFit(Fit):
         """The features that standard errors follow: a kernel's leading ones, if it has many."""
         smoother = self.solution.smoother
         if isinstance(smoother, Dual):
-            features = Nystrom.of(smoother.scaling, smoother.kernel, smoother.points)
-        elif isinstance(smoother.features, Nystrom):
-            features = smoother.features
+            features: Features = Nystrom.of(smoother.scaling, smoother.kernel, smoother.points)
         else:
-            return smoother.features
+            features = smoother.features
+        if isinstance(features, Scaling):
+            return features
         # A landmark that leaves far less than nλ of its k(x, x) unexplained hardly moves the fit.
         felt = np.diag(features.factor) ** 2 > 1e-4 * self.nobs * smoother.lambda_
         most = _MOST_TERMS // len(self.solution.mean)
@@ -146,11 +136,8 @@ class KernelFit(Fit):
 class LinearKernelFit(KernelFit, LinearFit):
     """The fit of a linear kernel, which has coefficients."""
 
-    def features(self, block: Block) -> Columns:
-        return LinearFit.features(self, block)
-
-    def coefficients(self) -> Coefficients:
-        return self.params
+    features = LinearFit.features
+    coefficients = LinearFit.coefficients
 
 
 def linear_parts(scaling: Scaling, solution: Solution, width: int, at: Indices) -> dict[str, Any]:

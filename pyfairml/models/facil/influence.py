@@ -9,7 +9,6 @@ the means, the regression on y and the scales of linear features. λ, the length
 landmarks are held fixed. Writing the penalty with 1/μ keeps r = 0 an ordinary case.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,8 +24,7 @@ from pyfairml.models.facil.dependence import Centred, Covariances
 from pyfairml.models.facil.features import Features, Scaling, by_pieces
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
 from pyfairml.models.facil.smoothers import Primal
-from pyfairml.models.facil.solver import solve_on_features
-from pyfairml.models.facil.tradeoff import NOISE
+from pyfairml.models.facil.tradeoff import NOISE, solve_on_features
 from pyfairml.rows.block import Block
 from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear
@@ -66,9 +64,9 @@ def _outer(left: Array, right: Array) -> Array:
 
 def _variance_change(features: Features, values: Array) -> Array:
     """Each row's relative effect on the variances that linear features are standardised by."""
-    return (
-        (values * features.length_scale) ** 2 - 1 if isinstance(features, Scaling) else 0 * values
-    )
+    if isinstance(features, Scaling):
+        return (values * features.length_scale) ** 2 - 1
+    return 0 * values
 
 
 def _covariance_change(found: Covariances, row: Centred, coefs: Array) -> Array:
@@ -99,9 +97,9 @@ class _Derivative:
         self.mu, self.follows_r = fit.mu, follows_r and 0 < fit.mu < np.inf
         # Takes ψ to the coordinates in which the trade-off is diagonal.
         self.turn = found.whitening @ (found.cross.T @ tradeoff.directions / tradeoff.strength)
-        self.coefs, self.steps = tradeoff.coefs(fit.mu), tradeoff.steps(fit.mu)[:, None]
+        self.steps, self.is_linear = tradeoff.steps(fit.mu)[:, None], isinstance(fit.basis, Scaling)
         self.pull = self.steps * tradeoff.loading  # ν, in those coordinates
-        self.is_linear = isinstance(fit.basis, Scaling)
+        self.coefs = tradeoff.solution(fit.mu, fit.nobs).coefs
 
     def scores(self, rows: Rows) -> Products:
         """[1, φ] ⊗ e. Linear features are read from Z itself."""
@@ -134,7 +132,7 @@ class _Derivative:
 
     def _unconstrained_change(self, row: Centred) -> Array:
         found, tradeoff = self.covariances, self.tradeoff
-        start, loading = tradeoff.start, tradeoff.loading
+        start, loading = tradeoff.free, tradeoff.loading
         vectors, towards = self.turn @ loading, tradeoff.directions @ loading
         direct = 2 * _covariance_change(found, row, start) - _metric_change(found, row, vectors)
         ridge = tradeoff.smoother.lambda_ * _variance_change(found.of_x, row.x)
@@ -184,12 +182,12 @@ class _Derivative:
         tradeoff, mu, turn, found = self.tradeoff, self.mu, self.turn, self.covariances
         d, u, directions = tradeoff.strength, tradeoff.loading, tradeoff.directions
         if mu == 0 or not len(d) or tradeoff.is_constant(mu):
-            return np.zeros(tradeoff.start.shape), 0.0
+            return np.zeros(tradeoff.free.shape), 0.0
         smoother, known = tradeoff.smoother, found.cov[: found.s.stop, : found.s.stop]
         contrasts = np.vstack([-found.on_y[:, : len(turn)] @ turn, turn])
         free, ridge = max(n - 1 - smoother.trace, 1.0), smoother.lambda_ * directions.T
         of_v = (contrasts.T @ known @ contrasts - np.diag(d) - ridge @ directions) / free
-        with_e = (contrasts.T @ known[:, found.y] - u - ridge @ tradeoff.start) / free
+        with_e = (contrasts.T @ known[:, found.y] - u - ridge @ tradeoff.free) / free
 
         k, root = max(tradeoff.degrees_of_freedom(mu) - 1, 0.0), np.sqrt(d)[:, None]
         chance, axes = np.linalg.eigh(k * of_v / root / root.T)
@@ -223,7 +221,7 @@ def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
     assert isinstance(smoother, Primal)
     slopes = tradeoff.degrees_of_freedom(fit.mu)
     bias, doubt = derivative.bias(fit.fairness.value, effective_rows(rows))
-    sizes = doubt * np.linalg.norm(smoother.factor.T @ tradeoff.start, axis=0)
+    sizes = doubt * np.linalg.norm(smoother.factor.T @ tradeoff.free, axis=0)
     anywhere = np.kron(np.linalg.inv(smoother.factor).T, np.diag(sizes))
     further = np.column_stack([bias.ravel(), anywhere]).reshape(len(bias), -1)
     further = np.vstack([-smoother.centre @ further, further])
@@ -255,9 +253,7 @@ def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
     )
 
 
-def share_influence(
-    fit: KernelFit, rows: Rows, predict: Callable[[Block], Array]
-) -> UnfairnessInfluence:
+def share_influence(fit: KernelFit, rows: Rows, predict: Any) -> UnfairnessInfluence:
     """The influence of rows on ‖v‖², v = M^(−1/2)t / ‖M^(−1/2)t₀‖, with the fits held fixed.
 
     ``predict`` gives a model's predictions, then those of its unconstrained form.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError
@@ -19,37 +20,21 @@ from pyfairml.core.types import Array
 class Kernel(ABC):
     """A positive semi-definite function k(x, x′)."""
 
+    #: What ``KERNELS`` and a summary call it.
+    name: ClassVar[Any]
     #: Whether k depends on distance alone, so that the median distance is a natural length scale.
     radial: ClassVar[bool] = False
     #: Whether k(x, x′) = xᵀx′, so that the columns themselves are its features.
     linear: ClassVar[bool] = False
 
-    @property
-    @abstractmethod
-    def name(self) -> str:
-        """The kernel's name in a summary."""
-
     @abstractmethod
     def __call__(self, left: Array, right: Array) -> Array:
         """A new matrix of k between each row of ``left`` and each row of ``right``."""
-
-    @property
-    def argument(self) -> Any:
-        """The name or the function by which a user asks for this kernel."""
-        return next(name for name, kernel in KERNELS.items() if kernel == self)
 
     def diagonal(self, points: Array) -> Array:
         """k(x, x) for each row."""
         pieces = np.array_split(points, 1 + len(points) // 64)
         return np.concatenate([np.diag(self(piece, piece)) for piece in pieces])
-
-    def usual_scale(self, n_columns: int) -> float | None:
-        """The length scale of a kernel that is not radial, or ``None`` if it has none to tune."""
-        return None
-
-    def check(self, draw: Callable[[int], Array]) -> None:
-        """Refuse a function that is not a kernel on the points that ``draw(count)`` gives."""
-        return
 
     def scale_gradient(self, points: Array, weights: Array) -> Array:
         """The derivative of Σ_ab weights_ab k(x_a, x_b) in each column's log length scale."""
@@ -64,11 +49,8 @@ class Kernel(ABC):
 class RBF(Kernel):
     """exp(−d²/2) at a distance d. A subclass is another function of d that is 1 at 0."""
 
+    name = "rbf"
     radial = True
-
-    @property
-    def name(self) -> str:
-        return "rbf"
 
     def profile(self, squared: Array) -> Array:
         """k at these squared distances, which it may overwrite."""
@@ -104,15 +86,13 @@ class Matern(RBF):
     twice_nu: int
 
     @property
-    def name(self) -> str:
+    def name(self) -> str:  # type: ignore[override]
         return f"matern{self.twice_nu}2"
 
     def squared_distances(self, left: Array, right: Array) -> Array:
         if self.twice_nu > 1:
             return super().squared_distances(left, right)
         # This kernel has a corner at d = 0, where the root of a rounding error would show.
-        from scipy.spatial.distance import cdist
-
         return cdist(left, right, "sqeuclidean")
 
     def profile(self, squared: Array) -> Array:
@@ -132,11 +112,8 @@ class Matern(RBF):
 class Dot(Kernel):
     """xᵀx′."""
 
+    name = "linear"
     linear = True
-
-    @property
-    def name(self) -> str:
-        return "linear"
 
     def __call__(self, left: Array, right: Array) -> Array:
         return left @ right.T
@@ -153,13 +130,10 @@ class Polynomial(Kernel):
 
     @property
     def name(self) -> str:
-        return f"polynomial of degree {self.degree}"
+        return "quadratic" if self.degree == 2 else "polynomial"
 
     def __call__(self, left: Array, right: Array) -> Array:
         return (1 + left @ right.T) ** self.degree
-
-    def usual_scale(self, n_columns: int) -> float | None:
-        return float(np.sqrt(n_columns))
 
     def scale_gradient(self, points: Array, weights: Array) -> Array:
         slope = self.degree * Polynomial(self.degree - 1)(points, points)
@@ -176,10 +150,6 @@ class Custom(Kernel):
     def name(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
 
-    @property
-    def argument(self) -> Any:
-        return self.function
-
     def __call__(self, left: Array, right: Array) -> Array:
         matrix = np.array(self.function(left.copy(), right.copy()), dtype=float)
         if matrix.shape != (len(left), len(right)):
@@ -192,8 +162,8 @@ class Custom(Kernel):
             raise InputError(f"The kernel {self.name!r} gave NaN or inf. It must be finite.")
         return matrix
 
-    def check(self, draw: Callable[[int], Array]) -> None:
-        points = draw(200)
+    def check(self, points: Array) -> None:
+        """Refuse a function that is not a kernel on these points."""
         matrix = self(points, points)
         slack = 1e-7 * np.abs(matrix).max() * len(matrix)
         if np.abs(matrix - matrix.T).max() > slack or np.linalg.eigvalsh(matrix)[0] < -slack:

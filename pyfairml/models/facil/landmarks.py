@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from pyfairml.core.types import Array, Indices
 from pyfairml.rows.block import Block
@@ -90,8 +91,6 @@ def points_at(rows: Rows, points: Callable[[Block], Array], positions: Indices) 
 
 def median_distance(rows: Rows, points: Callable[[Block], Array], seed: int = 0) -> float:
     """The weighted median distance between rows that differ, among up to 1,000 of them."""
-    from scipy.spatial.distance import pdist
-
     sample = distinct_points(rows, points, _MEDIAN_POINTS, seed)
     distances, weights = pdist(sample.points), sample.weights
     if len(weights) < 2:

@@ -1,9 +1,7 @@
 """What ``facil`` and ``gaussian_eo`` share: from one solved trade-off to the fit at any bound."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,8 +22,7 @@ from pyfairml.models.facil.fit import KernelFit, LinearKernelFit, linear_parts
 from pyfairml.models.facil.influence import effective_rows, fit_influence, share_influence
 from pyfairml.models.facil.smoothers import Primal
 from pyfairml.models.facil.tradeoff import NOISE, Tradeoff
-from pyfairml.responses import Inferred, Response
-from pyfairml.rows.block import Layout
+from pyfairml.responses import Inferred
 from pyfairml.rows.rows import Rows
 
 
@@ -34,12 +31,12 @@ class Penalised(Estimator):
     """Least squares with a penalty on dependence, whose weight is ``mu`` or follows from ``r``."""
 
     instead_of_r = ("mu",)
+    response = Inferred()
+    to_data = staticmethod(saved.to_data)
+    from_data = staticmethod(saved.from_data)
+    disclosures = staticmethod(saved.disclosures)
 
     mu: float | None = None
-
-    @property
-    def response(self) -> Response:
-        return Inferred()
 
     def measures(self, fit: Fit) -> list[tuple[float, str]]:
         name = fit.fairness.definition
@@ -59,16 +56,16 @@ class Penalised(Estimator):
     ) -> KernelFit:
         """What ``unconstrained`` returns. It has coefficients if ``scaling`` is its features."""
         layout, width, smoother = rows.layout, len(rows.layout.names), tradeoff.smoother
-        solution, kind = tradeoff.solution(0.0, layout.nobs), KernelFit
-        if isinstance(smoother, Primal) and smoother.features is scaling:
+        solution = tradeoff.solution(0.0, layout.nobs)
+        if is_linear := isinstance(smoother, Primal) and smoother.features is scaling:
             at = np.append(0, 1 + np.arange(0 if more["needs_sensitive"] else layout.q, width))
-            kind, more = LinearKernelFit, more | linear_parts(scaling, solution, width, at)
-        return kind(
+            more |= linear_parts(scaling, solution, width, at)
+        return (LinearKernelFit if is_linear else KernelFit)(
             family=least_squares_family(layout),
             fairness=Fairness(1.0, dependence.definition),
             settings={"mu": 0.0} | more.pop("settings", {}),
             solution=solution,
-            shared=tradeoff,
+            tradeoff=tradeoff,
             mu=0.0,
             dependence=dependence,
             scaling=scaling,
@@ -77,43 +74,28 @@ class Penalised(Estimator):
             **more,
         )
 
-    def components(self, base: KernelFit, mu: float) -> dict[str, float]:
+    def components(self, tradeoff: Tradeoff, mu: float) -> dict[str, float]:
         """The named figures of the fit at μ, on the training rows."""
-        tradeoff = base.tradeoff
         return {"penalty": tradeoff.dependence(mu), "unconstrained": tradeoff.dependence(0.0)}
 
     def fit(self, rows: Rows, start: Fit | None = None) -> KernelFit:
-        return self.constrain(self.unconstrained(rows))
+        return self.rebound(self.unconstrained(rows), rows)
 
     def rebound(self, fit: Fit, rows: Rows) -> KernelFit:
+        """Move along a fit's trade-off to the point that these settings ask for."""
         assert isinstance(fit, KernelFit)
-        return self.constrain(fit)
-
-    def constrain(self, base: KernelFit) -> KernelFit:
-        """Move from any fit of the same trade-off to the one that these settings ask for."""
-        tradeoff = base.tradeoff
+        tradeoff, at_limit = fit.tradeoff, self._limit_notes(fit)
         mu = tradeoff.mu_for(self.r) if self.r is not None else self.mu or 0.0
-        value = float(share(tradeoff.dependence(mu), tradeoff.dependence(0.0)))
-        fairness = replace(
-            base.fairness,
-            value=value,
-            components=self.components(base, mu),
-            bound=self.r,
-            active=bool(mu > 0 and len(tradeoff.strength)),
-        )
-        at_limit = self._limit_notes(base)
-        notes = tuple(note for note in base.notes if note not in at_limit)
+        value, parts = share(*map(tradeoff.dependence, (mu, 0.0))), self.components(tradeoff, mu)
+        active, definition = bool(mu > 0 and len(tradeoff.strength)), fit.fairness.definition
+        fairness = Fairness(float(value), definition, parts, bound=self.r, active=active)
+        notes = tuple(note for note in fit.notes if note not in at_limit)
         notes += at_limit if mu == np.inf else ()
-        solution, settings = (
-            tradeoff.solution(mu, base.nobs),
-            {**base.settings, "mu": mu},
-        )
-        fit = replace(
-            base, mu=mu, solution=solution, settings=settings, fairness=fairness, notes=notes
-        )
-        if not isinstance(fit, LinearKernelFit):
-            return fit
-        return replace(fit, **linear_parts(fit.scaling, solution, fit.width, fit.params.at))
+        solution, linear = tradeoff.solution(mu, fit.nobs), {}
+        if isinstance(fit, LinearKernelFit):
+            linear = linear_parts(fit.scaling, solution, fit.width, fit.params.at)
+        fit = replace(fit, mu=mu, solution=solution, settings={**fit.settings, "mu": mu}, **linear)
+        return replace(fit, fairness=fairness, notes=notes)
 
     def _limit_notes(self, base: KernelFit) -> tuple[Note, ...]:
         """What to know of the fit at μ = ∞."""
@@ -139,11 +121,9 @@ class Penalised(Estimator):
         each, chance = self.dependences(fit, rows)
         if each[1] <= NOISE * fit.solution.explained:
             each = chance = np.zeros(2)
-        components = dict(zip(("penalty", "unconstrained"), each.tolist(), strict=True))
+        parts = dict(zip(("penalty", "unconstrained"), each.tolist(), strict=True))
         ratios = ({"": tuple((each - chance).tolist())},)
-        return replace(
-            fit.fairness, value=float(share(*each)), components=components, ratios=ratios
-        )
+        return replace(fit.fairness, value=float(share(*each)), components=parts, ratios=ratios)
 
     @property
     def on_predictions(self) -> bool:
@@ -174,19 +154,8 @@ class Penalised(Estimator):
                 ) from error
             fit.without_folds.append((folds, bases))
         folds, bases = fit.without_folds[0]
-        scored = folds.scored([self.constrain(base).with_unconstrained() for base in bases])
-        return share_influence(fit, scored, attrgetter("extra"))
-
-    def to_data(self, fit: Fit) -> dict[str, Any]:
-        assert isinstance(fit, KernelFit)
-        return saved.to_data(fit)
-
-    def from_data(self, common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> Fit:
-        return saved.from_data(common, own, layout)
-
-    def disclosures(self, fit: Fit, n_rows: int) -> list[Note]:
-        assert isinstance(fit, KernelFit)
-        return saved.disclosures(fit, n_rows)
+        scored = folds.scored([self.rebound(base, rows).with_unconstrained() for base in bases])
+        return share_influence(fit, scored, lambda block: block.extra)
 
     def dependences(self, fit: KernelFit, rows: Rows) -> tuple[Array, Array]:
         """The dependence of a fit and of its unconstrained form, and what chance adds to each."""

@@ -42,7 +42,7 @@ _OWN = Record(
 )
 
 
-def to_data(fit: KernelFit) -> dict[str, Any]:
+def to_data(fit: Any) -> dict[str, Any]:
     """Only a Gaussian process's posterior needs the rows' weights or their covariance matrix."""
     for kernel in (getattr(fit.basis, "kernel", None), fit.dependence.kernel):
         for part in (kernel.on_x, kernel.on_s) if isinstance(kernel, kernels.Aware) else [kernel]:
@@ -60,16 +60,16 @@ def to_data(fit: KernelFit) -> dict[str, Any]:
     return data
 
 
-def from_data(fields: dict[str, Any], data: Mapping[str, Any], layout: Layout) -> KernelFit:
+def from_data(common: dict[str, Any], own: Mapping[str, Any], layout: Layout) -> KernelFit:
     """The fit that ``to_data`` wrote, given the fields that every fit has."""
-    own = _OWN.read(data)
-    basis, kind = own.pop("basis"), LinearKernelFit if "linear" in fields else KernelFit
-    fit = kind(**fields, **own, width=len(layout.names))
+    fields = _OWN.read(own)
+    basis, kind = fields.pop("basis"), LinearKernelFit if "linear" in common else KernelFit
+    fit = kind(**common, **fields, width=len(layout.names))
     vars(fit)["basis"] = basis
     return fit
 
 
-def disclosures(fit: KernelFit, n_rows: int) -> list[Note]:
+def disclosures(fit: Any, n_rows: int) -> list[Note]:
     """What the file tells of single training rows."""
     smoother = fit.solution.smoother
     what = "predictors and sensitive attributes" if fit.needs_sensitive else "predictors"

@@ -6,8 +6,7 @@ kernel: with p the weights as shares, it works with K̃ = √p K √p for the ce
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TypeAlias
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import LinAlgError, lapack, solve_triangular
@@ -34,21 +33,20 @@ class Primal:
         return self.features.dot(block, coefs) - self.centre @ coefs
 
     def leverage(self) -> Callable[[Block], Array]:
-        """A function that gives φᵀA⁻¹φ for each row."""
+        """A function that gives φᵀA⁻¹φ for each row of a short block."""
         features = self.features
 
         def of_piece(piece: Block) -> Array:
             values = features(piece)
-            found = (solve_triangular(self.factor, (values - self.centre).T, lower=True) ** 2).sum(
-                0
-            )
+            solved = solve_triangular(self.factor, (values - self.centre).T, lower=True)
+            found = (solved**2).sum(axis=0)
             if isinstance(features, Scaling):
                 return found
             # What the landmarks miss keeps its prior variance, so that intervals widen far away.
             missed = features.kernel.diagonal(features.scaling(piece)) - (values**2).sum(axis=1)
             return found + np.maximum(missed, 0.0) / self.lambda_
 
-        return partial(by_pieces, of_piece)
+        return of_piece
 
     @cached_property
     def trace(self) -> float:
@@ -89,14 +87,11 @@ class Dual:
             own = self.kernel.diagonal(new) - 2 * means + overall
             return (own - (solved**2).sum(axis=0)) / self.lambda_
 
-        return partial(by_pieces, of_piece)
+        return of_piece
 
     @cached_property
     def trace(self) -> float:
         return _trace(self._factor(), self.lambda_)
-
-
-Smoother: TypeAlias = Primal | Dual
 
 
 def _trace(factor: Array, lambda_: float) -> float:

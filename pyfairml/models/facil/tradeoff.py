@@ -10,11 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 
+from pyfairml.core.linalg import cholesky, solve_factored
 from pyfairml.core.types import Array
 from pyfairml.fairness.value import NO_UNFAIRNESS
-from pyfairml.models.facil.smoothers import Smoother
+from pyfairml.models.facil.dependence import Covariances
+from pyfairml.models.facil.features import Scaling, by_pieces
+from pyfairml.models.facil.kernels import Kernel
+from pyfairml.models.facil.smoothers import Dual, Primal, centred_kernel, factorise
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Predictor
 
@@ -23,24 +28,29 @@ NOISE = 1e-24
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Ridge:
+    """The fit at μ = 0: intercepts ``mean``, and coefficients ω₀ in ``free`` for a ``smoother``.
+
+    Each has a column for each response. ``explained`` is Cov(y, f), summed over those.
+    """
+
+    smoother: Primal | Dual
+    mean: Array
+    free: Array
+    explained: float
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(Ridge):
     """One fit, b + f, beside the one at μ = 0: all that prediction and unfairness need.
 
     Attributes:
-        smoother: What the coefficients refer to.
-        mean: The intercept b of each response.
-        coefs: ω(μ), with a column for each response.
-        free: ω₀.
-        explained: Cov(y, f) at μ = 0, summed over the responses.
+        coefs: ω(μ).
         noise: The Gaussian process's noise variance σ², for each response.
         removed: R, such that (A + μCCᵀ)⁻¹ = A⁻¹ − RRᵀ.
     """
 
-    smoother: Smoother
-    mean: Array
     coefs: Array
-    free: Array
-    explained: float
     noise: Array
     removed: Array
 
@@ -55,20 +65,16 @@ class Solution:
 
         def of_block(block: Block) -> Array:
             removed = (smoother.evaluate(block, directions) ** 2).sum(axis=1)
-            return 1 + np.maximum(leverage(block) - removed, 0.0)
+            return 1 + np.maximum(by_pieces(leverage, block) - removed, 0.0)
 
         return of_block
 
 
 @dataclass(frozen=True, eq=False)
-class Tradeoff:
+class Tradeoff(Ridge):
     """All that the fits along μ share.
 
     Attributes:
-        smoother: What the coefficients refer to.
-        mean: The mean of each response, which is the intercept b.
-        start: ω₀, with a column for each response.
-        explained: Cov(y, f) at μ = 0, summed over the responses.
         unexplained: The objective at μ = 0, for each response.
         log_det: log det(A/λ).
         directions: A⁻¹CV, in which the penalty moves ω.
@@ -78,10 +84,6 @@ class Tradeoff:
         overlap: VᵀCᵀCV.
     """
 
-    smoother: Smoother
-    mean: Array
-    start: Array
-    explained: float
     unexplained: Array
     log_det: float
     directions: Array
@@ -93,12 +95,6 @@ class Tradeoff:
     def steps(self, mu: float) -> Array:
         """μ / (1 + μd)."""
         return np.zeros(len(self.strength)) if mu == 0 else 1 / (1 / mu + self.strength)
-
-    def coefs(self, mu: float) -> Array:
-        """ω(μ). A constant model's is zero, not the rounding error of a difference."""
-        if self.is_constant(mu):
-            return np.zeros(self.start.shape)
-        return self.start - self.shift(mu)
 
     def shift(self, mu: float) -> Array:
         """ω₀ − ω(μ)."""
@@ -145,13 +141,71 @@ class Tradeoff:
 
     def solution(self, mu: float, nobs: float) -> Solution:
         """The fit at μ."""
-        objective = np.maximum(self.unexplained + self.steps(mu) @ self.loading**2, 0.0)
-        return Solution(
-            smoother=self.smoother,
-            mean=self.mean,
-            coefs=self.coefs(mu),
-            free=self.start,
-            explained=self.explained,
-            noise=objective * nobs / max(nobs - 1, 1e-300),
-            removed=self.directions * np.sqrt(self.steps(mu)),
-        )
+        steps = self.steps(mu)
+        objective = np.maximum(self.unexplained + steps @ self.loading**2, 0.0)
+        # A constant model's coefficients are zero, not the rounding error of a difference.
+        coefs = 0 * self.free if self.is_constant(mu) else self.free - self.shift(mu)
+        noise, removed = objective * nobs / max(nobs - 1, 1e-300), self.directions * steps**0.5
+        return Solution(self.smoother, self.mean, self.free, self.explained, coefs, noise, removed)
+
+
+def solve_on_features(found: Covariances, lambda_: float, cross: Array | None = None) -> Tradeoff:
+    """The fits along μ, where ω has dependence ‖crossᵀω‖². By default that is its predictions'."""
+    cross = found.cross if cross is None else cross
+    cov, target = found.cov[found.x, found.x], found.cov[found.x, found.y]
+    factor = cholesky(cov + lambda_ * np.eye(len(cov)))
+    start = solve_factored(factor, target)
+    whitened = solve_triangular(factor, cross, lower=True)
+    left, roots, right = np.linalg.svd(whitened, full_matrices=False)
+    kept = roots**2 > max(1e-18 * roots[0] ** 2, NOISE * np.trace(found.cov[found.s, found.s]))
+    directions = solve_triangular(factor, (left * roots)[:, kept], lower=True, trans="T")
+    turned = cross @ right[kept].T
+    return Tradeoff(
+        smoother=Primal(found.of_x, found.mean[found.x], factor, lambda_),
+        mean=found.mean[found.y],
+        free=start,
+        explained=float((target * start).sum()),
+        unexplained=np.diag(found.cov)[found.y] - (target * start).sum(axis=0),
+        log_det=float(np.log(np.diag(factor) ** 2 / lambda_).sum()) if lambda_ else np.inf,
+        directions=directions,
+        strength=roots[kept] ** 2,
+        loading=turned.T @ start,
+        spread=(directions * (cov @ directions)).sum(axis=0),
+        overlap=turned.T @ turned,
+    )
+
+
+def solve_exactly(
+    whole: Block, found: Covariances, kernel: Kernel, scaling: Scaling, lambda_: float
+) -> Tradeoff:
+    """The same in n × n form. At μ = 0, f = Σ √p_i a_i k(·, x_i) with a = (K̃ + λI)⁻¹√p(y − ȳ)."""
+    points, shares = scaling(whole), whole.weights / whole.weights.sum()
+    row, root = found.centred(whole), np.sqrt(shares)[:, None]
+    target, contrasts = row.y * root, row.s_given @ found.whitening * root
+    matrix, means = centred_kernel(kernel, points, shares)
+    pushed = matrix @ contrasts
+    factor = factorise(matrix, lambda_)
+    start, solved = solve_factored(factor, target), solve_factored(factor, contrasts)
+    inner, floor = pushed.T @ solved, NOISE * np.trace(found.cov[found.s, found.s])
+    strength, turn = np.linalg.eigh((inner + inner.T) / 2)
+    # Rounding shows in d as an asymmetry of this matrix, and as negative eigenvalues.
+    noise = max(np.abs(inner - inner.T).max(), -strength[0], 1e-15 * strength[-1], floor)
+    kept = strength > 4 * noise
+    contrasts, pushed, solved = (part @ turn[:, kept] for part in (contrasts, pushed, solved))
+
+    def coefs(values: Array) -> Array:
+        return values * root - np.outer(shares, root[:, 0] @ values)
+
+    return Tradeoff(
+        smoother=Dual(scaling, kernel, points, shares, means, lambda_),
+        mean=found.mean[found.y],
+        free=coefs(start),
+        explained=float((target * (target - lambda_ * start)).sum()),
+        unexplained=lambda_ * (target * start).sum(axis=0),
+        log_det=float(np.log(np.diag(factor) ** 2 / lambda_).sum()),
+        directions=coefs(solved),
+        strength=strength[kept],
+        loading=pushed.T @ start,
+        spread=((contrasts - lambda_ * solved) ** 2).sum(axis=0),
+        overlap=contrasts.T @ pushed,
+    )

@@ -31,6 +31,6 @@ def test_errors_are_wide_where_the_bound_removes_a_dependence_that_may_be_chance
     # With no tie at all the population's bound is slack, and its slopes are the true ones.
     truth, fits = np.pad([1, 0.7, 0.5], (0, 17)), [one_proxy(seed, 0, 0.1) for seed in range(10)]
     low, high = np.transpose([res.conf_int().iloc[1:] for res in fits])
-    assert np.mean((low.T < truth) & (truth < high.T)) >= 0.95
+    assert np.mean((truth > low.T) & (truth < high.T)) >= 0.95
     assert "hard to tell from chance" in " ".join(str(fits[0].summary()).split())
     assert one_proxy(0, tie=0, r=1).bse.max() < 0.1

@@ -13,8 +13,7 @@ from sklearn.preprocessing import KernelCenterer
 
 from pyfairml import FairModelWarning
 from pyfairml.models.facil import estimator
-from pyfairml.models.facil.estimator import Facil
-from pyfairml.models.facil.gaussian_eo import GaussianEO
+from pyfairml.models.facil.estimator import Facil, GaussianEO
 from pyfairml.models.facil.kernels import KERNELS
 from pyfairml.rows.rows import MemoryRows
 from tests.kernel_data import PREDICTORS, SENSITIVE, curved, fit, penalty_matrix, standardised

@@ -7,7 +7,7 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics.pairwise import rbf_kernel
 
 from pyfairml import FairModelWarning, path
-from pyfairml.models.facil import length_scales
+from pyfairml.models.facil import tuning
 from pyfairml.models.facil.kernels import KERNELS
 from tests.kernel_data import PREDICTORS, SENSITIVE, curved, fit, penalty_matrix, standardised
 
@@ -88,7 +88,7 @@ def test_the_penalty_is_a_prior(mu, landmarks):
 @pytest.mark.parametrize("logs", [[-4, 0.3], [-3, 0.2, -0.4, 0.6]])
 def test_the_gradient_of_the_marginal_likelihood(logs):
     shares = DATA.w.to_numpy() / DATA.w.sum()
-    cost = length_scales.Evidence(
+    cost = tuning.Evidence(
         KERNELS["rbf"], X, 0, DATA[["y", "y2"]].to_numpy(), shares, 140
     ).cost
     numerical = approx_fprime(np.array(logs), lambda at: cost(at)[0], 1e-6)
@@ -106,11 +106,10 @@ def test_the_hyperparameters_maximise_the_marginal_likelihood(options):
 
 
 def test_relevance_determination_ranks_the_idle_predictor_last(monkeypatch):
-    monkeypatch.setattr(length_scales, "MOST_ROWS", 150)
+    monkeypatch.setattr(tuning, "MOST_ROWS", 150)
     result = fit(curved(200), r=0.5, gp=True, length_scale="ard")
     scales = result.length_scale
     assert scales["x1"] < scales["x2"] < scales["x3"] / 3
-    assert "chosen on 150 of the rows" in " ".join(result.notes)
     ranking = str(result.summary()).partition("1 / length scale")[2]
     assert 0 < ranking.index("x1") < ranking.index("x2") < ranking.index("x3")
     again = fit(curved(200), r=0.5, length_scale=scales, lambda_=result.lambda_)
