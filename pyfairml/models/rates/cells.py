@@ -15,6 +15,8 @@ from pyfairml.rows.block import Block
 from pyfairml.rows.rows import Rows
 from pyfairml.rows.terms import Term
 
+_MOST_DENSE = 16
+
 
 @dataclass(frozen=True)
 class RateDefinition:
@@ -141,23 +143,23 @@ class Cells:
 
     def members(self, block: Block) -> Indices:
         """Each row's cell under each term, (terms, n), with m for none."""
-        outcome, pairs = (
-            self.outcome(block).astype(np.intp),
-            zip(self.terms, self.lookups, strict=True),
-        )
+        outcome = self.outcome(block).astype(np.intp)
+        pairs = zip(self.terms, self.lookups, strict=True)
         return np.array([lookup[outcome, term.codes(block)] for term, lookup in pairs])
 
     def loadings(self, block: Block, *further: Array) -> Any:
-        """A sparse matrix (n, m + 1) that turns weighted values into a block's part of means.
+        """A matrix (n, m + 1) that turns weighted values into a block's part of means.
 
         The means are those of each cell and then of all rows. ``further`` columns follow them.
+        With many cells the matrix is sparse.
         """
         members, size = self.members(block), len(self)
         others = np.repeat(size + np.arange(1 + len(further))[:, None], len(block), axis=1)
         values = [*np.append(1 / self.weights, 0.0)[members], np.full(len(block), 1 / self.nobs)]
         at, values = np.vstack([members, others]).T, np.column_stack([*values, *further])
         starts = np.arange(len(block) + 1) * at.shape[1]
-        return sp.csr_array((values.ravel(), at.ravel(), starts), (len(block), at.max() + 1))
+        found = sp.csr_array((values.ravel(), at.ravel(), starts), (len(block), at.max() + 1))
+        return found if size > _MOST_DENSE else found.toarray(order="F")
 
     def rates(self, rows: Rows, decisions: Callable[[Block], Array]) -> Array:
         """The share selected in each cell, and last in all rows."""

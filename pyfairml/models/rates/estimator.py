@@ -1,18 +1,18 @@
 """``rate_logit``: a logistic model whose hard decisions meet a bound on the training rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyfairml.core.errors import InfeasibleError, InputError, UnavailableError, listing, suggestion
+from pyfairml.core.errors import InputError, UnavailableError, listing, suggestion
 from pyfairml.design.variable import match_levels
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
 from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.influence import Influence
 from pyfairml.models.rates.cells import DEFINITIONS, Cells
-from pyfairml.models.rates.influence import fit_influence, gap_influence, overfitting
-from pyfairml.models.rates.solver import RateFit, Solution, Solver
+from pyfairml.models.rates.influence import cross_fitted_gap, gap_influence, unbounded_influence
+from pyfairml.models.rates.solver import RateFit, Solver
 from pyfairml.responses import Binary, Response
 from pyfairml.rows.block import Layout
 from pyfairml.rows.rows import Rows
@@ -22,8 +22,18 @@ from pyfairml.rows.rows import Rows
 class RateLogit(Estimator):
     """The settings of ``rate_logit``."""
 
+    name, title = "rate_logit", "Logistic Regression with Bounded Decision Rates"
+    response = Binary()
+    description = (
+        "The model is a logistic regression with a fixed threshold of decision. Its coefficients "
+        "were moved from the ordinary ones, at the least cost in accuracy that the search could "
+        "find, until the decisions on the training rows met the bound."
+    )
     smooth = False
+    # Meeting the bound in noisy rates biases the fit. Replicates show about a third of that bias.
+    replicates, bias_per_shift = 50, 3.0
 
+    r: float
     definition: str
     threshold: float | None
     rate: float | None
@@ -31,45 +41,15 @@ class RateLogit(Estimator):
     aware: bool
     lambda_: float
 
-    @property
-    def name(self) -> str:
-        return "rate_logit"
-
-    @property
-    def title(self) -> str:
-        return "Logistic Regression with Bounded Decision Rates"
-
-    @property
-    def response(self) -> Response:
-        return Binary()
-
-    @property
-    def description(self) -> str:
-        return (
-            "The model is a logistic regression with a fixed threshold of decision. Its "
-            "coefficients were moved from the ordinary ones, at the least cost in accuracy that "
-            "the search could find, until the decisions on the training rows met the bound."
-        )
-
     def measures(self, fit: Fit) -> list[tuple[float, str]]:
         return [(1.0, DEFINITIONS[self.definition].measure)]
 
     def fit(self, rows: Rows, start: Fit | None = None) -> RateFit:
         """``start`` is not used: the problem has local minima, so it would change the result."""
-        assert self.r is not None
         return self._solver(rows).within(self.r)
 
     def rebound(self, fit: Fit, rows: Rows) -> Fit:
-        assert self.r is not None
-        return self._solution(fit, rows).solver.within(self.r)
-
-    def path(self, rows: Rows, grid: Sequence[float]) -> Iterator[Fit | InfeasibleError]:
-        solver = self._solver(rows)
-        for r in grid:
-            try:
-                yield solver.within(r)
-            except InfeasibleError as error:
-                yield error
+        return self._solver(rows, fit).within(self.r)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, RateFit)
@@ -83,27 +63,24 @@ class RateLogit(Estimator):
         return replace(fit.fairness, value=max(gaps.values()), components=gaps, ratios=(ratios,))
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
-        return fit_influence(self._solution(fit, rows))
+        return None if fit.fairness.active else unbounded_influence(self._solver(rows, fit))
 
     def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence:
         assert isinstance(fit, RateFit)
         return gap_influence(rows, self._cells(rows), fit.decisions)
 
     def cross_fitted(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
-        """The training rates, moved by as much as fits to four fifths of the rows overfit."""
-        r = self.r
-        assert isinstance(fit, RateFit) and r is not None
+        assert isinstance(fit, RateFit)
         if not fit.fairness.active:
             return None
-        solution = self._solution(fit, rows)
+        solver = self._solver(rows, fit)
         try:
-            shift = overfitting(solution, lambda part: self._solver(part).closest(r))
+            return cross_fitted_gap(solver, fit, lambda part: self._solver(part).closest(self.r))
         except InputError as error:
             raise UnavailableError(
                 "This unfairness has no interval, since the model cannot be fitted to four fifths "
                 f"of the rows. On those: {error}"
             ) from error
-        return gap_influence(rows, solution.solver.cells, fit.decisions, shift)
 
     def to_data(self, fit: Fit) -> dict[str, Any]:
         assert isinstance(fit, RateFit)
@@ -115,16 +92,12 @@ class RateLogit(Estimator):
     def _cells(self, rows: Rows) -> Cells:
         return Cells.of(rows, DEFINITIONS[self.definition], self._selected(rows.layout.response))
 
-    def _solver(self, rows: Rows) -> Solver:
+    def _solver(self, rows: Rows, fit: Fit | None = None) -> Solver:
+        """A new solver, or that of a fit to these same rows if the fit still holds it."""
+        if fit and isinstance(fit.solver, Solver) and fit.solver.rows is rows:
+            return fit.solver
         threshold = self.threshold or 0.5
         return Solver(rows, self._cells(rows), threshold, self.rate, self.aware, self.lambda_)
-
-    def _solution(self, fit: Fit, rows: Rows) -> Solution:
-        """How a fit to these rows was found. One that has been pickled is found again."""
-        is_kept = fit.solver is not None and fit.solver.solver.rows is rows
-        assert self.r is not None
-        solution: Solution = (fit if is_kept else self._solver(rows).closest(self.r)).solver
-        return solution
 
     def _selected(self, response: Response) -> int:
         """The position of the class that counts as selected."""
@@ -137,11 +110,8 @@ class RateLogit(Estimator):
                     f"{suggestion(self.positive, classes)} Choose from {listing(classes)}."
                 )
             return int(at)
-        if (
-            self.rate
-            or self.threshold not in (None, 0.5)
-            or not DEFINITIONS[self.definition].is_symmetric
-        ):
+        is_symmetric = DEFINITIONS[self.definition].is_symmetric and self.threshold in (None, 0.5)
+        if self.rate or not is_symmetric:
             raise InputError(
                 f"The result depends on which class of {response.label!r} counts as selected, as "
                 "an approved loan or a hired applicant does. Say which: "

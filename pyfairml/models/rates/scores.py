@@ -8,7 +8,7 @@ to wild values and separated levels.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -35,8 +35,8 @@ NEAR = 3e-3
 ROUNDING = 1e-12
 # Rows further than this many bandwidths from the threshold add nothing of note to a Hessian.
 _REACH = 8
-#: The share of a row's outcome, in its cost, that its unbounded probability stands in for.
-SHRINKAGE = 0.25
+# The share of a row's outcome, in its cost, that its unbounded probability stands in for.
+_SHRINKAGE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,6 @@ class Axes:
 
     Attributes:
         centre: The mean of each column of Z.
-        inverse: Turns u into the coordinates in which the unbounded model was solved.
         matrix: Turns u into coefficients on [1, Z − centre].
         free: The unbounded model's log odds of the selected class, in these coordinates.
         information: The mean of p(1 − p) under that model.
@@ -53,7 +52,6 @@ class Axes:
     """
 
     centre: Array
-    inverse: Array
     matrix: Array
     free: Array
     information: float
@@ -65,11 +63,9 @@ class Axes:
         basis, information = problem.basis, float(point.curvature.matrix[0, 0])
         factor = cholesky(point.curvature.matrix / information)
         inverse = solve_triangular(factor, np.eye(len(factor)), lower=True).T
-        free, penalty = (
-            sign * point.theta[:, 0] @ factor,
-            inverse.T @ problem.fixed_penalty @ inverse,
-        )
-        return cls(basis.centre, inverse, basis.linear(inverse).coefs, free, information, penalty)
+        free = sign * point.theta[:, 0] @ factor
+        penalty = inverse.T @ problem.fixed_penalty @ inverse
+        return cls(basis.centre, basis.linear(inverse).coefs, free, information, penalty)
 
     @property
     def spread(self) -> float:
@@ -118,13 +114,13 @@ class Histogram:
             return ZERO, np.ones(len(CUTS), dtype=bool)
         miss = np.abs(self.rates[-1] - rate)
         closest = miss <= miss.min() + ROUNDING
-        meant = nearest(closest)
+        meant = self.nearest(closest)
         return meant, closest & (miss[meant] * self.cells.nobs <= 0.5001 or abs(CUTS[meant]) < NEAR)
 
-
-def nearest(cuts: Mask) -> int:
-    """The position of the chosen cut-off that is nearest to 0; of a pair, the positive one."""
-    return int(np.argmin(np.where(cuts, np.abs(CUTS - CUTS[ZERO] / 2), np.inf)))
+    @staticmethod
+    def nearest(cuts: Mask) -> int:
+        """The position of the chosen cut-off that is nearest to 0; of a pair, the positive one."""
+        return int(np.argmin(np.where(cuts, np.abs(CUTS - CUTS[ZERO] / 2), np.inf)))
 
 
 class Smoothed(NamedTuple):
@@ -143,50 +139,34 @@ class Smoothed(NamedTuple):
     hessian: Array
 
 
-@dataclass(frozen=True, eq=False)
-class Smoother:
-    """Replaces each decision by D = σ(z / h), which has derivatives.
+def smoothed(
+    rows: Rows, axes: Axes, cells: Cells, c: float, h: float, point: Array, combination: Array
+) -> Smoothed:
+    """The means at a point, in one pass, with each decision replaced by D = σ(z / h).
 
-    Attributes:
-        axes: The coordinates.
-        cells: The cells whose rates are wanted.
-        threshold: The c in the cost of selecting a row, c − y. The outcome y is shrunk towards the
-            row's unbounded probability, which has less noise for the search to fit.
-        bandwidth: h.
+    Selecting a row costs c − y, where c is the threshold. The outcome y is shrunk towards the row's
+    unbounded probability, which has less noise for the search to fit.
     """
+    scores = axes.score(np.column_stack([point, axes.free]))
 
-    axes: Axes
-    cells: Cells
-    threshold: float
-    bandwidth: float
+    def of_block(block: Block) -> tuple[Histogram, Array, Array, Array]:
+        (score, log_odds), columns = scores(block).T, block.columns
+        outcome = (1 - _SHRINKAGE) * cells.outcome(block) + _SHRINKAGE * expit(log_odds)
+        loadings, decisions = cells.loadings(block, (c - outcome) / cells.nobs), expit(score / h)
+        slopes = block.weights * decisions * (1 - decisions) / h
+        bends = (loadings @ combination) * slopes * (1 - 2 * decisions) / h
+        bends[np.abs(score) > _REACH * h] = 0.0
+        upward, downward = (
+            columns.take(at).gram(np.abs(bends[at]), axes.centre)
+            for at in (np.flatnonzero(bends > 0), np.flatnonzero(bends < 0))
+        )
+        return (
+            Histogram.of(cells, block, score),
+            (block.weights * decisions) @ loadings,
+            columns.sums(loadings * slopes[:, None], axes.centre),
+            upward - downward,
+        )
 
-    def loadings(self, block: Block, probability: Array) -> Any:
-        """What each mean multiplies a row's weighted decision by, as a sparse matrix."""
-        outcome = (1 - SHRINKAGE) * self.cells.outcome(block) + SHRINKAGE * probability
-        return self.cells.loadings(block, (self.threshold - outcome) / self.cells.nobs)
-
-    def at(self, rows: Rows, point: Array, combination: Array) -> Smoothed:
-        """The means at a point, in one pass."""
-        axes, h = self.axes, self.bandwidth
-        scores = axes.score(np.column_stack([point, axes.free]))
-
-        def of_block(block: Block) -> tuple[Histogram, Array, Array, Array]:
-            (score, log_odds), columns = scores(block).T, block.columns
-            loadings, decisions = self.loadings(block, expit(log_odds)), expit(score / h)
-            slopes = block.weights * decisions * (1 - decisions) / h
-            bends = (loadings @ combination) * slopes * (1 - 2 * decisions) / h
-            bends[np.abs(score) > _REACH * h] = 0.0
-            upward, downward = (
-                columns.take(at).gram(np.abs(bends[at]), axes.centre)
-                for at in (np.flatnonzero(bends > 0), np.flatnonzero(bends < 0))
-            )
-            return (
-                Histogram.of(self.cells, block, score),
-                (block.weights * decisions) @ loadings,
-                columns.sums(loadings * slopes[:, None], axes.centre),
-                upward - downward,
-            )
-
-        histogram, values, gradients, hessian = rows.sum(of_block)
-        matrix = axes.matrix
-        return Smoothed(histogram, values, gradients.T @ matrix, matrix.T @ hessian @ matrix)
+    histogram, values, gradients, hessian = rows.sum(of_block)
+    matrix = axes.matrix
+    return Smoothed(histogram, values, gradients.T @ matrix, matrix.T @ hessian @ matrix)

@@ -6,7 +6,8 @@ difference from the hard ones. Least steps then bring the hard rates within the 
 one pass over the rows, and nothing is drawn at random.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import daqp
 import numpy as np
@@ -16,16 +17,7 @@ from scipy.special import expit, logit
 from pyfairml.core.errors import ConvergenceError
 from pyfairml.core.types import Array, Mask
 from pyfairml.models.rates.cells import Cells
-from pyfairml.models.rates.scores import (
-    CUTS,
-    NEAR,
-    ROUNDING,
-    Axes,
-    Histogram,
-    Smoothed,
-    Smoother,
-    nearest,
-)
+from pyfairml.models.rates.scores import CUTS, NEAR, ROUNDING, Axes, Histogram, Smoothed, smoothed
 from pyfairml.rows.rows import Rows
 
 # The search first follows the broad shape of the problem at this bandwidth.
@@ -102,8 +94,8 @@ class Search:
     def __init__(
         self, rows: Rows, axes: Axes, free: Rule, r: float, rate: float | None, indicators: Mask
     ) -> None:
-        self.rows, self.origin, self.r, self.rate = rows, free.point, r, rate
-        cells, spread, size = free.histogram.cells, axes.spread, len(free.point)
+        self.cells, self.origin, self.r, self.rate = free.histogram.cells, free.point, r, rate
+        cells, spread, size = self.cells, axes.spread, len(free.point)
         # κ grows from 0 as the bound begins to bind, so the fit does not jump there.
         kappa = min(100.0, cells.nobs / (5 * size)) * (1 - r / free.gap) ** 2
         self.cost_weight = kappa / (axes.information * spread * (spread + kappa))
@@ -113,9 +105,9 @@ class Search:
         self.anchor = self.cost_weight / (2 * cells.nobs) * levels.T @ levels
         self.anchor += self.least_curvature * np.eye(size)
         # The smallest cell is the first to be overfitted, so it sets the bandwidth.
-        bandwidth = float(np.clip(0.55 * (size / cells.counts.min()) ** (1 / 3), 0.13, 0.33))
-        threshold = float(expit(axes.free[0] - spread * free.point[0]))
-        self.smoother = Smoother(axes, cells, threshold, bandwidth)
+        self.narrow = float(np.clip(0.55 * (size / cells.counts.min()) ** (1 / 3), 0.13, 0.33))
+        self.threshold = float(expit(axes.free[0] - spread * free.point[0]))
+        self._smoothed = partial(smoothed, rows, axes, cells, self.threshold)
         self.comparisons = np.zeros((len(cells) + 1, len(cells.comparisons)))
         for j, at in enumerate(cells.comparisons.values()):
             self.comparisons[at, j] = 1.0
@@ -126,18 +118,18 @@ class Search:
 
     def run(self) -> Rule:
         """A rule that meets the bound, or else the closest that was found."""
-        narrow = self.smoother.bandwidth
         self._descend(_WIDE, 0.15)
-        self._descend(narrow, 0.3 * np.sqrt(len(self.point) / self.smoother.cells.nobs))
+        self._descend(self.narrow, 0.3 * np.sqrt(len(self.point) / self.cells.nobs))
         for count in range(_MOST_STEPS):
             rule = self._nearest_rule()
             if rule and within(rule.gap, self.r) and abs(CUTS[rule.cut]) < NEAR * (1 + count):
                 return rule
-            self._repair(narrow * 0.85 ** max(count - 3, 0))
+            self._repair(self.narrow * 0.85 ** max(count - 3, 0))
         return self._best
 
-    def expand(self, point: Array, found: Smoothed) -> tuple[Array, Array, Array]:
+    def _expand(self) -> tuple[Array, Array, Array]:
         """The objective's gradient, the Lagrangian's Hessian on the sphere, and its tangents."""
+        point, found = self.point, self._found
         gradient = self.cost_weight * found.gradients[-1] + self.anchor @ (point - self.origin)
         normal = np.append(0.0, point[1:])
         outward = normal @ (gradient + self.multipliers @ found.gradients[:-1])
@@ -146,8 +138,7 @@ class Search:
         return gradient, tangents.T @ hessian @ tangents, tangents
 
     def _look(self, point: Array, multipliers: Array, bandwidth: float) -> Smoothed:
-        smoother = replace(self.smoother, bandwidth=bandwidth)
-        return smoother.at(self.rows, point, np.append(multipliers, self.cost_weight))
+        return self._smoothed(bandwidth, point, np.append(multipliers, self.cost_weight))
 
     def _descend(self, bandwidth: float, tolerance: float) -> None:
         """Damped Newton steps, until they are shorter than ``tolerance`` and the bands are met."""
@@ -197,7 +188,7 @@ class Search:
         low = self.comparisons @ floors
         high = self.stretch * low + self.width
         low[-1], high[-1] = (self.rate, self.rate) if self.rate else (-1e6, 1e6)
-        inset = np.append(np.minimum(0.25 / self.smoother.cells.counts, self.r / 20), 0.0)
+        inset = np.append(np.minimum(0.25 / self.cells.counts, self.r / 20), 0.0)
         return low + inset, high - inset
 
     def _merit(
@@ -215,7 +206,7 @@ class Search:
         The variables are the step, the changes of the floors and each rate's excess over its band,
         scaled so that the matrix of the quadratic programme is the identity.
         """
-        gradient, hessian, tangents = self.expand(self.point, self._found)
+        gradient, hessian, tangents = self._expand()
         values, vectors = np.linalg.eigh(hessian)
         curvatures = np.maximum(np.abs(values), self.least_curvature / 2) + self._damping
         axes, root = tangents @ vectors / np.sqrt(curvatures), np.sqrt(self._stiffness)
@@ -238,13 +229,13 @@ class Search:
 
         Selecting nobody or everybody would meet any bound, and so does not count.
         """
-        histogram, threshold = self._found.histogram, self.smoother.threshold
+        histogram, threshold = self._found.histogram, self.threshold
         gaps, shares = histogram.cells.gaps(histogram.rates).max(axis=0), histogram.rates[-1]
         allowed = histogram.cuts(self.rate)[1] & (np.abs(shares - 0.5) < 0.5 - ROUNDING)
         if not allowed.any():
             return None
         meets = within(gaps, self.r) | (gaps <= gaps[allowed].min() + ROUNDING)
-        rule = Rule(self.point, histogram, nearest(allowed & meets))
+        rule = Rule(self.point, histogram, histogram.nearest(allowed & meets))
 
         def shortfall(rule: Rule) -> tuple[float, float]:
             return round(rule.gap, 10) * (not within(rule.gap, self.r)), rule.cost(threshold)

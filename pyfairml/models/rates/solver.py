@@ -47,25 +47,6 @@ class RateFit(LinearFit):
         return ((event if self.selected else 1 - event) > self.threshold).astype(float)
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """How a fit was found, which its errors and the fits at other bounds can reuse.
-
-    Attributes:
-        solver: The work on the training rows.
-        search: The search, if the bound binds.
-        rule: The decisions.
-        scale: The s of the selected class's log odds, t + s z.
-        log_odds: Their t, which is the threshold.
-    """
-
-    solver: "Solver"
-    search: Search | None
-    rule: Rule
-    scale: float
-    log_odds: float
-
-
 class Solver:
     """The work that the fits to one sample share, whatever their bounds."""
 
@@ -131,11 +112,10 @@ class Solver:
 
     def closest(self, r: float) -> RateFit:
         """The fit that meets a bound, or else comes closest to it."""
-        axes, rule, search = self.axes, self.free, None
+        axes, rule, binds = self.axes, self.free, not within(self.free.gap, r)
         scale, log_odds = axes.spread, axes.free[0] - axes.spread * rule.centred[0]
-        if not within(rule.gap, r):
-            search = Search(self.rows, axes, rule, r, self.rate, self.indicators)
-            rule = search.run()
+        if binds:
+            rule = Search(self.rows, axes, rule, r, self.rate, self.indicators).run()
             scale, log_odds = self._calibration(rule, log_odds)
         elif not self.rate:
             # The ordinary model stays exactly as it is, unless some rows tie with the threshold.
@@ -149,11 +129,11 @@ class Solver:
         gaps = dict(zip(self.cells.comparisons, self.cells.gaps(rule.rates).tolist(), strict=True))
         return RateFit(
             family=Binomial(),
-            fairness=Fairness(rule.gap, self.cells.definition.name, gaps, r, search is not None),
+            fairness=Fairness(rule.gap, self.cells.definition.name, gaps, r, bool(binds)),
             notes=(*self._selection_notes(rule), *self.notes),
             needs_sensitive=self.aware,
             tables=(self._table(rule),),
-            solver=Solution(self, search, rule, scale, log_odds),
+            solver=self,
             linear=linear,
             params=Coefficients(self.at, values),
             threshold=float(expit(log_odds)) if self.rate else self.threshold,
@@ -200,15 +180,16 @@ class Solver:
         if self.rate:
             text = f"Rows with tied scores leave {share:.1%} selected, and not {self.rate:.1%}."
             return [Note(text)] if abs(share - self.rate) > 0.01 + 1 / self.cells.nobs else []
-        remedy = "To choose the share selected, give it as rate."
+        advice = "To choose the share selected, give it, as in rate=0.5."
         if abs(share - 0.5) > 0.5 - ROUNDING:
             text = (
                 f"At a threshold of {self.threshold:g} the model selects "
-                f"{'everybody' if share > 0.5 else 'nobody'}, which meets any bound. {remedy}"
+                f"{'everybody' if share > 0.5 else 'nobody'}, which meets any bound."
             )
-            return [Note(text)]
+            return [Note(text, advice=advice)]
         text = (
             f"The bound changes the share selected from {before:.1%} to {share:.1%}, which closes "
-            f"gaps by treating more rows alike. {remedy}"
+            "gaps by treating more rows alike."
         )
-        return [Note(text)] if 1.5 * share < before or 1.5 * (1 - share) < 1 - before else []
+        is_levelled = 1.5 * share < before or 1.5 * (1 - share) < 1 - before
+        return [Note(text, advice=advice)] if is_levelled else []
