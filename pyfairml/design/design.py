@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.types import Indices
-from pyfairml.design.evaluate import States
-from pyfairml.design.expression import Expression, variables_of
-from pyfairml.design.request import ROLES
+from pyfairml.design.expression import Factor, variables_of
 from pyfairml.design.table import Table, open_data
-from pyfairml.design.tally import ColumnType
+from pyfairml.design.variable import ColumnType
 from pyfairml.responses import Numeric, Response
 from pyfairml.rows.block import Layout
 from pyfairml.rows.terms import Product, Term
@@ -22,41 +20,15 @@ Coded = tuple[tuple[str, ...], tuple[Product, ...]]
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
-    """An expression and what it learnt from the training rows.
-
-    Attributes:
-        expression: How to compute it.
-        states: What each stateful call in it learnt, such as a spline's knots.
-        levels: Its levels in order, or None if it is numeric.
-        width: Its number of columns, if it is numeric.
-        values: The distinct values of one number, if there are two, or 12 or fewer in S.
-    """
-
-    expression: Expression
-    states: States
-    levels: tuple[Any, ...] | None = None
-    width: int = 1
-    values: tuple[Any, ...] = ()
-
-    @property
-    def name(self) -> str:
-        """The column, if the factor is no more than one column or ``C()`` of it; else its label."""
-        return self.expression.column or self.expression.label
-
-    @property
-    def groups(self) -> tuple[Any, ...]:
-        """The values by which it divides the rows: its levels, or a number's two values."""
-        return self.levels or (self.values if len(self.values) == 2 else ())
-
-
-@dataclass(frozen=True, eq=False)
 class Design:
-    """An encoding, learnt once. It holds no training rows.
+    """An encoding, which holds no training rows.
+
+    ``specify`` makes it from a formula and the names of a table's columns. ``learn`` then fills in
+    what depends on the rows: the types, the levels, the knots and the columns of each term.
 
     Attributes:
         formula: The formula as given.
-        response: The learnt response.
+        response: The response.
         response_factors: The factor that gives each of its parts.
         factors: The factors of the terms and the strata, by label.
         coded_sensitive: The terms of S, which ``sensitive`` gives with their places and levels.
@@ -71,8 +43,6 @@ class Design:
         strata: The labels of the factors that make the strata.
         combinations: For the strata, and for factors that are crossed but did not occur in every
             combination of their levels, the codes of those that did.
-        helpers: The caller's own functions and modules that the formula uses. A function that
-            was lost in saving is None.
         reading: The options with which the training file was read, for later files.
     """
 
@@ -91,7 +61,6 @@ class Design:
     id: str | None = None
     strata: tuple[str, ...] = ()
     combinations: dict[tuple[str, ...], Indices] = field(default_factory=dict)
-    helpers: dict[str, Any] = field(default_factory=dict)
     reading: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
@@ -115,7 +84,7 @@ class Design:
             levels = {f: groups for f in labels if (groups := self.factors[f].groups)}
             slots = tuple(self.slots[f] for f in levels if f in self.slots)
             is_number = len(labels) == 1 and first.levels is None
-            column = first.name if is_number and not first.expression.code else None
+            column = first.name if is_number and not first.code else None
             values = first.values if is_number else ()
             terms.append(Term(labels, products, start, is_sensitive, levels, slots, column, values))
             start += terms[-1].width
@@ -140,8 +109,14 @@ class Design:
     @property
     def roles(self) -> dict[str, str]:
         """The column of each of the id, weights, offset, exposure and groups in use."""
-        names = {role: getattr(self, role) for role in ("id", *ROLES)}
-        return {role: name for role, name in names.items() if name is not None}
+        roles = "id", "weights", "offset", "exposure", "groups"
+        return {role: name for role in roles if (name := getattr(self, role)) is not None}
+
+    @property
+    def helpers(self) -> dict[str, Any]:
+        """The caller's own functions and modules that the formula uses."""
+        factors = (*self.response_factors.values(), *self.factors.values())
+        return {name: helper for factor in factors for name, helper in factor.helpers.items()}
 
     @property
     def kind(self) -> Any:
@@ -170,31 +145,29 @@ class Design:
     @property
     def sensitive_variables(self) -> tuple[str, ...]:
         """The columns of the table that S is made from."""
-        return _variables(self.factors_of(self.sensitive))
+        return variables_of(self.factors_of(self.sensitive))
 
     @property
     def predictor_variables(self) -> tuple[str, ...]:
         """The columns of the table that X is made from."""
-        return _variables(self.factors_of(self.predictors))
+        return variables_of(self.factors_of(self.predictors))
 
     @property
     def response_variables(self) -> tuple[str, ...]:
         """The columns of the table that the response is made from."""
-        return _variables(self.response_factors.values())
+        return variables_of(self.response_factors.values())
 
     @property
     def strata_variables(self) -> tuple[str, ...]:
         """The columns of the table that the strata are made from."""
-        return _variables(self.factors[label] for label in self.strata)
+        return variables_of(self.factors[label] for label in self.strata)
 
     @property
     def sensitive_attributes(self) -> tuple[str, ...]:
         """What S was declared by: each factor that makes groups, else the columns that it reads."""
         found = (
-            [factor.name]
-            if factor.groups and not _is_as_is(factor)
-            else factor.expression.variables
-            for factor in self.factors_of(self.sensitive)
+            [f.name] if f.groups and f.code != "I(_column0)" else f.variables
+            for f in self.factors_of(self.sensitive)
         )
         return tuple(dict.fromkeys(name for names in found for name in names))
 
@@ -211,7 +184,7 @@ class Design:
         """A combination of some factors' levels, as in "job=nurse, site=south"."""
         factors = [self.factors[label] for label in labels]
         places = np.unravel_index(code, [len(factor.groups) for factor in factors], order="F")
-        names = (f.expression.column or f.name.removeprefix("strata") for f in factors)
+        names = (f.column or f.name.removeprefix("strata") for f in factors)
         return ", ".join(
             f"{n}={f.groups[at]}" for n, f, at in zip(names, factors, places, strict=True)
         )
@@ -236,11 +209,3 @@ class Design:
         return open_data(
             data, self.reading, **self.file_types(columns), used=columns, names=columns
         )
-
-
-def _variables(factors: Iterable[Factor]) -> tuple[str, ...]:
-    return variables_of(factor.expression for factor in factors)
-
-
-def _is_as_is(factor: Factor) -> bool:
-    return factor.expression.code == "I(_column0)"

@@ -1,46 +1,31 @@
-"""Encoding frames with a design: training rows, new rows and partitions alike."""
+"""From a table to blocks, in the same way for training rows, new rows and partitions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from itertools import accumulate
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import InputError, Note
-from pyfairml.core.threads import in_order
+from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array, Indices
-from pyfairml.design.design import Design, Factor
-from pyfairml.design.evaluate import Value
-from pyfairml.design.frame import OUTCOME, Frame, WeightTotals, skipping
-from pyfairml.design.levels import level_codes, unseen_error
+from pyfairml.design.design import Design
+from pyfairml.design.evaluate import checked
+from pyfairml.design.expression import Factor, variables_of
+from pyfairml.design.frame import OUTCOME, Frame
+from pyfairml.design.levels import Value, unseen_error
 from pyfairml.design.matrix import fill_blocks, require_room
-from pyfairml.design.missing import Attrition
-from pyfairml.design.variable import Variable, as_numbers, widen
-from pyfairml.responses import Survival
+from pyfairml.design.request import array_label
+from pyfairml.design.table import Table, open_table
+from pyfairml.design.variable import Variable, as_numbers, conform, widen
+from pyfairml.responses import Binary, Survival
 from pyfairml.responses.base import RowError, refuse_rows, rows_text
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.moments import Moments, block_moments
-from pyfairml.rows.parts import Extent, Parts
-from pyfairml.rows.quantiles import near_ties, tied
-from pyfairml.rows.rows import Rows, add
+from pyfairml.rows.block import Block
+from pyfairml.rows.parts import Parts
 from pyfairml.rows.terms import combine
 
-
-@dataclass(frozen=True, eq=False)
-class Encoded:
-    """One frame as blocks, whose weights are as they were given.
-
-    Attributes:
-        frame: The rows that were encoded.
-        beyond: The number of rows for which each factor's spline was extrapolated.
-    """
-
-    frame: Frame
-    blocks: list[Block]
-    beyond: dict[str, int]
+_LARGEST_WEIGHT = 1e290
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +34,7 @@ class Encoder:
 
     Attributes:
         roles: The column of each role that the rows have.
+        counted: Whether to read the counts of a grouped response as weights, even without y.
     """
 
     design: Design
@@ -57,6 +43,7 @@ class Encoder:
     sensitive: bool = True
     strata: bool = True
     skip: bool = False
+    counted: bool = False
 
     @property
     def factors(self) -> list[Factor]:
@@ -65,25 +52,124 @@ class Encoder:
         found = design.factors_of(design.terms if self.sensitive else design.predictors)
         return found + [design.factors[label] for label in design.strata if self.strata]
 
-    def __call__(self, frame: Frame) -> Encoded:
-        def attempt(rows: Indices | None) -> Encoded:
-            return self._encode(frame if rows is None else frame.take(rows))
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The columns that the response and the factors read."""
+        parts = self.design.response_factors.values() if self.response or self.counted else ()
+        return variables_of([*parts, *self.factors])
 
-        made, reasons = skipping(attempt, len(frame), self.skip)
-        if not reasons:
-            return made
-        at = frame.positions[list(reasons)].tolist()
-        return replace(made, frame=made.frame.without(dict(zip(at, reasons.values(), strict=True))))
+    @property
+    def columns(self) -> list[str]:
+        """All the columns that may be read."""
+        return [*self.needed, *self.roles.values(), OUTCOME]
 
-    def _encode(self, frame: Frame) -> Encoded:
+    def frames(self, table: Table, more: Collection[str] = ()) -> Parts:
+        """The frame of each partition, whose table also has ``more`` columns."""
+        if table.partitions is None:
+            return Parts(self.read(table))
+        parts: Parts = table.partitions.parts([*self.columns, *more], self.roles.get("id"))
+        return parts.then(open_table).then(partial(self.read, alone=False))
+
+    def read(self, table: Table, alone: bool = True) -> Frame:
+        """The usable rows of a table. Unless it stands ``alone``, it is one partition of many."""
+        response, wanted = self.design.response, set(self.columns)
+        is_grouped = isinstance(response, Binary) and response.grouped
+        if not (is_grouped := is_grouped and (self.response or self.counted)):
+            wanted.remove(OUTCOME)
+        variables = {name: table.read(name) for name in table.names if name in wanted}
+        frame = Frame(variables, table.index.copy(), table=None if alone else table)
+        frame = self._skipping(self._complete, frame)
+        if "weights" in self.roles:
+            frame = replace(frame, weights=frame.variables[self.roles["weights"]].floats())
+        if isinstance(response, Binary) and is_grouped and len(frame):
+            return self._written_out(response, frame)
+        return self._shared(frame) if "id" in self.roles and len(frame) else frame
+
+    def encode(self, frame: Frame) -> Frame:
+        """The frame with its blocks."""
+        return self._skipping(self._encode, frame)
+
+    def _skipping(self, step: Callable[[Frame], Frame], frame: Frame) -> Frame:
+        """Take a step. With ``skip``, take it again without the rows that it refuses."""
+        while True:
+            try:
+                return step(frame)
+            except RowError as error:
+                if not self.skip:
+                    raise
+                others = np.delete(np.arange(len(frame)), error.rows)
+                frame = frame.explaining(error.rows, error.reasons).take(others)
+                frame = replace(frame, n_skipped=frame.n_skipped + len(error.rows))
+
+    def _complete(self, frame: Frame) -> Frame:
+        design, roles, typed = self.design, self.roles, dict(frame.variables)
+        for name in (name for name in self.needed if name in design.types):
+            typed[name] = conform(name, typed[name], design.types[name].kind)
+        for role in (role for role in ("weights", "offset", "exposure") if role in roles):
+            typed[roles[role]] = as_numbers(roles[role], typed[roles[role]], f"it is the {role}")
+        if "weights" in roles:
+            _check_weights(roles["weights"], typed[roles["weights"]], frame.index)
+        others = {*variables_of(f for f in self.factors if f.code), *design.response_variables}
+        lone = {term.column for term in design.predictors} - others - set(roles.values())
+        borrowed = frozenset(name for name in lone if name and typed[name].is_numeric)
+        frame = replace(frame, variables=typed, borrowed=borrowed)
+        for name, variable in typed.items() if self.skip else ():
+            frame = frame.explaining(np.flatnonzero(variable.missing()), f"{name!r} is missing")
+        sensitive = design.sensitive_variables if self.sensitive and self.response else ()
+        return frame.complete(roles.get("weights"), sensitive)
+
+    def _response_numbers(self, frame: Frame, *parts: str) -> dict[str, Array]:
+        found = {}
+        for part, factor in self.design.response_factors.items():
+            if part in parts:
+                variable = checked(factor, frame, rowwise=True).variables[0]
+                found[part] = widen(as_numbers(factor.name, variable, "it must be").values)
+        return found
+
+    def _written_out(self, response: Binary, frame: Frame) -> Frame:
+        """A row for each outcome that a row counts, with that count as its weight."""
+        counts = response.counts(
+            self._response_numbers(frame, "successes", "failures"), frame.index
+        )
+        if OUTCOME in frame.variables:  # the table is that of a sample
+            counts *= frame.variables[OUTCOME].values[:, None] == np.arange(2)
+        rows, outcomes = np.nonzero(counts)
+        frame = frame.take(rows)
+        return replace(
+            frame,
+            variables={**frame.variables, OUTCOME: Variable("number", outcomes)},
+            weights=counts[rows, outcomes] * (1.0 if frame.weights is None else frame.weights),
+            lost=frame.lost._replace(n_kept=int(np.count_nonzero(counts.any(axis=1)))),
+        )
+
+    def _shared(self, frame: Frame) -> Frame:
+        """Give each row its share of its person's follow-up. A person lies in one cluster."""
+        ids = frame.variables[self.roles["id"]]
+        persons = pd.factorize(ids.values)[0]
+        if (name := self.roles.get("groups", self.roles["id"])) != self.roles["id"]:
+            clusters = frame.variables[name]
+            firsts = np.unique(persons, return_index=True)[1][persons]
+            for row in np.flatnonzero(clusters.values != clusters.values[firsts])[:1]:
+                one, other = clusters.take(np.array([firsts[row], row])).cells()
+                raise InputError(
+                    f"The person {ids.cells()[row]} has rows in several clusters of {name!r}: "
+                    f"{one} and {other}. Clusters must be independent, so give all of a person's "
+                    "rows one cluster, or leave the clusters out: id= alone clusters on the person."
+                )
+        times = self._response_numbers(frame, "start", "time")
+        # A row of no length keeps a trace, so that its case weight can be had back.
+        lengths = np.maximum(times["time"] - times.get("start", 0.0), 1e-100)
+        return replace(frame, shares=lengths / np.bincount(persons, lengths)[persons])
+
+    def _encode(self, frame: Frame) -> Frame:
         design, n_rows = self.design, len(frame)
         if not n_rows:
-            return Encoded(frame, [], {})
+            return replace(frame, blocks=())
         require_room(design.terms, n_rows, 0, False)
-        inputs, codes, beyond = {}, {}, {}
+        values, inputs, codes = {}, {}, {}
         for factor in self.factors:
-            label, value = factor.expression.label, self._value(factor, frame)
-            beyond[label] = value.beyond
+            label = factor.label
+            values[label] = value = checked(factor, frame)
             if factor.levels or label in design.slots:
                 codes[label] = group_codes(factor, value)
             inputs[label] = [codes[label]] if factor.levels else _numbers(factor, value)
@@ -96,7 +182,7 @@ class Encoder:
             "y": self._y(frame, places.get(design.strata)),
             "weights": np.ones(n_rows) if (shared := frame.shared_weights) is None else shared,
             "offset": self._offset(frame),
-            "groups": self._groups(frame),
+            "groups": self.cluster_codes(frame),
             "extra": frame.extra,
         }
         if design.slots:
@@ -107,16 +193,7 @@ class Encoder:
             Block(columns=columns, q=q, **{k: v[rows] for k, v in arrays.items() if v is not None})
             for rows, columns in fill_blocks(design.terms, inputs, n_rows, is_survival)
         ]
-        return Encoded(frame, blocks, beyond)
-
-    def _value(self, factor: Factor, frame: Frame) -> Value:
-        expression = factor.expression
-        if expression.label in frame.values:  # it was checked as it was learnt
-            return frame.values[expression.label]
-        evaluator = frame.evaluator(self.design.helpers)
-        value = evaluator.evaluate(expression, factor.states)
-        evaluator.check_finite(expression, value)
-        return value
+        return replace(frame, values=values, blocks=blocks)
 
     def _combinations(self, labels: tuple[str, ...], codes: Sequence[Any]) -> Indices:
         """Each row's place among the combinations that training had. Any other is refused."""
@@ -145,11 +222,11 @@ class Encoder:
         if OUTCOME in frame.variables:
             return response.encode({"value": frame.variables[OUTCOME].values}, frame.index)
         for part, factor in self.design.response_factors.items():
-            value = self._value(factor, frame)
+            value = checked(factor, frame)
             if factor.levels:
                 parts[part] = group_codes(factor, value)
             else:
-                numbers = as_numbers(factor.name, value.first, "the response must be")
+                numbers = as_numbers(factor.name, value.variables[0], "the response must be")
                 parts[part] = widen(numbers.values) if response.time_columns else numbers.floats()
         if "id" in self.design.roles:
             parts["share"] = np.ones(len(frame)) if frame.shares is None else frame.shares
@@ -166,57 +243,47 @@ class Encoder:
         refuse_rows(exposure <= 0, fault, exposure, frame.index, remedy)
         return np.log(exposure) + (0.0 if offset is None else offset)
 
-    def _groups(self, frame: Frame) -> Any:
+    def cluster_codes(self, frame: Frame) -> Any:
+        """A whole number for each row's cluster, on which all partitions agree; or None."""
         if "groups" not in self.roles:
             return None
-        return cluster_codes(frame.variables[self.roles["groups"]], frame.table is None)
-
-    def layout(self, totals: WeightTotals) -> Layout:
-        """The layout of rows with these weights."""
-        return self.design.layout(
-            has_response=self.response,
-            has_offset="offset" in self.roles or "exposure" in self.roles,
-            has_groups="groups" in self.roles,
-            **totals.counts(self.design.weight_type == "frequency"),
-        )
+        variable = frame.variables[self.roles["groups"]]
+        return pd.factorize(variable.values)[0] if frame.table is None else _hashed(variable)
 
 
 def group_codes(factor: Factor, value: Value) -> Any:
     """Each row's place in a factor's groups. A new level is refused; another number gets −1."""
-    variable, groups = value.first, factor.groups
+    variable, groups = value.variables[0], factor.groups
     if factor.levels is None or (len(groups) == 2 and variable.is_numeric):
         values = variable.values[:]
         codes = (values == groups[1]).view(np.int8) * np.int8(2)
         codes += (values == groups[0]).view(np.int8) - np.int8(1)
         if factor.levels is None or codes.min() >= 0:
             return codes
-    codes = level_codes(variable, groups)
+    codes = variable.codes(groups)
     if codes.min() < 0:
         raise unseen_error(factor.name, variable, codes, groups)
     return codes
 
 
 def _numbers(factor: Factor, value: Value) -> list[Any]:
-    if value.is_categorical or len(value.columns) != factor.width:
+    if value.is_categorical or len(value.names) != factor.width:
         raise InputError(
-            f"The term {factor.expression.label!r} no longer gives the {factor.width} numeric "
+            f"The term {factor.label!r} no longer gives the {factor.width} numeric "
             "column(s) that it gave in training. Give its columns the types that they had then."
         )
-    return [variable.values for variable in value.columns.values()]
+    return [variable.values for variable in value.variables]
 
 
-def cluster_codes(variable: Variable, alone: bool) -> Any:
-    """A whole number for each row's label. Unless the rows stand ``alone``, all parts agree on it.
+def _hashed(variable: Variable) -> Any:
+    """A whole number is its own code, and any other label is hashed to 64 bits.
 
-    A whole number is then its own code. Any other label is hashed to 64 bits: among a million
-    clusters, the chance that any two share a code is 3e-8.
+    Among a million clusters, the chance that any two share a code is 3e-8.
     """
-    if alone:
-        return pd.factorize(variable.values)[0]
     if not variable.is_numeric:
         levels = variable.levels
         if isinstance(levels.dtype, np.dtype) and levels.dtype.kind in "iuf":
-            codes = cluster_codes(Variable("number", levels.to_numpy()), False)
+            codes = _hashed(Variable("number", levels.to_numpy()))
         else:
             codes = pd.util.hash_array(np.array([repr(x) for x in levels], dtype=object))
         return codes.view(np.int64)[variable.values]
@@ -228,141 +295,10 @@ def cluster_codes(variable: Variable, alone: bool) -> Any:
     return np.where(whole, np.where(whole, values, 0).astype(np.int64), hashed)
 
 
-def extrapolation_notes(beyond: Mapping[str, int]) -> list[Note]:
-    """Warn of each factor whose spline was extrapolated, given the number of such rows."""
-    return [
-        Note(
-            f"{label!r} is extrapolated for {rows_text(count)} outside the range that the spline "
-            "was fitted on. Treat those predictions with care."
-        )
-        for label, count in beyond.items()
-        if count
-    ]
-
-
-@dataclass(frozen=True, eq=False)
-class _Mark:
-    """What tells a later reading of a partition that it has the same rows, in the same order."""
-
-    squares: Array
-    order: int
-
-    @classmethod
-    def of(cls, encoded: Encoded) -> "_Mark":
-        def of_block(block: Block) -> Array:
-            columns, offset = block.columns, np.zeros(1) if block.offset is None else block.offset
-            dense, origin = columns.dense, columns.origin[columns.dense_at]
-            squares = np.vecdot(dense.T, dense.T) + origin * (
-                2 * dense.sum(0) + len(block) * origin
-            )
-            thin = 0 if columns.sparse is None else columns.sparse.indices.sum(dtype=float)
-            rest = [len(block), block.weights.sum(), offset @ offset, thin]
-            return np.concatenate([rest, (block.y**2).sum(axis=0), squares])
-
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = reduce(add, map(of_block, encoded.blocks), None)
-        return cls(np.zeros(0) if squares is None else squares, encoded.frame.order())
-
-
-@dataclass(frozen=True, eq=False)
-class Census:
-    """What the pass that counts and checks a table's rows found, and so how to finish its blocks.
-
-    Attributes:
-        extents: How much each partition holds.
-        marks: What each partition is known again by. A table in memory needs none.
-        unit: What the weights are divided by.
-        ties: The first and last of each run of times that differ only by rounding.
-    """
-
-    layout: Layout
-    lost: Attrition
-    beyond: dict[str, int]
-    extents: list[Extent]
-    marks: list[_Mark | None]
-    unit: float
-    moments: Moments | None
-    ties: tuple[Array, Array] | None = None
-
-    @classmethod
-    def of(cls, encoder: Encoder, encoded: Parts, with_moments: bool) -> "Census":
-        """Make the pass. A fit's first step is the moments, so they can be found on the way."""
-        alone = encoded.in_memory
-
-        def count(made: Encoded) -> tuple[Any, ...]:
-            blocks, frame = made.blocks, made.frame
-            each = in_order(lambda block: block_moments(block, block.y), blocks * with_moments)
-            with np.errstate(over="ignore", invalid="ignore"):
-                moments = reduce(add, each, None)
-            mark = None if alone else _Mark.of(made)
-            return frame.lost, frame.totals(), made.beyond, [Extent.of(blocks)], [mark], moments
-
-        lost, totals, beyond, extents, marks, moments = encoded.then(count).total()
-        layout = encoder.layout(totals)
-        unit = totals.unit(layout.frequency)
-        census = cls(
-            layout, lost, beyond, extents, marks, unit, moments and moments.scaled(1 / unit)
-        )
-        if layout.n_rows and (times := layout.response.time_columns):
-            ties = near_ties(census._rows(encoded), lambda block: block.y[:, times])
-            return replace(census, ties=ties) if len(ties[0]) else census
-        return census
-
-    @property
-    def starts(self) -> list[int]:
-        """The number of rows before each partition."""
-        return list(accumulate((extent.n_rows for extent in self.extents[:-1]), initial=0))
-
-    def placed(self, frames: Parts) -> Parts:
-        """The frames, with their ``start`` if their rows are in the order of the census."""
-        return frames.then(_placed, self.starts, self.marks)
-
-    def rows(self, encoded: Parts) -> Rows:
-        """The finished rows, which are kept for later passes where there is room."""
-        rows = self._rows(encoded, sum(extent.n_bytes for extent in self.extents))
-        rows.known_moments = self.moments
-        return rows
-
-    def _rows(self, encoded: Parts, n_bytes: float = np.inf) -> Rows:
-        finish = partial(_finished, self.unit, self.layout.response.time_columns, self.ties)
-        blocks = encoded.then(finish, self.starts, self.marks)
-        return blocks.kept(n_bytes).rows(self.layout, self.extents)
-
-
-def _placed(start: int, mark: _Mark | None, frame: Frame) -> Frame:
-    return replace(frame, start=start if mark is None or mark.order == frame.order() else None)
-
-
-def _finished(
-    unit: float,
-    times: list[int],
-    ties: tuple[Array, Array] | None,
-    start: int,
-    mark: _Mark | None,
-    encoded: Encoded,
-) -> list[Block]:
-    """A partition's blocks, with the weights, positions and tied times of the whole table."""
-    again = mark and _Mark.of(encoded)
-    if mark and again:
-        is_alike = again.squares.shape == mark.squares.shape
-        if not (is_alike and np.allclose(again.squares, mark.squares, 1e-9, 0, True)):
-            raise InputError(
-                "The rows have changed since they were first read. Partitions are read again for "
-                "each pass, so their files must stay as they are, and random steps such as "
-                "sample() need a random_state. Call persist() on a Dask frame to fix its rows."
-            )
-    blocks, first = [], start
-    for block in encoded.blocks:
-        changes: dict[str, Any] = {} if unit == 1 else {"weights": block.weights / unit}
-        if not (mark and again) or mark.order == again.order:
-            changes["positions"] = np.arange(start, start + len(block))
-        if ties is not None:
-            changes["y"] = y = block.y.copy()
-            y[:, times] = tied(y[:, times], *ties)
-            if len(times) > 1:
-                fault = "The time differs from its start only by rounding"
-                labels = encoded.frame.index[start - first :]
-                refuse_rows(y[:, times[0]] <= y[:, times[1]], fault, y[:, times[0]], labels)
-        blocks.append(replace(block, **changes))
-        start += len(block)
-    return blocks
+def _check_weights(name: str, column: Variable, index: pd.Index) -> None:
+    label = "" if name == array_label("weights") else f" {name!r}"
+    if np.nanmax(column.floats(), initial=0) > _LARGEST_WEIGHT:
+        raise InputError(f"The weight{label} is infinite or too large to sum. Correct it.")
+    negative = (column.values < 0) & ~column.missing()
+    remedy = "Weights must be 0 or more. Correct them."
+    refuse_rows(negative, f"The weight{label} is negative", column.values, index, remedy)

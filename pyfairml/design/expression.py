@@ -5,7 +5,7 @@ import builtins
 import contextlib
 import copy
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +16,7 @@ from pyfairml.core.errors import InputError, suggestion
 from pyfairml.design.formula import Token, reveal
 from pyfairml.design.table import Table
 from pyfairml.design.transforms import NAMESPACE
+from pyfairml.design.variable import ColumnType
 
 _LONGEST_CONSTANT = 1000
 _FROM_R = {
@@ -35,19 +36,36 @@ def slot(position: int) -> str:
     return f"_column{position}"
 
 
-@dataclass(frozen=True)
-class Expression:
-    """How to compute one factor.
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """One factor of a term: how to compute it, and what it has learnt from the training rows.
 
     Attributes:
         label: The factor as it is named in the results.
         variables: The columns that it reads.
         code: Python that calls them by their ``slot``. It is empty for a column used as it is.
+        helpers: The caller's own functions and modules that the code uses. A function that was
+            lost in saving is None.
+        types: The types in which the code sees its columns.
+        states: What each stateful call learnt, such as a spline's knots, by its place in the code.
+        levels: Its levels in order, or None if it is numeric.
+        width: Its number of columns, if it is numeric.
+        values: The distinct values of one number, if there are two, or 12 or fewer in S.
     """
 
     label: str
     variables: tuple[str, ...]
     code: str = ""
+    helpers: Mapping[str, Any] = field(default_factory=dict)
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    states: dict[int, dict[str, Any]] = field(default_factory=dict)
+    levels: tuple[Any, ...] | None = None
+    width: int = 1
+    values: tuple[Any, ...] = ()
+
+    @property
+    def expression(self) -> "Factor":
+        return self
 
     @property
     def column(self) -> str | None:
@@ -55,10 +73,20 @@ class Expression:
         direct = not self.code or self.code.startswith((f"C({slot(0)})", f"C({slot(0)},"))
         return self.variables[0] if direct else None
 
+    @property
+    def name(self) -> str:
+        """Its ``column`` if it has one, else its label."""
+        return self.column or self.label
 
-def variables_of(expressions: Iterable[Expression]) -> tuple[str, ...]:
+    @property
+    def groups(self) -> tuple[Any, ...]:
+        """The values by which it divides the rows: its levels, or a number's two values."""
+        return self.levels or (self.values if len(self.values) == 2 else ())
+
+
+def variables_of(factors: Iterable[Factor]) -> tuple[str, ...]:
     """The columns that some factors read, each once."""
-    return tuple(dict.fromkeys(name for e in expressions for name in e.variables))
+    return tuple(dict.fromkeys(name for factor in factors for name in factor.variables))
 
 
 @dataclass(frozen=True)
@@ -68,23 +96,22 @@ class Module:
     name: str
 
 
-def resolve(
-    token: Token, table: Table, scope: Mapping[str, Any], helpers: dict[str, Any], where: str
-) -> Expression:
-    """Find what a factor reads. Whatever it needs of the caller's scope is added to ``helpers``."""
+def resolve(token: Token, table: Table, scope: Mapping[str, Any], where: str) -> Factor:
+    """Find what a factor reads, in the table and in the caller's ``scope``."""
     if not token.is_code:
         if token.text not in table:
             raise table.unknown(token.text, where)
-        return Expression(token.text, (token.text,))
+        return Factor(token.text, (token.text,))
     tree = ast.parse(token.text, mode="eval")
-    resolver = _Resolver(tree, table, scope, helpers, f"the term {token.label!r}")
+    resolver = _Resolver(tree, table, scope, f"the term {token.label!r}")
     code = ast.unparse(resolver.visit(tree))
     if not resolver.variables:
         raise InputError(
             f"The term {token.label!r} reads no column of the data, so it could not be computed "
             "for new rows. Add its values to the data as a column, and use that."
         )
-    return Expression(token.label, tuple(resolver.variables), "" if code == slot(0) else code)
+    code = "" if code == slot(0) else code
+    return Factor(token.label, tuple(resolver.variables), code, resolver.helpers)
 
 
 def dotted(node: ast.AST) -> str | None:
@@ -96,15 +123,9 @@ def dotted(node: ast.AST) -> str | None:
 
 
 class _Resolver(ast.NodeTransformer):
-    def __init__(
-        self,
-        tree: ast.AST,
-        table: Table,
-        scope: Mapping[str, Any],
-        helpers: dict[str, Any],
-        where: str,
-    ) -> None:
-        self.table, self.scope, self.helpers, self.where = table, scope, helpers, where
+    def __init__(self, tree: ast.AST, table: Table, scope: Mapping[str, Any], where: str) -> None:
+        self.table, self.scope, self.where = table, scope, where
+        self.helpers: dict[str, Any] = {}
         self.variables: list[str] = []
         nodes = list(ast.walk(tree))
         self.called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}

@@ -211,8 +211,8 @@ def _unreadable(text: str, cause: str) -> InputError:
 
 @lru_cache(maxsize=256)
 def full_rank(
-    terms: tuple[tuple[int, ...], ...], spanning: frozenset[int]
-) -> list[list[list[tuple[int, bool]]]]:
+    terms: tuple[tuple[str, ...], ...], spanning: frozenset[str]
+) -> list[list[list[tuple[str, bool]]]]:
     """Split each term into products of (factor, whether it loses a column), beside an intercept.
 
     ``spanning`` holds the factors whose columns sum to 1. The answer depends on nothing else, so
@@ -222,14 +222,14 @@ def full_rank(
     if all(frozenset(term) - {i} in known for term in terms for i in spanning.intersection(term)):
         # Every term has its margins beside it, so each factor that can lose a column does.
         return [[[(factor, factor in spanning) for factor in term]] for term in terms]
-    stand_in = pd.DataFrame(
-        {f"f{i}": pd.Categorical([0, 1]) if i in spanning else [0.0, 1.0] for t in terms for i in t}
-    )
-    text = " + ".join(":".join(f"f{i}" for i in term) for term in terms)
-    structure = Formula.from_spec(text).get_model_matrix(stand_in).model_spec.structure
+    names = {label: hide(label) for term in terms for label in term}
+    stand_in = {
+        n: pd.Categorical([0, 1]) if f in spanning else [0.0, 1.0] for f, n in names.items()
+    }
+    formula = Formula.from_spec(" + ".join(":".join(map(hide, term)) for term in terms))
     return [
-        [[(int(f.factor.expr[1:]), f.reduced) for f in scoped.factors] for scoped in t.scoped_terms]
-        for t in structure[1:]
+        [[(reveal(f.factor.expr), f.reduced) for f in scoped.factors] for scoped in t.scoped_terms]
+        for t in formula.get_model_matrix(pd.DataFrame(stand_in)).model_spec.structure[1:]
     ]
 
 

@@ -4,28 +4,30 @@ Plain columns take one pass. Computed factors take another, and so do crossed le
 such as splines take a few more, over just the values that they are given.
 """
 
+import inspect
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
-from pyfairml.core.errors import InputError, Note
-from pyfairml.core.types import Array
-from pyfairml.design.coding import code_terms
-from pyfairml.design.design import Design, Factor
-from pyfairml.design.encoder import extrapolation_notes, group_codes
-from pyfairml.design.evaluate import Evaluator, States, learn_states, stateful_calls
-from pyfairml.design.expression import Expression, variables_of
-from pyfairml.design.formula import quote
-from pyfairml.design.frame import OUTCOME, Frame, WeightTotals, conform
+from pyfairml.core.errors import InputError, Note, listing
+from pyfairml.core.memory import require_memory
+from pyfairml.design.design import Coded, Design
+from pyfairml.design.encoder import group_codes
+from pyfairml.design.evaluate import checked, evaluate, learn_states, stateful_calls
+from pyfairml.design.expression import Factor, variables_of
+from pyfairml.design.formula import full_rank, quote
+from pyfairml.design.frame import OUTCOME, Frame, WeightTotals
 from pyfairml.design.levels import (
-    identifier_error,
+    FEW_VALUES,
+    LevelCounts,
+    Value,
     lookalikes,
     nearly_unique,
     small_groups_note,
@@ -33,323 +35,276 @@ from pyfairml.design.levels import (
     stray_text_note,
 )
 from pyfairml.design.matrix import require_room
-from pyfairml.design.missing import dropped_note, require_rows
-from pyfairml.design.specification import Specification
-from pyfairml.design.tally import FEW_VALUES, ColumnType, Kinds, Tally
 from pyfairml.design.variable import MOST_LEVELS, ColumnError
-from pyfairml.responses import Binary, Response, Survival
+from pyfairml.responses import Binary, Survival
 from pyfairml.responses.base import Observed
 from pyfairml.rows.parts import Parts
-from pyfairml.rows.terms import combine
+from pyfairml.rows.terms import Coding, Product, combine
 
 
-def learn(spec: Specification, frames: Parts, vetted: bool) -> tuple[Design, Parts, list[Note]]:
-    """The design, the frames with what was computed on the way, and what to tell the user.
+def learn(
+    design: Design, frames: Parts, missing: str = "drop", vetted: bool = False
+) -> tuple[Design, Parts, list[Note]]:
+    """The design that some rows teach, their frames with what was computed, and notes on them.
 
-    ``vetted`` rows come from a table that has passed the checks on labels before.
+    Whatever the design learnt before is forgotten, but for the type of its response. ``vetted``
+    rows come from a table that has passed the checks on labels.
     """
-    census = _Tallying.of(spec)
-    direct = [e for e in census.expressions if e.column is not None]
-    lost, totals, kinds, tallies = frames.then(partial(census.survey, direct)).total()
-    require_rows(lost, spec.missing)
-    with _mentioning(dropped_note(lost)):
-        types = _column_types(spec, kinds)
-        for name in variables_of(e for term in spec.sensitive for e in term):
-            _require_groups(name, tallies[name])
-        computed = [e for e in census.expressions if e.column is None]
-        states = _learn_states(spec, computed, types, totals, frames)
-        if computed:
-            frames = frames.then(partial(_computed, computed, types, states, spec.helpers))
-            tallies |= frames.then(partial(census.tallies, computed, states)).total()
-        learner = _Learner(spec, tallies, kinds, states, totals, vetted, [])
-        design = _with_combinations(learner.design(types), frames)
-    width = len(design.response.names)
-    require_room(design.terms, totals.n_rows, width, True, frames.in_memory)
-    _refuse_shared_names(design)
-    return design, frames, learner.notes
+    parts = design.response_factors
+    columns = variables_of([*parts.values(), *design.factors.values()])
+    if isinstance(design.response, Binary) and design.response.grouped:
+        parts = {"value": Factor(design.response.label, (OUTCOME,))}
+    factors = {name: Factor(name, (name,)) for name in columns}
+    for f in (*parts.values(), *design.factors.values()):
+        factors[f.label] = Factor(f.label, f.variables, f.code, f.helpers)
+    most = {factor.label: FEW_VALUES for factor in design.factors_of(design.sensitive)}
+    most |= {f.label: MOST_LEVELS for p, f in parts.items() if design.response.is_discrete(p)}
+    count = partial(_count, most, [factor.label for factor in parts.values()])
 
-
-@contextmanager
-def _mentioning(dropped: list[Note]) -> Iterator[None]:
-    """Add to a fault which rows were dropped, since its cause may lie there."""
+    direct = [factor for factor in factors.values() if factor.column is not None]
+    first = frames.then(lambda frame: (frame.lost, frame.totals(), *count(direct, frame)))
+    lost, totals, counts, fractions = first.total()
+    lost.require_rows(missing)
     try:
-        yield
+        for name in design.sensitive_variables:
+            _require_groups(name, counts[name])
+        computed = [factor for factor in factors.values() if factor.column is None]
+        # A category keeps its list only if code may compare its values.
+        coded, types = variables_of(computed), {n: counts[n].type(n) for n in columns}
+        types = {n: t if n in coded else replace(t, categories=None) for n, t in types.items()}
+        if computed:
+            computed = _learn_states([replace(f, types=types) for f in computed], frames, totals)
+            factors |= {factor.label: factor for factor in computed}
+            frames = frames.then(partial(_with_values, computed))
+            more = frames.then(partial(count, computed)).total()
+            counts, fractions = counts | more[0], fractions | more[1]
+        observed = {p: _observed(f.label, counts, fractions, totals) for p, f in parts.items()}
+        design, notes = _learn_response(replace(design, types=types), observed, factors)
+        if design.response.classes and not observed["value"].is_numeric:
+            counts[parts["value"].label].refuse_identifier(design.response.label, totals.whole)
+        design, on_terms = _learn_terms(design, factors, counts, totals.whole, vetted)
+        design = _with_combinations(design, frames)
     except ColumnError:
         raise
-    except InputError as error:
-        raise InputError(" ".join([str(error), *(note.text for note in dropped)])) from None
-
-
-def _observed_parts(spec: Specification) -> dict[str, Expression]:
-    """The parts of the response that the rows hold, once grouped counts are written out."""
-    if isinstance(spec.response, Binary) and spec.response.grouped:
-        return {"value": Expression(spec.response.label, (OUTCOME,))}
-    return spec.response_parts
-
-
-@dataclass(frozen=True, eq=False)
-class _Tallying:
-    """What to count in each frame.
-
-    Attributes:
-        most: For each factor's label, how many values of a number are worth telling apart.
-        response: The labels of the response's parts.
-    """
-
-    expressions: list[Expression]
-    columns: tuple[str, ...]
-    most: dict[str, int]
-    response: set[str]
-    helpers: Mapping[str, Any]
-
-    @classmethod
-    def of(cls, spec: Specification) -> "_Tallying":
-        parts = _observed_parts(spec)
-        expressions = list({e.label: e for e in (*parts.values(), *spec.factors)}.values())
-        most = dict.fromkeys((e.label for e in expressions), 2)
-        most |= {e.label: FEW_VALUES for term in spec.sensitive for e in term}
-        most |= {e.label: MOST_LEVELS for p, e in parts.items() if spec.response.is_discrete(p)}
-        columns = variables_of([*spec.response_parts.values(), *spec.factors])
-        # A sensitive column with one value is refused by name, whatever is computed from it.
-        for name in variables_of(e for term in spec.sensitive for e in term):
-            if name not in most:
-                most[name] = 2
-                expressions.append(Expression(name, (name,)))
-        return cls(expressions, columns, most, {e.label for e in parts.values()}, spec.helpers)
-
-    def survey(self, expressions: Sequence[Expression], frame: Frame) -> tuple[Any, ...]:
-        kinds = {name: Kinds.of(frame.variables[name]) for name in self.columns if len(frame)}
-        return frame.lost, frame.totals(), kinds, self.tallies(expressions, {}, frame)
-
-    def tallies(
-        self, expressions: Sequence[Expression], states: Mapping[str, States], frame: Frame
-    ) -> dict[str, Tally]:
-        evaluator, shared, found = frame.evaluator(self.helpers), frame.shared_weights, {}
-        for expression in expressions if len(frame) else ():
-            label = expression.label
-            value = frame.values.get(label) or evaluator.evaluate(expression, {})
-            evaluator.check_rowwise(expression, states.get(label, {}), value)
-            evaluator.check_finite(expression, value)
-            weights = shared if value.is_categorical or self.most[label] > 2 else None
-            found[label] = Tally.of(value, weights, self.most[label])
-            if label in self.response and value.first.values.dtype.kind == "f":
-                fractions = np.count_nonzero(value.first.values != np.floor(value.first.values))
-                found[label] = replace(found[label], n_fractions=int(fractions))
-        return found
-
-
-def _column_types(spec: Specification, kinds: Mapping[str, Kinds]) -> dict[str, ColumnType]:
-    """Each column's type. A category keeps its list only if code may compare its values."""
-    expressions = [*spec.response_parts.values(), *spec.factors]
-    compared = variables_of(e for e in expressions if e.column is None)
-    types = {name: found.type(name) for name, found in kinds.items()}
-    return {n: t if n in compared else replace(t, categories=None) for n, t in types.items()}
-
-
-def _typed(
-    expressions: Sequence[Expression],
-    types: Mapping[str, ColumnType],
-    helpers: Mapping[str, Any],
-    frame: Frame,
-) -> Evaluator:
-    """The columns that some factors read, each in the type of the whole table's."""
-    names = variables_of(expressions)
-    variables = {name: conform(name, frame.variables[name], types[name], True) for name in names}
-    return Evaluator(variables, frame.index, helpers)
-
-
-def _learn_states(
-    spec: Specification,
-    computed: Sequence[Expression],
-    types: Mapping[str, ColumnType],
-    totals: WeightTotals,
-    frames: Parts,
-) -> dict[str, States]:
-    """The states of each computed factor, by its label. Whole weights count as repeats."""
-    stateful = [e for e in computed if stateful_calls(e, spec.helpers)]
-    typed, whole = partial(_typed, stateful, types, spec.helpers), totals.whole
-
-    def with_repeats(frame: Frame) -> tuple[Evaluator, Array | None]:
-        return typed(frame), frame.shared_weights if whole else frame.shares
-
-    states: dict[str, States] = {e.label: {} for e in computed}
-    if stateful:
-        parts = frames.then(with_repeats).kept(
-            8.0 * totals.n_rows * (2 + len(variables_of(stateful)))
+    except InputError as error:  # its cause may lie in the rows that were dropped
+        raise InputError(" ".join([str(error), *(note.text for note in lost.notes())])) from None
+    require_room(design.terms, totals.n_rows, len(design.response.names), True, frames.in_memory)
+    names = Counter(["Intercept", *design.sensitive_names, *design.predictor_names])
+    for name in (name for name, times in names.items() if times > 1):
+        raise ColumnError(
+            f"Two coefficients would both be named {name!r}. Rename the column, or spell its "
+            "levels so that they differ as text.",
+            name,
         )
-        states |= {e.label: learn_states(e, spec.helpers, parts) for e in stateful}
-    return states
+    return design, frames, notes + on_terms
 
 
-def _computed(
-    expressions: Sequence[Expression],
-    types: Mapping[str, ColumnType],
-    states: Mapping[str, States],
-    helpers: Mapping[str, Any],
-    frame: Frame,
-) -> Frame:
-    evaluator = _typed(expressions, types, helpers, frame)
-    values = {e.label: evaluator.evaluate(e, states[e.label]) for e in expressions if len(frame)}
-    return replace(frame, variables={**frame.variables, **evaluator.variables}, values=values)
+def _count(
+    most: Mapping[str, int], response: Collection[str], factors: Sequence[Factor], frame: Frame
+) -> tuple[dict[str, LevelCounts], dict[str, int]]:
+    """Each factor's level counts, and the number of fractions in each part of the response."""
+    weights, counts, fractions = frame.shared_weights, {}, {}
+    for factor in factors if len(frame) else ():
+        value = checked(factor, frame, rowwise=True)
+        counts[factor.label] = LevelCounts.of(value, weights, most.get(factor.label, 2))
+        if factor.label in response and (x := value.variables[0].values).dtype.kind == "f":
+            fractions[factor.label] = int(np.count_nonzero(x != np.floor(x)))
+    return counts, fractions
 
 
-@dataclass(frozen=True, eq=False)
-class _Learner:
-    """Makes a design from the tallies of the whole table, and gathers notes as it goes."""
-
-    spec: Specification
-    tallies: Mapping[str, Tally]
-    kinds: Mapping[str, Kinds]
-    states: Mapping[str, States]
-    totals: WeightTotals
-    vetted: bool
-    notes: list[Note]
-
-    def design(self, types: dict[str, ColumnType]) -> Design:
-        spec = self.spec
-        response = self.response()
-        classes = {"value": response.classes or None}
-        parts = {
-            part: Factor(e, self.states.get(e.label, {}), classes.get(part))
-            for part, e in spec.response_parts.items()
-        }
-        sensitive = {e.label: e for term in spec.sensitive for e in term}
-        factors = {e.label: self.factor(e, e.label in sensitive) for e in spec.factors}
-        forms = {label: self.tallies[label].form for label in factors}
-        coded = (code_terms(terms, factors, forms) for terms in (spec.sensitive, spec.predictors))
-        roles: dict[str, Any] = spec.roles
-        return Design(
-            spec.formula,
-            response,
-            parts,
-            factors,
-            next(coded),
-            next(coded),
-            types,
-            spec.weight_type,
-            **roles,
-            strata=tuple(expression.label for expression in spec.strata),
-            helpers=spec.helpers,
-            reading=spec.reading,
-        )
-
-    def response(self) -> Response:
-        parts = {part: self.observed(e) for part, e in _observed_parts(self.spec).items()}
-        response = self.spec.response.learn(parts)
-        if self.spec.sensitive:
-            self.notes.extend(response.check(parts))
-        if response.classes and not parts["value"].is_numeric:
-            self.refuse_identifier(response.label, self.tallies[parts["value"].label], "")
-        if alike := lookalikes(response.label, response.classes):
-            self.notes.append(Note(alike))
-        return response
-
-    def observed(self, expression: Expression) -> Observed:
-        label, tally = expression.label, self.tallies[expression.label]
-        kind = tally.kinds.type(label).kind
-        if len(tally.form.columns) > 1:
-            raise InputError(f"The response {label!r} gives several columns. It must give one.")
-        if kind in ("date", "duration") and not tally.form.categorised:
-            raise InputError(
-                f"The response {label!r} holds {kind}s. Convert it to a number, such as a count "
-                "of days."
-            )
-        values, counts = tally.values(label), tally.counts(self.totals.whole)
-        if not tally.is_categorical:
-            is_fine = not tally.is_complete or tally.n_fractions > 0 or nearly_unique(counts)
-            return Observed(label, values, True, len(values) > 2 and is_fine, tally.n_fractions)
-        numbers = stray_text(counts) if kind in ("text", "category") else None
-        doubt = f"{numbers}: make the column numeric." if numbers else lookalikes(label, values)
-        return Observed(label, values, False, doubt=doubt)
-
-    def factor(self, expression: Expression, is_sensitive: bool) -> Factor:
-        label, tally = expression.label, self.tallies[expression.label]
-        name, states = expression.column or label, self.states.get(label, {})
-        self.notes.extend(extrapolation_notes({label: tally.form.beyond}))
-        if tally.is_categorical:
-            factor = Factor(expression, states, self.levels(expression, name, tally))
-        else:
-            width = len(tally.form.columns)
-            values = tally.values(name) if width == 1 and tally.is_complete else ()
-            factor = Factor(expression, states, None, width, values)
-        if is_sensitive:
-            _require_groups(name, tally)
-        if is_sensitive and factor.groups:
-            # Sampling weights do not make a small group any better known.
-            sizes = tally.counts(self.spec.weight_type == "frequency")
-            self.notes.extend(small_groups_note(name, sizes))
-        return factor
-
-    def levels(self, expression: Expression, name: str, tally: Tally) -> tuple[Any, ...]:
-        if tally.form.categorised is None and not self.vetted:
-            self.vet_labels(name, quote(name) if expression.column else name, tally)
-        levels = tally.levels(name)
-        # Code sees whole numbers as floats; C(age // 10) should still have levels 2, 3 and so on.
-        from_whole = not any(self.kinds[column].is_float for column in expression.variables)
-        is_whole = all(isinstance(level, float) and level.is_integer() for level in levels)
-        if expression.column is None and from_whole and is_whole:
-            levels = tuple(map(int, levels))
-        if alike := lookalikes(name, levels):
-            self.notes.append(Note(alike))
-        if len(levels) == 1 and expression not in self.spec.strata:
-            text = f"The predictor {name!r} is constant ({str(levels[0])!r} in every row used)"
-            self.notes.append(Note(f"{text}, so it has no coefficient of its own."))
-        return levels
-
-    def vet_labels(self, name: str, written: str, tally: Tally) -> None:
-        kind = tally.kinds.type(name).kind
-        if kind in ("date", "duration"):
-            raise ColumnError(
-                f"Column {name!r} holds {kind}s, which have no one meaning in a model. Convert it "
-                f"to a number, such as a count of days, or write C({written}) for levels.",
-                name,
-            )
-        escape = f" If they really are categories, write C({written})."
-        self.refuse_identifier(name, tally, escape)
-        if kind == "text":
-            self.notes.extend(stray_text_note(name, tally.rows, escape))
-
-    def refuse_identifier(self, name: str, tally: Tally, escape: str) -> None:
-        counts = tally.counts(self.totals.whole)
-        if not tally.is_complete:
-            tally.levels(name)
-        if nearly_unique(counts):
-            size = f"{len(counts):,} different labels in {sum(counts.values()):,.0f} rows"
-            raise identifier_error(name, counts, size, escape)
+def _learn_states(factors: list[Factor], frames: Parts, totals: WeightTotals) -> list[Factor]:
+    """The factors with the states of their transforms. Only whole weights count as repeats."""
+    if not (names := variables_of(filter(stateful_calls, factors))):
+        return factors
+    frames = frames.then(lambda frame: frame.select(names))
+    if not totals.whole:
+        frames = frames.then(lambda frame: replace(frame, weights=None))
+    frames = frames.kept(8.0 * totals.n_rows * (2 + len(names)))
+    return [learn_states(factor, frames) for factor in factors]
 
 
-def _require_groups(name: str, tally: Tally) -> None:
-    if len(tally.rows) == 1:
+def _with_values(factors: Sequence[Factor], frame: Frame) -> Frame:
+    return replace(frame, values={f.label: evaluate(f, frame) for f in factors if len(frame)})
+
+
+def _observed(
+    label: str, counts: Mapping[str, LevelCounts], fractions: dict[str, int], totals: WeightTotals
+) -> Observed:
+    """What the rows hold in one part of the response."""
+    own, n_fractions = counts[label], fractions.get(label, 0)
+    kind, values, sizes = own.type(label).kind, own.values(label), own.sizes(totals.whole)
+    if len(own.form.names) > 1:
+        raise InputError(f"The response {label!r} gives several columns. It must give one.")
+    if kind in ("date", "duration") and not own.form.categorised:
         raise InputError(
-            f"The sensitive attribute {name!r} has one value, {str(*tally.rows)!r}, in the rows "
+            f"The response {label!r} holds {kind}s. Convert it to a number, such as a count of days."
+        )
+    if not own.is_categorical:
+        is_fine = not own.is_complete or n_fractions > 0 or nearly_unique(sizes)
+        return Observed(label, values, True, len(values) > 2 and is_fine, n_fractions)
+    numbers = stray_text(sizes) if kind in ("text", "category") else None
+    doubt = f"{numbers}: make the column numeric." if numbers else lookalikes(label, values)
+    return Observed(label, values, False, doubt=doubt)
+
+
+def _learn_response(
+    design: Design, observed: Mapping[str, Observed], factors: Mapping[str, Factor]
+) -> tuple[Design, list[Note]]:
+    response = design.response.learn(observed)
+    notes = response.check(observed) if design.sensitive else []
+    if alike := lookalikes(response.label, response.classes):
+        notes.append(Note(alike))
+    parts = {part: factors.get(f.label, f) for part, f in design.response_factors.items()}
+    if response.classes and "value" in parts:
+        parts["value"] = replace(parts["value"], levels=response.classes)
+    return replace(design, response=response, response_factors=parts), notes
+
+
+def _learn_terms(
+    design: Design,
+    factors: Mapping[str, Factor],
+    counts: Mapping[str, LevelCounts],
+    whole: bool,
+    vetted: bool,
+) -> tuple[Design, list[Note]]:
+    """Give each factor its levels or its width, and then each term its columns."""
+    learnt, notes = {}, []
+    sensitive = {label for term in design.sensitive for label in term.factors}
+    for label in design.factors:
+        factor, own = factors[label], counts[label]
+        name, width = factor.name, len(own.form.names)
+        if own.is_categorical:
+            notes += [] if vetted or own.form.categorised else _vet_labels(factor, own, whole)
+            factor = replace(factor, levels=_levels(factor, counts))
+            notes += map(Note, filter(None, [lookalikes(name, factor.groups)]))
+        elif width > 1 or own.is_complete:
+            factor = replace(factor, width=width, values=own.values(name) if width == 1 else ())
+        if label in sensitive:
+            _require_groups(name, own)
+        if label in sensitive and factor.groups:
+            # Sampling weights do not make a small group any better known.
+            notes += small_groups_note(name, own.sizes(design.weight_type == "frequency"))
+        if len(factor.groups) == 1 and label not in design.strata:
+            text = f"The predictor {name!r} is constant ({str(*factor.groups)!r} in every row used)"
+            notes.append(Note(f"{text}, so it has no coefficient of its own."))
+        learnt[label] = factor
+    forms = {label: counts[label].form for label in learnt}
+    of_s, of_x = (
+        _coded(t, learnt, forms) for t in (design.coded_sensitive, design.coded_predictors)
+    )
+    design = replace(design, factors=learnt, coded_sensitive=of_s, coded_predictors=of_x)
+    return design, notes
+
+
+def _levels(factor: Factor, counts: Mapping[str, LevelCounts]) -> tuple[Any, ...]:
+    levels = counts[factor.label].levels(factor.name)
+    # Code sees whole numbers as floats; C(age // 10) should still have levels 2, 3 and so on.
+    from_whole = not (factor.column or any(counts[name].is_float for name in factor.variables))
+    is_whole = all(isinstance(level, float) and level.is_integer() for level in levels)
+    return tuple(map(int, levels)) if from_whole and is_whole else levels
+
+
+def _vet_labels(factor: Factor, counts: LevelCounts, whole: bool) -> list[Note]:
+    name, written = factor.name, quote(factor.column) if factor.column else factor.label
+    if (kind := counts.type(name).kind) in ("date", "duration"):
+        raise ColumnError(
+            f"Column {name!r} holds {kind}s, which have no one meaning in a model. Convert it to "
+            f"a number, such as a count of days, or write C({written}) for levels.",
+            name,
+        )
+    escape = f" If they really are categories, write C({written})."
+    counts.refuse_identifier(name, whole, escape)
+    return stray_text_note(name, counts.rows, escape) if kind == "text" else []
+
+
+def _require_groups(name: str, counts: LevelCounts) -> None:
+    if len(counts.rows) == 1:
+        raise InputError(
+            f"The sensitive attribute {name!r} has one value, {str(*counts.rows)!r}, in the rows "
             "used, so there is nothing to be fair between. Use rows of several groups, or remove "
             "it from sensitive."
         )
+
+
+def _coded(
+    terms: Sequence[Coded], factors: Mapping[str, Factor], forms: Mapping[str, Value]
+) -> tuple[Coded, ...]:
+    """Code one side's terms so that, with an intercept, no column repeats the others by design."""
+
+    def sums_to_one(label: str) -> bool:
+        if given := forms[label].categorised:
+            return given.spans_intercept
+        return factors[label].levels is not None or forms[label].spare is not None
+
+    def product(scoped: Sequence[tuple[str, bool]]) -> Product:
+        return Product(tuple(_coding(factors[f], forms[f], reduced) for f, reduced in scoped))
+
+    labels = tuple(own for own, _ in terms)
+    spanning = frozenset(filter(sums_to_one, (label for own in labels for label in own)))
+    pairs = zip(labels, full_rank(labels, spanning), strict=True)
+    return tuple((own, tuple(map(product, products))) for own, products in pairs)
+
+
+def _coding(factor: Factor, form: Value, reduced: bool) -> Coding:
+    """A factor's columns, with formulaic's contrasts and names. If ``reduced``, it loses one."""
+    label = factor.label
+    if factor.levels is None:
+        omitted = form.names.index(form.spare) if reduced and form.spare else None
+        names = tuple(name for at, name in enumerate(form.names) if at != omitted)
+        return Coding(label, names, False, omitted)
+    if reduced and len(factor.levels) == 1:
+        return Coding(label, (), True, 0)
+    given = form.categorised and form.categorised.contrasts
+    try:
+        if given is None or inspect.isclass(given) or inspect.isfunction(given):
+            given = (given or TreatmentContrasts)()
+        contrasts = given if isinstance(given, Contrasts) else CustomContrasts(given)
+        return _code_levels(label, list(factor.levels), contrasts, reduced)
+    except InputError:
+        raise
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(
+            f"The contrasts of {label!r} do not fit its levels, {listing(factor.levels)}: "
+            f"{str(error).rstrip('.')}. Only levels that occur in the rows used count."
+        ) from None
+
+
+def _code_levels(label: str, levels: Sequence[Any], contrasts: Contrasts, reduced: bool) -> Coding:
+    fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
+    pattern = contrasts.get_factor_format(levels, reduced_rank=reduced)
+    names = tuple(pattern.format(name=label, field=field) for field in fields)
+    if isinstance(contrasts, TreatmentContrasts):
+        base = levels.index(contrasts.get_drop_field(levels, reduced_rank=False))
+        return Coding(label, names, True, base if reduced else None)
+    require_memory(
+        32.0 * len(levels) ** 2,
+        f"The contrasts of {label!r}, with {len(levels):,} levels,",
+        "Use the default coding, or merge rare levels.",
+    )
+    with np.errstate(all="ignore"):
+        matrix = np.array(contrasts.get_coding_matrix(levels, reduced_rank=reduced), dtype=float)
+    if not np.isfinite(matrix).all():
+        raise ValueError("they are not all finite")
+    return Coding(label, names, contrasts=matrix)
 
 
 def _with_combinations(design: Design, frames: Parts) -> Design:
     """Add which combinations of crossed levels occur, and the strata that some of them make."""
     crossed = {tuple(term.factor_levels) for term in design.terms if len(term.factor_levels) > 1}
     crossed |= {design.strata} - {()}
-    if not crossed:
-        return design
     factors = {label: design.factors[label] for labels in crossed for label in labels}
     sizes = {labels: [len(factors[label].groups) for label in labels] for labels in sorted(crossed)}
-    helpers = design.helpers
 
     def occurring(frame: Frame) -> dict[tuple[str, ...], set[int]] | None:
         if not len(frame):
             return None
-        evaluator, codes = frame.evaluator(helpers), {}
-        for label, factor in factors.items():
-            value = frame.values.get(label) or evaluator.evaluate(factor.expression, factor.states)
-            codes[label] = group_codes(factor, value)
+        codes = {label: group_codes(f, evaluate(f, frame)) for label, f in factors.items()}
         combined = {c: combine([codes[label] for label in c], size) for c, size in sizes.items()}
         return {labels: set(pd.unique(found).tolist()) for labels, found in combined.items()}
 
     combinations = {
         labels: np.array(sorted(found))
-        for labels, found in frames.then(occurring).total().items()
+        for labels, found in (frames.then(occurring).total() if crossed else {}).items()
         if labels == design.strata or len(found) < math.prod(sizes[labels])
     }
     response = design.response
@@ -357,14 +312,3 @@ def _with_combinations(design: Design, frames: Parts) -> Design:
         names = (design.describe(design.strata, code) for code in combinations[design.strata])
         response = response.with_strata(tuple(names))
     return replace(design, response=response, combinations=combinations)
-
-
-def _refuse_shared_names(design: Design) -> None:
-    names = Counter(["Intercept", *design.sensitive_names, *design.predictor_names])
-    name, count = names.most_common(1)[0]
-    if count > 1:
-        raise ColumnError(
-            f"Two coefficients would both be named {name!r}. Rename the column, or spell its "
-            "levels so that they differ as text.",
-            name,
-        )

@@ -1,8 +1,8 @@
 """From a caller's table to a ``Sample``: ``prepare`` for training rows, ``encode`` for new ones.
 
-Both take the same steps, in memory and on partitions: a ``Reader`` gives frames of complete rows,
-an ``Encoder`` makes blocks of them, and a ``Census`` counts and checks those. ``prepare`` first
-learns the design from the frames.
+Both take the same steps, in memory and on partitions. An ``Encoder`` reads frames of complete rows
+and makes blocks of them, and a ``Census`` counts those. Between the reading and the blocks,
+``prepare`` learns the design.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -12,38 +12,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse as sp
 
 from pyfairml.core.errors import InputError, Note, listing, suggestion
-from pyfairml.core.linalg import regression
 from pyfairml.core.types import Array, Indices, Mask
+from pyfairml.design.census import Census, check_strata
 from pyfairml.design.design import Design
-from pyfairml.design.encoder import Census, Encoder, cluster_codes, extrapolation_notes
-from pyfairml.design.expression import Expression, variables_of
+from pyfairml.design.encoder import Encoder
 from pyfairml.design.formula import mentions, quote, restore, sides, split
-from pyfairml.design.frame import OUTCOME, Frame, Frames, Reader
-from pyfairml.design.group_columns import Computed, GroupColumns, Levels
+from pyfairml.design.frame import OUTCOME, Attrition, Frame
+from pyfairml.design.group_columns import Computed, Levels, resolve_attributes, with_attributes
 from pyfairml.design.learn import learn
-from pyfairml.design.missing import Attrition, dropped_note, require_rows
-from pyfairml.design.request import Request, array_label
-from pyfairml.design.specification import Specification, specify, specify_response
+from pyfairml.design.request import Request, array_label, specify, specify_response
 from pyfairml.design.table import ScopeTable, Table, is_path, open_data, open_table
 from pyfairml.design.variable import ColumnError, Variable
 from pyfairml.responses import Binary, Inferred, Response, Survival
-from pyfairml.rows.block import Block, require_positions, uniform
-from pyfairml.rows.moments import moments
-from pyfairml.rows.parts import OnePart, Parts, refuse_gathering
+from pyfairml.rows.block import require_positions, uniform
+from pyfairml.rows.parts import Parts, refuse_gathering
 from pyfairml.rows.rows import PresortedRows, Rows
 
-
-@dataclass(frozen=True, eq=False)
-class _Partitioned:
-    """How to read the rows of a partitioned sample again."""
-
-    table: Table
-    reader: Reader
-    frames: Frames
-    census: Census
+#: Reads some rows anew as frames, whose partitions then also have the columns named.
+_Frames = Callable[[Collection[str]], Parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +56,10 @@ class Sample:
     n_dropped: int
     n_unseen: int
     _encoder: Encoder = field(repr=False)
-    # A frame's borrowed columns are kept only as their types, since the blocks hold their values.
-    _origin: Frame | _Partitioned = field(repr=False)
-    _specification: Specification | None = field(repr=False)
+    _census: Census = field(repr=False)
+    # Rows in memory keep their frame. Partitioned rows keep their table, and how to read it.
+    _origin: Frame | _Frames = field(repr=False)
+    _partitioned: Table | None = field(repr=False)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if self.rows.in_memory:
@@ -148,7 +137,7 @@ class Sample:
 
     def labels(self, positions: Indices) -> pd.Index:
         """The table's labels of the rows at some rising ``Block.positions``."""
-        if isinstance(self._origin, Frame):
+        if self._partitioned is None:
             return self.index[positions]
         first, *rest = self._frames().then(partial(_labels, positions)).gather()
         return first.append(rest)
@@ -177,23 +166,21 @@ class Sample:
             numbers: The attributes that are to be binned, and so must be read as numbers.
             scope: The functions and constants that terms may use, besides pandas as ``pd``.
         """
-        origin, design = self._origin, self.design
-        if isinstance(origin, _Partitioned):
+        design, scope = self.design, scope or {}
+        if self._partitioned is not None:
             if any(not isinstance(given, Computed | None) for given in wanted.values()):
                 raise InputError(
                     "With a Dask frame or a folder, by takes only the names of columns, and terms. "
                     "Add the values to the table, as in data.assign(team=...), and pass by='team'."
                 )
-            columns = GroupColumns.of(design, wanted, numbers, origin.table, scope or {})
-            frames, levels = columns.learn(self._frames(columns.columns))
-            return origin.census.rows(frames.then(self._encoder)), levels
+            sources, columns = resolve_attributes(design, wanted, self._partitioned, scope)
+            frames, levels = with_attributes(design, self._frames(columns), sources, numbers)
+            return self._census.rows(frames.then(self._encoder.encode)), levels
         table = self._input_table(wanted, data)
-        names = Table(
-            list(dict.fromkeys([*table.names, *origin.variables])), str, table.index, True
-        )
-        columns = GroupColumns.of(design, wanted, numbers, names, scope or {})
-        frame = replace(self._restored(columns.columns), table=table)
-        frames, levels = columns.learn(OnePart(frame))
+        names = Table(list(dict.fromkeys([*table.names, *self._frame.variables])), str, table.index)
+        sources, columns = resolve_attributes(design, wanted, names, scope)
+        frame = replace(self._restored(columns), table=table)
+        frames, levels = with_attributes(design, Parts(frame), sources, numbers)
         extra = frames.total().extra
         rows = self.rows.map(lambda block: replace(block, extra=extra[block.positions])).cached()
         rows.known_moments = self.rows.known_moments
@@ -213,12 +200,7 @@ class Sample:
                 f"{suggestion(name, kept)} Pass the table too, as in audit(df, by={name!r}), or "
                 f"the column itself, as in by=df[{name!r}]."
             )
-        return Table([], str, self.input_index, True)
-
-    def subset(self, positions: Indices | Mask) -> "Sample":
-        """Prepare some of the rows kept as a training sample of their own, learning all anew."""
-        rows = np.arange(len(self.index))[positions]
-        return self._relearnt(self._picking(lambda frame: rows))
+        return Table([], str, self.input_index)
 
     def split(
         self, test: Indices | Callable[[Array], Mask], seed: Any = 0, train: Indices | None = None
@@ -233,50 +215,32 @@ class Sample:
             seed: The seed of those draws.
             train: The positions of the training rows, if they are not all the others.
         """
-        groups = self.design.groups
+        encoder = self._encoder
 
         def is_test(frame: Frame) -> Mask:
             if not callable(test):
                 return np.isin(np.arange(len(frame)), test)
-            if groups is not None:
-                keys = cluster_codes(frame.variables[groups], frame.table is None)
-            else:
+            if (keys := encoder.cluster_codes(frame)) is None:
                 keys = require_positions(frame.start) + np.arange(len(frame))
             return test(uniform(keys, seed))
 
         others = self._picking(lambda f: np.flatnonzero(~is_test(f)) if train is None else train)
-        training = self._relearnt(others)
         held = self._picking(lambda f: np.flatnonzero(is_test(f)) if callable(test) else test)
-        encoder = replace(training._encoder, skip=True)
-        return training, _encode_frames(encoder, held, held(()), self._partitioned)
+        training = _learnt(encoder, others, self._partitioned, vetted=True)
+        return training, _encoded(replace(training._encoder, skip=True), held, self._partitioned)
 
-    @property
-    def _partitioned(self) -> tuple[Table, Reader] | None:
-        origin = self._origin
-        return None if isinstance(origin, Frame) else (origin.table, origin.reader)
-
-    def _relearnt(self, frames: Frames) -> "Sample":
-        if self._specification is None:
-            raise InputError("Only a training sample can be prepared again.")
-        # The type of the response and the coding of a status stay those of the whole table.
-        spec = replace(self._specification, response=self.design.response)
-        return _prepare_frames(spec, frames, self._partitioned, vetted=True)
-
-    def _picking(self, pick: Callable[[Frame], Indices]) -> Frames:
+    def _picking(self, pick: Callable[[Frame], Indices]) -> _Frames:
         def picked(frame: Frame) -> Frame:
             rows = np.asarray(pick(frame), dtype=np.intp)
-            return replace(frame.take(rows), lost=Attrition(len(rows), len(rows)))
+            return replace(frame.take(rows), lost=Attrition(len(rows), len(rows)), n_skipped=0)
 
         return lambda more: self._frames(more).then(picked)
 
     def _frames(self, more: Collection[str] = ()) -> Parts:
-        origin = self._origin
-        if isinstance(origin, Frame):
-            return OnePart(self._restored(origin.variables))
-        frames = origin.frames(more)
-        if self._encoder.skip:
-            frames = frames.then(self._encoder).then(lambda made: made.frame)
-        return origin.census.placed(frames)
+        if isinstance(self._origin, Frame):
+            return Parts(self._restored(self._origin.variables))
+        frames = self._origin(more)
+        return self._census.placed(frames.then(self._encoder.encode) if self.n_unseen else frames)
 
     def _restored(self, names: Collection[str]) -> Frame:
         """The frame, with those of some columns that it borrowed read back from the blocks."""
@@ -315,8 +279,16 @@ def prepare(request: Request, data: Any, scope: Mapping[str, Any] | None = None)
     functions or constants that the formula names.
     """
     scope = {} if scope is None else scope
-    table = _open_for(request, data, scope)
-    return _prepare_table(specify(request, table, scope), request, table)
+    if data is None:
+        response = mentions([restore(sides(request.formula)[0])]).names
+        table: Table = ScopeTable(scope, sorted(response))
+    elif is_path(data):
+        named = [name for name in request.roles.values() if isinstance(name, str)]
+        found = mentions([*request.sensitive_texts, *named], request.formula)
+        table = open_data(data, used=found.used, names=found.names - scope.keys())
+    else:
+        table = open_data(data)
+    return _prepared(specify(request, table, scope), request, table)
 
 
 def outcomes(
@@ -338,120 +310,76 @@ def outcomes(
     table = open_data(data)
     if not isinstance(response, str | None):
         values, response = response, str(getattr(response, "name", None) or "response")
-        table = table.with_column(response, values)
+        table = table.with_column(response, values, "response")
     left = None if response is None else quote(response) if response in table else response
     request = Request(
         f"{left} ~ 1", (), Inferred(survival=True) if expected is None else expected, **roles
     )
-    spec = specify_response(request, left and split(left)[0], table, scope or {})
-    return _prepare_table(spec, request, table)
+    design = specify_response(request, left and split(left)[0], table, scope or {})
+    return _prepared(design, request, table)
 
 
-def _open_for(request: Request, data: Any, scope: Mapping[str, Any]) -> Table:
-    if data is None:
-        return ScopeTable(scope, sorted(mentions([restore(sides(request.formula)[0])]).names))
-    if not is_path(data):
-        return open_data(data)
-    found = request.mentions
-    return open_data(data, used=found.used, names=found.names - scope.keys())
-
-
-def _prepare_table(spec: Specification, request: Request, table: Table) -> Sample:
+def _prepared(design: Design, request: Request, table: Table) -> Sample:
     from pyfairml.files import reading_of
 
-    spec = replace(spec, reading=reading_of(table.data))
-    given = {role: request.roles.get(role, name) for role, name in spec.roles.items()}
-    sensitive = variables_of(e for term in spec.sensitive for e in term)
-    lone = _lone(spec.predictors)
-    reader = Reader(
-        spec.factors, given, spec.response, spec.response_parts, sensitive, lone, spec.helpers
-    )
+    design = replace(design, reading=reading_of(table.data))
+    encoder = Encoder(design, design.roles, response=bool(design.response_factors))
+    table = _with_arrays(table, request.roles)
     try:
-        partitioned = table.partitions and (table, reader)
-        return _prepare_frames(spec, reader.frames(table), partitioned).noting(table.notes)
+        frames = partial(encoder.frames, table)
+        sample = _learnt(encoder, frames, table.partitions and table, request.missing)
     except ColumnError as error:
-        raise InputError(f"{error}{spec.how_to_omit(error.column)}") from None
+        name, formula = error.column, design.formula.strip()
+        if name not in design.predictor_variables or name in (mentions([formula]).used or ()):
+            raise InputError(str(error)) from None
+        advice = f'To leave it out, write the formula as "{formula} - {quote(name)}".'
+        raise InputError(f"{error} {advice}") from None
+    if design.strata:
+        check_strata(sample.rows)
+    return sample.noting(table.notes)
 
 
-def _lone(terms: Sequence[Sequence[Expression]]) -> set[str]:
-    return {term[0].variables[0] for term in terms if len(term) == 1 and not term[0].code}
+def _with_arrays(table: Table, roles: Mapping[str, Any]) -> Table:
+    """The table, with a column for each role that was given as values."""
+    for role, values in roles.items():
+        if not isinstance(values, str | None):
+            table = table.with_column(array_label(role), values, role)
+    return table
 
 
-def _prepare_frames(
-    spec: Specification,
-    frames: Frames,
-    partitioned: tuple[Table, Reader] | None,
+def _learnt(
+    encoder: Encoder,
+    frames: _Frames,
+    partitioned: Table | None,
+    missing: str = "drop",
     vetted: bool = False,
 ) -> Sample:
-    design, computed, notes = learn(spec, frames(()), vetted)
-    encoder = Encoder(design, design.roles, response=bool(spec.response_parts))
-    sample = _encode_frames(encoder, frames, computed, partitioned, spec)
-    if design.strata and not vetted:
-        _check_strata(sample.rows)
-    return replace(sample, notes=tuple(dict.fromkeys([*sample.notes, *notes])))
+    design, computed, notes = learn(encoder.design, frames(()), missing, vetted)
+    return _encoded(replace(encoder, design=design), frames, partitioned, computed).noting(notes)
 
 
-def _encode_frames(
-    encoder: Encoder,
-    frames: Frames,
-    computed: Parts,
-    partitioned: tuple[Table, Reader] | None,
-    spec: Specification | None = None,
+def _encoded(
+    encoder: Encoder, frames: _Frames, partitioned: Table | None, training: Parts | None = None
 ) -> Sample:
-    """Encode the ``computed`` frames. ``frames`` gives them anew, should they be needed again."""
-    encoded, is_training = computed.then(encoder), bool(spec and spec.sensitive)
-    census = Census.of(encoder, encoded, with_moments=is_training)
-    lost = census.lost
-    notes = dropped_note(lost) if encoder.response or spec else []
-    notes += extrapolation_notes(census.beyond)
-    rows, response = census.rows(encoded), encoder.design.response
-    if is_training and isinstance(response, Survival):
+    """Encode some frames. Those of ``training`` rows are at hand, with their factors computed."""
+    encoded, response = (training or frames(())).then(encoder.encode), encoder.design.response
+    to_fit = bool(training and encoder.design.sensitive)
+    census = Census.of(encoder, encoded, with_moments=to_fit)
+    rows, lost = census.rows(encoded), census.lost
+    if to_fit and isinstance(response, Survival):
         rows = PresortedRows.sorting(rows, lambda block: response.order(block.y))
-    origin: Frame | _Partitioned = (
-        _Partitioned(*partitioned, frames, census)
-        if partitioned
-        else _lightened(encoded.total().frame)
-    )
-    counts = lost.counts, lost.n_dropped, lost.n_skipped
-    return Sample(rows, tuple(notes), *counts, encoder, origin, spec)
+    notes = (*(lost.notes() if encoder.response or training else ()), *census.notes)
+    origin = frames if partitioned else _lightened(encoded.total())
+    counts = dict(lost.lacking), lost.n_dropped, census.n_skipped
+    return Sample(rows, notes, *counts, encoder, census, origin, partitioned)
 
 
 def _lightened(frame: Frame) -> Frame:
-    """A frame to keep, which holds no array of the caller's and no computed factor."""
+    """A frame to keep. Of a borrowed column it holds only the type: the blocks have its values."""
     variables = dict(frame.variables)
     for name in frame.borrowed:
         variables[name] = Variable(variables[name].kind, variables[name].values[:0].copy())
-    return replace(frame, variables=variables, values={})
-
-
-def _check_strata(rows: Rows) -> None:
-    """Refuse strata that explain most of S, or of any combination of its columns."""
-    response, layout = rows.layout.response, rows.layout
-    assert isinstance(response, Survival)
-    count, q = len(response.strata), layout.q
-    whole = moments(rows).take(np.arange(q))
-
-    def totals(block: Block) -> Array:
-        where = response.stratum(block.y), np.arange(len(block))
-        members = sp.csr_array((block.weights, where), (count, len(block)))
-        return members @ np.column_stack([np.ones(len(block)), block.S - whole.mean])
-
-    sums = rows.sum(totals)
-    between = sums[:, 1:].T @ (sums[:, 1:] / sums[:, :1])
-    shares = regression(whole.scatter, between)
-    explained = float(np.linalg.eigvals(shares).real.max())
-    # Small strata explain a part of anything by chance.
-    chance = min((np.sqrt(count - 1) + np.sqrt(q - 1)) ** 2 / max(layout.nobs - 1, 1), 0.98)
-    if explained - chance > (1 - chance) / 2:
-        name = layout.sensitive[
-            int(np.argmax(np.diag(between) / np.maximum(np.diag(whole.scatter), 1e-300)))
-        ]
-        raise InputError(
-            f"The strata stand for the sensitive attributes, above all {name!r}: they explain "
-            f"{explained:.0%} of their variance. Each stratum has a baseline hazard of its own, "
-            "which would escape the bound. Take that column out of strata(), and make it a "
-            "predictor."
-        )
+    return replace(frame, variables=variables, values={}, blocks=())
 
 
 def encode(
@@ -481,11 +409,10 @@ def encode(
             the column used in training.
     """
     encoder = Encoder(design, {}, response, sensitive, strata or response, skip)
-    table, reader, notes = _open_new(encoder, data, weighted or response, roles)
-    frames, partitioned = reader.frames(table), table.partitions and (table, reader)
-    sample = _encode_frames(replace(encoder, roles=reader.roles), frames, frames(()), partitioned)
+    encoder, table, notes = _open_new(encoder, data, weighted or response, roles)
+    sample = _encoded(encoder, partial(encoder.frames, table), table.partitions and table)
     if response and not (sample.rows.layout.n_rows or sample.n_unseen):
-        require_rows(frames(()).then(lambda frame: frame.lost).total(), "drop")
+        sample._census.lost.require_rows("drop")
     return sample.noting(notes)
 
 
@@ -504,40 +431,31 @@ def map_samples(
     one, whose complete rows are encoded as they were. The other arguments, and the options
     ``strata`` and ``skip``, are as in ``encode``. No rows are read until the result is computed.
     """
-    if isinstance(data, Sample) and (partitioned := data._partitioned):
-        (table, reader), encoder = partitioned, data._encoder
-        reader, only_complete = replace(reader, types=design.types), True
+    if only_complete := isinstance(data, Sample):
+        encoder, table = data._encoder, data._partitioned
     else:
         encoder = Encoder(design, {}, False, sensitive, **{"strata": False, **options})
-        table, reader, _ = _open_new(encoder, data, False, {"offset": offset, "exposure": exposure})
-        encoder, only_complete = replace(encoder, roles=reader.roles), False
-        reader.require_names()
+        encoder, table, _ = _open_new(encoder, data, False, dict(offset=offset, exposure=exposure))
 
     def of_partition(part: pd.DataFrame) -> Any:
         if only_complete:
-            part = part.iloc[np.unique(reader.read(open_table(part)).positions)]
-        frame = OnePart(reader.read(open_table(part)))
-        return function(_encode_frames(encoder, lambda more: frame, frame, None))
+            part = part.iloc[np.unique(encoder.read(open_table(part)).positions)]
+        return function(_encoded(encoder, partial(encoder.frames, open_table(part)), None))
 
-    return table.partitions.lazily(reader.columns, of_partition)
+    return table.partitions.lazily(encoder.columns, of_partition)
 
 
 def _open_new(
     encoder: Encoder, data: Any, weighted: bool, given: Mapping[str, Any]
-) -> tuple[Table, Reader, list[Note]]:
+) -> tuple[Encoder, Table, list[Note]]:
     """Open new rows, and find the columns and the roles that they must and may have."""
     design = encoder.design
     # The counts of a grouped response are the rows' weights, and are read if they are there.
     counted = weighted and isinstance(design.response, Binary) and design.response.grouped
-    parts = {
-        p: f.expression for p, f in design.response_factors.items() if encoder.response or counted
-    }
-    factors = [factor.expression for factor in encoder.factors]
     named = (name for name in (*design.roles.values(), *given.values()) if isinstance(name, str))
-    table = design.open(data, [*variables_of([*parts.values(), *factors]), *named])
-    if not encoder.response and not all(name in table for name in design.response_variables):
-        parts = {}
-    _require_columns(design, table, variables_of([*parts.values(), *factors]))
+    table = design.open(data, [*replace(encoder, counted=counted).needed, *named])
+    counted = counted and all(name in table for name in design.response_variables)
+    _require_columns(design, table, encoder.needed)
     roles, notes = {}, []
     for role in ("id", "weights", "groups", "offset", "exposure"):
         name, value = design.roles.get(role), given.get(role)
@@ -560,19 +478,8 @@ def _open_new(
             what = "weights" if role == "weights" else "an id"
             text = f"The model was fitted with {what}, but these rows have none: each counts once."
             notes.append(Note(text))
-    terms = [[design.factors[f].expression for f in term.factors] for term in design.predictors]
-    reader = Reader(
-        factors,
-        roles,
-        design.response if parts else None,
-        parts,
-        design.sensitive_variables if encoder.sensitive and encoder.response else (),
-        _lone(terms) - design.levels.keys(),
-        design.helpers,
-        design.types,
-        encoder.skip,
-    )
-    return table, reader, notes
+    names = {role: v if isinstance(v, str) else array_label(role) for role, v in roles.items()}
+    return replace(encoder, roles=names, counted=counted), _with_arrays(table, roles), notes
 
 
 def _require_columns(design: Design, table: Table, names: Sequence[str]) -> None:

@@ -1,8 +1,9 @@
 """One way to ask any kind of table for a column."""
 
+import copy
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,7 +12,6 @@ import pandas as pd
 
 from pyfairml.core.errors import InputError, Note, listing, suggestion
 from pyfairml.design.variable import ColumnError, Variable, read_variable
-from pyfairml.rows.parts import Parts
 
 
 class Table:
@@ -34,7 +34,7 @@ class Table:
         keys: Sequence[Any],
         fetch: Callable[[Any], Any],
         index: pd.Index,
-        labelled: bool,
+        labelled: bool = True,
         data: Any = None,
     ) -> None:
         self.data = data
@@ -43,42 +43,35 @@ class Table:
         self.labelled = labelled
         self._keys = dict(zip(self.names, keys, strict=True))
         self._fetch = fetch
+        self._added: dict[str, Variable] = {}
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
 
     def __contains__(self, name: object) -> bool:
-        return name in self._keys
+        return name in self._keys or name in self._added
 
-    def parts(self, names: Collection[str], together: str | None) -> Parts:
-        """A ``Table`` of some columns for each partition.
-
-        Rows that share a value of the column ``together`` are brought into one partition.
-        """
-        found = self.partitions
-        parts: Parts = found.parts(names) if together is None else found.parts_by(names, together)
-        return parts.then(open_table)
-
-    def with_column(self, name: str, values: Any) -> "Table":
-        """The table with one more column, which replaces any of that name."""
+    def with_column(self, name: str, values: Any, what: str) -> "Table":
+        """The table with the values of the argument ``what`` as a column of that name."""
         if self.partitions is not None:
-            raise InputError(f"With a Dask frame or a folder, pass {name!r} as a column's name.")
-        keys, fetch = [*(k for n, k in self._keys.items() if n != name), name], self._fetch
-        return Table(
-            keys, lambda k: values if k == name else fetch(k), self.index, self.labelled, self.data
-        )
+            raise InputError(
+                f"With a Dask frame or a folder, {what} must be the name of a column, not "
+                f"{type(values).__name__}. Add it to the table, as in data.assign(w=...), and "
+                f"pass {what}='w'."
+            )
+        table = copy.copy(self)
+        table._added = {**self._added, name: self.align(what, values)}
+        table.names = self.names if name in self else (*self.names, name)
+        return table
 
     def read(self, name: str) -> Variable:
         """The column of that name."""
+        if name in self._added:
+            return self._added[name]
         if name in self._repeated:
             raise ColumnError(
                 f"The data has more than one column named {name!r}. Rename or remove the others.",
                 name,
             )
         return self.align(name, self._fetch(self._keys[name]))
-
-    def read_all(self, names: Collection[str]) -> dict[str, Variable]:
-        """The columns of those names, in the table's order."""
-        wanted = set(names)
-        return {name: self.read(name) for name in dict.fromkeys(self.names) if name in wanted}
 
     def align(self, name: str, values: Any) -> Variable:
         """Values that stand beside the rows: a Series by its index, anything else by position."""
@@ -183,10 +176,10 @@ def open_data(data: Any, reading: Mapping[str, Any] | None = None, **columns: An
     """As ``open_table``, but the rows of a Dask frame or a folder stay in their partitions."""
     if isinstance(data, Table) or not is_partitioned(data):
         return open_table(data, reading, **columns)
-    from pyfairml.partitions.table import open_partitions
+    from pyfairml.partitions.table import PartitionedTable
 
     columns.pop("names", None)
-    partitions = open_partitions(data, **columns)
+    partitions = PartitionedTable(data, **columns)
     table = open_table(partitions.empty)
     table.partitions, table.notes, table.data = partitions, partitions.notes, data
     return table

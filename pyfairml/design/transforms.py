@@ -43,7 +43,8 @@ NAMESPACE: dict[str, Any] = {
 
 _BS, _CR, _CC, _POLY = (TRANSFORMS[name] for name in ("bs", "cr", "cc", "poly"))
 _SCALE, _CENTER, _STANDARDIZE = (TRANSFORMS[name] for name in ("scale", "center", "standardize"))
-_SIGNATURES = {
+#: The transforms that can learn from sums and quantiles over the rows.
+SIGNATURES = {
     function: inspect.signature(function)
     for function in (_BS, _CR, _CC, _POLY, _SCALE, _CENTER, _STANDARDIZE)
 }
@@ -56,9 +57,9 @@ def apply_stateful(
 
     One that ``learn_state`` does not serve fills an empty ``state`` from these rows.
     """
-    if not is_known(function):
+    if function not in SIGNATURES:
         return function(*args, **options, _state=state), 0
-    x, options, extends = bind(function, args, options)
+    x, options, extends = bind(function, *args, **options)
     held = _hold_at_ties(x, options, state) if extends and function is _BS and state else x
     result = function(held, **options, _state=state)
     if not extends:
@@ -66,16 +67,9 @@ def apply_stateful(
     return result, int(np.count_nonzero((x < state["lower_bound"]) | (x > state["upper_bound"])))
 
 
-def is_known(function: Any) -> bool:
-    """Whether a stateful transform is one of those that can learn from sums over the rows."""
-    return function in _SIGNATURES
-
-
-def bind(
-    function: Any, args: tuple[Any, ...], options: dict[str, Any]
-) -> tuple[Array, dict[str, Any], bool]:
+def bind(function: Any, /, *args: Any, **options: Any) -> tuple[Array, dict[str, Any], bool]:
     """A known transform's values, its other arguments by name, and whether it extrapolates."""
-    options = dict(_SIGNATURES[function].bind(*args, **options).arguments)
+    options = dict(SIGNATURES[function].bind(*args, **options).arguments)
     x = np.asarray(options.pop(next(iter(options))), dtype=np.float64)
     extends = function in (_BS, _CR) and "extrapolation" not in options
     if extends:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import InputError
+from pyfairml.core.errors import InputError, listing
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.responses.base import RowError
 
@@ -160,6 +160,12 @@ class Variable:
             return pd.Categorical.from_codes(self.values, self.levels, self.ordered)
         return self.levels.take(self.values).array
 
+    def codes(self, levels: Sequence[Any]) -> Any:
+        """The position in ``levels`` of each row's value, or −1."""
+        coded = self.coded()
+        positions = match_levels(map(native, coded.levels.tolist()), levels)
+        return positions.astype(np.min_scalar_type(-len(levels) - 1)).take(coded.values)
+
     def counts(self, weights: Array | None = None) -> dict[Any, float]:
         """The number of rows, or their weight, at each level that occurs."""
         coded = self.coded()
@@ -167,6 +173,15 @@ class Variable:
         used = np.flatnonzero(totals)
         levels = coded.levels if len(used) == len(totals) else coded.levels[used]
         return dict(zip(map(native, levels.tolist()), totals[used].tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """The kind that a column had in training, with a category's levels for code to compare."""
+
+    kind: str
+    categories: tuple[Any, ...] | None = None
+    ordered: bool = False
 
 
 def read_variable(name: str, cells: Any) -> Variable:
@@ -272,3 +287,22 @@ def as_numbers(name: str, variable: Variable, why: str) -> Variable:
             [f"{name!r} is {str(cell)!r}, which is not a number" for cell in cells],
         )
     return replace(variable, kind="number", values=numbers, levels=None, ordered=False)
+
+
+def conform(name: str, variable: Variable, kind: str) -> Variable:
+    """A new column as the numbers, dates or durations that it held in training."""
+    if kind in ("number", "boolean"):
+        return as_numbers(name, variable, "the model was fitted with numbers there")
+    if kind not in ("date", "duration") or variable.kind == kind or variable.missing().all():
+        return variable
+    try:
+        if variable.is_numeric:
+            raise ValueError
+        text = variable.levels.astype(str)
+        times = pd.to_datetime(text, format="ISO8601") if kind == "date" else pd.to_timedelta(text)
+    except ValueError:
+        raise InputError(
+            f"Column {name!r} held {kind}s when the model was fitted, but now holds "
+            f"{listing(variable.coded().levels, most=2)}. Convert it; write dates as 2024-01-31."
+        ) from None
+    return replace(variable, kind=kind, levels=times, ordered=False)

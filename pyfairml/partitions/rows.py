@@ -4,19 +4,73 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import accumulate, chain, pairwise
+from math import ceil
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pyfairml.core.types import Array, Mask
-from pyfairml.partitions.keeping import has_room, kept
-from pyfairml.partitions.shuffle import sort_parts
-from pyfairml.partitions.tasks import Tasks
+from pyfairml.partitions import tasks
+from pyfairml.partitions.shuffle import addressed, exchange
+from pyfairml.partitions.tasks import Graph, Kept, Step, Task, has_room, new_name
 from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.parts import Extent, Parts, refuse_gathering
 from pyfairml.rows.rows import Rows, add, join_small
 
 T = TypeVar("T")
+
+_FAN_IN = 16
+_SORTED_BYTES = 2**26  # the most that a sorted partition should take
+
+
+class Partitions(Parts):
+    """A value for each partition, which Dask makes anew in every pass.
+
+    Args:
+        sources: Gives the graph that the values start from.
+        places: For each partition, a sentence that says where a fault was found.
+        steps: For each partition, the functions that turn its source into its value.
+    """
+
+    in_memory = False
+
+    def __init__(
+        self, sources: Callable[[], Graph], places: Sequence[str], steps: Sequence[Any] = ()
+    ) -> None:
+        self._sources, self._places, self._steps = sources, places, steps or [()] * len(places)
+
+    def then(self, function: Step, *own: Sequence[Any]) -> "Partitions":
+        each = zip(self._steps, *own, strict=True)
+        steps = [(*before, partial(function, *items)) for before, *items in each]
+        return Partitions(self._sources, self._places, steps)
+
+    def graph(self) -> Graph:
+        """A graph with one task for each partition."""
+        (graph, sources), name = self._sources(), new_name("pass")
+        each = enumerate(zip(self._steps, self._places, sources, strict=True))
+        made = {(name, at): (Task(*steps, place=place), key) for at, (steps, place, key) in each}
+        return graph | made, list(made)
+
+    def gather(self) -> list[Any]:
+        return tasks.compute(*self.graph())
+
+    def total(self) -> Any:
+        """The sum of the values, added up on the workers in a fixed order."""
+        graph, keys = self.graph()
+        while len(keys) > 1:
+            name, join = new_name("sum"), Task(lambda *values: reduce(add, values))
+            starts = range(0, len(keys), _FAN_IN)
+            level = {(name, at): (join, *keys[at : at + _FAN_IN]) for at in starts}
+            graph, keys = graph | level, list(level)
+        return tasks.compute(graph, keys)[0]
+
+    def kept(self, n_bytes: float = 0.0) -> "Partitions":
+        if not has_room(n_bytes):
+            return self
+        return Partitions(Kept(lambda put: self.then(put).graph()), [""] * len(self._places))
+
+    def rows(self, layout: Layout, extents: Sequence[Extent] | None = None) -> "PartitionedRows":
+        return PartitionedRows(self, extents or self.then(Extent.of).gather(), layout)
 
 
 def _visit(
@@ -34,10 +88,6 @@ def _visit(
     return finish(map(visit, blocks, *carried))
 
 
-def _added(results: Iterator[Any]) -> Any:
-    return reduce(add, results, None)
-
-
 def _joined(blocks: Iterator[Block]) -> list[Block]:
     return list(join_small(filter(len, blocks)))
 
@@ -53,17 +103,12 @@ class PartitionedRows(Rows):
 
     in_memory = False
 
-    parts: Tasks
+    parts: Partitions
     extents: Sequence[Extent]
     layout: Layout
     steps: tuple[Callable[[Block], Block], ...] = ()
     order: str | None = None
     _sorted: dict[str, Rows] = field(default_factory=dict, init=False, repr=False)
-
-    @classmethod
-    def measured(cls, parts: Tasks, layout: Layout) -> "PartitionedRows":
-        """Rows from partitions whose sizes a pass must find."""
-        return cls(parts, parts.then(Extent.of).gather(), layout)
 
     @property
     def n_blocks(self) -> int:
@@ -74,24 +119,19 @@ class PartitionedRows(Rows):
         """The memory that all the blocks would take, before any ``map``."""
         return sum(extent.n_bytes for extent in self.extents)
 
-    def _pass(
-        self,
-        function: Callable[..., Any],
-        finish: Callable[..., Any],
-        carried: Sequence[Sequence[Any]] = (),
-    ) -> Tasks:
+    def _pass(self, function: Step, finish: Step, carried: Sequence[Any] = ()) -> Partitions:
         ends = accumulate((extent.n_blocks for extent in self.extents), initial=0)
         own = [[items[start:stop] for items in carried] for start, stop in pairwise(ends)]
         return self.parts.then(partial(_visit, self.steps, function, finish), own)
 
-    def _blocks(self) -> Tasks:
+    def _blocks(self) -> Partitions:
         return self._pass(lambda block: block, list)
 
     def each(self, function: Callable[..., T], *carried: Sequence[Any]) -> list[T]:
         return list(chain.from_iterable(self._pass(function, list, carried).gather()))
 
     def sum(self, function: Callable[..., T], *carried: Sequence[Any]) -> T:
-        total: T = self._pass(function, _added, carried).total()
+        total: T = self._pass(function, lambda each: reduce(add, each, None), carried).total()
         return total
 
     def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> Rows:
@@ -100,7 +140,7 @@ class PartitionedRows(Rows):
 
     def cached(self) -> Rows:
         if self.steps and has_room(self.n_bytes):
-            return replace(self, parts=kept(self._blocks()), steps=())
+            return replace(self, parts=self._blocks().kept(), steps=())
         return self
 
     def sorted_by(
@@ -111,20 +151,22 @@ class PartitionedRows(Rows):
         if name in self._sorted:
             return self._sorted[name]
         lengths = [extent.n_rows for extent in self.extents]
-        parts = sort_parts(self._blocks(), lengths, self.n_bytes, key, split_ties)
-        found = replace(self.measured(parts, self.layout), order=name)
+        count = max(sum(map(bool, lengths)), ceil(self.n_bytes / _SORTED_BYTES))
+        moving = addressed(self._blocks(), lengths, count, key, split_ties)
+        sources = Kept(lambda put: exchange(moving.graph(), count, split_ties, put))
+        found = replace(Partitions(sources, [""] * count).rows(self.layout), order=name)
         found.known_moments = self.known_moments
         if name is not None:
             self._sorted[name] = found
         return found
 
-    def _resized(self, parts: Tasks) -> "PartitionedRows":
-        made = self.measured(parts, self.layout)
+    def _resized(self, parts: Partitions) -> "PartitionedRows":
+        made = parts.rows(self.layout)
         n_rows, weight = (sum(getattr(e, n) for e in made.extents) for n in ("n_rows", "weight"))
         return replace(made, layout=self.layout.resized(n_rows, weight))
 
     def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> Rows:
-        return self._resized(kept(self._pass(function, _joined, carried)))
+        return self._resized(self._pass(function, _joined, carried).kept())
 
     def where(self, predicate: Callable[[Block], Mask]) -> Rows:
         parts = self._pass(lambda block: block.take(np.flatnonzero(predicate(block))), _joined)
@@ -135,29 +177,3 @@ class PartitionedRows(Rows):
 
     def collect(self, function: Callable[..., Array], *carried: Sequence[Any]) -> Array:
         refuse_gathering("This")
-
-
-@dataclass(frozen=True, eq=False)
-class Partitions(Parts):
-    """A value for each partition, which Dask makes anew in every pass."""
-
-    in_memory = False
-
-    tasks: Tasks
-
-    def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> Parts:
-        return Partitions(self.tasks.then(function, *own))
-
-    def gather(self) -> list[Any]:
-        return self.tasks.gather()
-
-    def total(self) -> Any:
-        return self.tasks.total()
-
-    def kept(self, n_bytes: float = 0.0) -> Parts:
-        return Partitions(kept(self.tasks)) if has_room(n_bytes) else self
-
-    def rows(self, layout: Layout, extents: Sequence[Extent] | None = None) -> Rows:
-        if extents is None:
-            return PartitionedRows.measured(self.tasks, layout)
-        return PartitionedRows(self.tasks, extents, layout)

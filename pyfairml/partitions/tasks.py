@@ -1,44 +1,60 @@
-"""A value for each partition, and passes over those values on the active Dask scheduler."""
+"""Running tasks on the active Dask scheduler, and keeping their results for later passes."""
 
+import pickle
+import shutil
+import sys
+import tempfile
 import uuid
-from abc import ABC, abstractmethod
+import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import dask.base
+import dask.config
 import dask.threaded
 import numpy as np
 
-from pyfairml.core.errors import FairModelError
+from pyfairml.core.errors import FairModelError, InputError
+from pyfairml.core.memory import memory_limit
 from pyfairml.core.threads import borrow_threads
-from pyfairml.rows.rows import add
 
-Graph: TypeAlias = dict[Any, Any]
-Step: TypeAlias = Callable[[Any], Any]
+#: Some tasks, and for each partition the key, the future or the file that holds its value.
+Graph: TypeAlias = tuple[dict[Any, Any], list[Any]]
+Step: TypeAlias = Callable[..., Any]
 
-_FAN_IN = 16
-
-
-class Loadable(ABC):
-    """A small description of a value that the task which needs it reads for itself."""
-
-    @abstractmethod
-    def load(self) -> Any:
-        """The value."""
+# The share of the workers' memory, or of the free disk, that rows may take just to save time.
+_SHARE = 0.25
 
 
-@dataclass(frozen=True)
-class Failed:
-    """A fault in the data. It travels as a value, so that workers do not log it as a crash."""
+class Task:
+    """All the steps of one partition, so that no rows move between them.
 
-    error: FairModelError
+    A fault in the data travels as a value, so that workers do not log it as a crash. ``place`` is
+    a sentence on where it was found.
+    """
 
+    def __init__(self, *steps: Step, place: str = "") -> None:
+        self._steps, self._place, self._errstate = steps, place, np.geterr()
 
-def loaded(source: Any) -> Any:
-    """The value that a source stands for."""
-    return source.load() if isinstance(source, Loadable) else source
+    def __dask_tokenize__(self) -> str:
+        return self._place  # its key is unique already, so Dask need not pickle it to name it
+
+    def __call__(self, *sources: Any) -> Any:
+        for fault in (source for source in sources if isinstance(source, FairModelError)):
+            return fault
+        try:
+            values = [pickle.loads(x.read_bytes()) if isinstance(x, Path) else x for x in sources]
+            with np.errstate(**self._errstate):
+                for step in self._steps:
+                    values = [step(*values)]
+            return values[0]
+        except FairModelError as error:
+            error.args = (f"{error}{self._place}",)
+            vars(error).pop("rows", None)  # no rows go to the client
+            vars(error).pop("reasons", None)
+            return error.with_traceback(None)
 
 
 def new_name(job: str) -> str:
@@ -46,124 +62,86 @@ def new_name(job: str) -> str:
     return f"pyfairml-{job}-{uuid.uuid4().hex}"
 
 
-def scheduler() -> Callable[..., Any]:
+def _scheduler() -> Callable[..., Any]:
     """The ``get`` of the active scheduler."""
     return dask.base.get_scheduler() or dask.threaded.get
 
 
-def compute(graph: Graph, keys: list[Any]) -> list[Any]:
+def compute(tasks: dict[Any, Any], keys: list[Any]) -> list[Any]:
     """Run tasks, and raise the first partition's fault if any has one."""
     with borrow_threads():  # the scheduler's own threads take the cores
-        found = list(scheduler()(graph, keys))
-    for value in found:
-        if isinstance(value, Failed):
-            raise value.error
+        found = list(_scheduler()(tasks, keys))
+    for fault in (value for value in found if isinstance(value, FairModelError)):
+        raise fault
     return found
 
 
-@dataclass(frozen=True, eq=False)
-class _Task:
-    """All the steps of one partition in one task, so that no rows move between them."""
-
-    steps: tuple[Step, ...]
-    errstate: Any
-    place: str
-
-    def __dask_tokenize__(self) -> str:
-        return self.place  # its key is unique already, so Dask need not pickle it to name it
-
-    def __call__(self, source: Any) -> Any:
-        if isinstance(source, Failed):
-            return source
-        try:
-            with np.errstate(**self.errstate):
-                value = loaded(source)
-                for step in self.steps:
-                    value = step(value)
-                return value
-        except FairModelError as error:
-            error.args = (f"{error}{self.place}",)
-            vars(error).pop("rows", None)  # no rows go to the client
-            vars(error).pop("reasons", None)
-            return Failed(error.with_traceback(None))
+def _client() -> Any:
+    """The ``distributed`` client that is active, if there is one."""
+    owner, library = getattr(_scheduler(), "__self__", None), sys.modules.get("distributed")
+    return owner if library and isinstance(owner, library.Client) else None
 
 
-def _total(errstate: Any, *values: Any) -> Any:
-    for failed in (value for value in values if isinstance(value, Failed)):
-        return failed
-    with np.errstate(**errstate):
-        return reduce(add, values)
+def _is_local() -> bool:
+    return _scheduler() in dask.base.named_schedulers.values()
 
 
-class Origin(ABC):
-    """Where the values of some partitions come from."""
-
-    @abstractmethod
-    def sources(self) -> tuple[Graph, Sequence[Any]]:
-        """Some tasks, and for each partition one of their keys, a future or a ``Loadable``."""
+def _scratch() -> str:
+    return str(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
 
 
-@dataclass(frozen=True, eq=False)
-class Given(Origin):
-    """Sources that do not depend on the scheduler."""
+def has_room(n_bytes: float) -> bool:
+    """Whether rows of this size are better kept than read again on every pass."""
+    if client := _client():
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        limits = [worker["memory_limit"] for worker in workers]
+        return bool(n_bytes <= _SHARE * (sum(limits) if all(limits) else memory_limit()))
+    return _is_local() and n_bytes <= _SHARE * min(
+        memory_limit(), shutil.disk_usage(_scratch()).free
+    )
 
-    items: Sequence[Any]
-    graph: Graph = field(default_factory=dict)
 
-    def sources(self) -> tuple[Graph, Sequence[Any]]:
-        return self.graph, self.items
+class Kept:
+    """A graph whose results are made when first needed, and kept on the workers or in files.
 
-
-@dataclass(frozen=True, eq=False)
-class Tasks:
-    """The work that makes a value for each partition, which every pass does anew.
-
-    Attributes:
-        steps: For each partition, the functions that turn its source into its value.
-        places: For each partition, a sentence that says where a fault was found.
+    The ``recipe`` makes the graph, given the step that puts a value aside. A cluster remakes what
+    a lost worker held. Should it close, the recipe runs again on the scheduler then active.
     """
 
-    origin: Origin
-    steps: Sequence[tuple[Step, ...]]
-    places: Sequence[str]
+    def __init__(self, recipe: Callable[[Step], Graph]) -> None:
+        self._recipe = recipe
+        self._files: list[Path] = []
+        self._futures: Sequence[Any] = []
 
-    @classmethod
-    def of(cls, origin: Origin, count: int, places: Sequence[str] | None = None) -> "Tasks":
-        """The values of an origin as they stand."""
-        return cls(origin, [()] * count, places or [""] * count)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kept, (self._recipe,)
 
-    def __len__(self) -> int:
-        return len(self.steps)
+    def __call__(self) -> Graph:
+        if client := _client():
+            held = self._futures
+            if not held or held[0].client is not client or any(f.cancelled() for f in held):
+                self._futures = client.get(*self._recipe(lambda value: value), sync=False)
+            return {}, list(self._futures)
+        if not _is_local():
+            return self._recipe(lambda value: value)
+        if not self._files:
+            folder = Path(tempfile.mkdtemp(prefix="pyfairml-", dir=_scratch()))  # private
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self._files = compute(*self._recipe(partial(_write, folder)))
+            for spent in set(folder.iterdir()) - set(self._files):
+                spent.unlink()
+        return {}, self._files
 
-    def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> "Tasks":
-        """What a function makes of each value. It first gets that partition's ``own`` items."""
-        calls: list[Step] = [partial(function, *items) for items in zip(*own, strict=True)]
-        pairs = zip(self.steps, calls or [function] * len(self), strict=True)
-        return replace(self, steps=[(*steps, call) for steps, call in pairs])
 
-    def graph(self, job: str = "pass") -> tuple[Graph, list[Any]]:
-        """A graph, and the key of each partition's value in it."""
-        graph, sources = self.origin.sources()
-        name, errstate = new_name(job), np.geterr()
-        made = {
-            (name, at): (_Task(steps, errstate, place), source)
-            for at, (steps, place, source) in enumerate(
-                zip(self.steps, self.places, sources, strict=True)
-            )
-        }
-        return graph | made, list(made)
-
-    def gather(self) -> list[Any]:
-        """All the values, which must be small."""
-        return compute(*self.graph())
-
-    def total(self) -> Any:
-        """The sum of the values, added up on the workers in a fixed order."""
-        graph, keys = self.graph()
-        join = partial(_total, np.geterr())
-        while len(keys) > 1:
-            name, starts = new_name("sum"), range(0, len(keys), _FAN_IN)
-            level = {(name, at): (join, *keys[at : at + _FAN_IN]) for at in starts}
-            graph |= level
-            keys = list(level)
-        return compute(graph, keys)[0]
+def _write(folder: Path, value: Any) -> Path:
+    file = folder / uuid.uuid4().hex
+    try:
+        with file.open("wb") as stream:
+            pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write working copies of the rows in {str(folder.parent)!r} "
+            f"({error.strerror}). Free some space, or name another folder with "
+            "dask.config.set(temporary_directory=...)."
+        ) from None
+    return file

@@ -1,6 +1,5 @@
 """``Parts``: a value for each partition of a table, of which a table in memory has one."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -38,52 +37,34 @@ class Extent:
         return cls(len(blocks), sum(map(len, blocks)), weight, sum(b.n_bytes for b in blocks))
 
 
-class Parts(ABC):
-    """Learning and encoding are written as passes over these, as algorithms are over ``Rows``."""
+class Parts:
+    """The one value of a table in memory. ``Partitions`` has the same methods, for many.
 
-    #: Whether there is one value, which is at hand. Otherwise every pass makes the values anew.
-    in_memory: bool
+    Learning and encoding are written as passes over these, as algorithms are over ``Rows``.
+    """
 
-    @abstractmethod
-    def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> "Parts":
-        """What a function makes of each value. It first gets that partition's ``own`` items."""
-
-    @abstractmethod
-    def gather(self) -> list[Any]:
-        """All the values, which must be small."""
-
-    @abstractmethod
-    def total(self) -> Any:
-        """The sum of the values, as ``add`` makes it."""
-
-    @abstractmethod
-    def kept(self, n_bytes: float = 0.0) -> "Parts":
-        """The same values, made just once if there is room for their ``n_bytes``."""
-
-    @abstractmethod
-    def rows(self, layout: Layout, extents: Sequence[Extent] | None = None) -> Rows:
-        """Values that are lists of blocks, as rows. Without ``extents``, that takes a pass."""
-
-
-@dataclass(frozen=True, eq=False)
-class OnePart(Parts):
-    """The value of a table in memory."""
-
+    #: Whether the value is at hand. Otherwise every pass makes the values anew.
     in_memory = True
 
-    value: Any
+    def __init__(self, value: Any) -> None:
+        self._value = value
 
-    def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> Parts:
-        return OnePart(function(*(items[0] for items in own), self.value))
+    def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> "Parts":
+        """What a function makes of each value. It first gets that partition's ``own`` items."""
+        return Parts(function(*(items[0] for items in own), self._value))
 
     def gather(self) -> list[Any]:
-        return [self.value]
+        """All the values, which must be small."""
+        return [self._value]
 
     def total(self) -> Any:
-        return self.value
+        """The sum of the values, as ``add`` makes it."""
+        return self._value
 
-    def kept(self, n_bytes: float = 0.0) -> Parts:
+    def kept(self, n_bytes: float = 0.0) -> "Parts":
+        """The same values, made just once if there is room for their ``n_bytes``."""
         return self
 
     def rows(self, layout: Layout, extents: Sequence[Extent] | None = None) -> Rows:
-        return MemoryRows(self.value, layout)
+        """Values that are lists of blocks, as rows. Without ``extents``, that takes a pass."""
+        return MemoryRows(self._value, layout)

@@ -83,7 +83,7 @@ def add(left: Any, right: Any) -> Any:
     if left is None or right is None:
         return right if left is None else left
     if isinstance(left, tuple):
-        return tuple(map(add, left, right))
+        return getattr(left, "_make", tuple)(map(add, left, right))
     if type(left) is dict:
         return left | {key: add(left.get(key), value) for key, value in right.items()}
     return left | right if isinstance(left, set) else left + right

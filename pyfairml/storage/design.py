@@ -7,6 +7,7 @@ lists stand for themselves. Anything else is an object with one key, which names
 import ast
 import datetime as dt
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
@@ -18,10 +19,10 @@ import pandas as pd
 
 from pyfairml.core.errors import InputError
 from pyfairml.core.memory import require_memory
-from pyfairml.design.design import Coded, Design, Factor
-from pyfairml.design.expression import Expression, Module, variables_of
-from pyfairml.design.tally import ColumnType
-from pyfairml.responses import Binary, Classes, Count, Numeric, Response, Support, Survival
+from pyfairml.design.design import Coded, Design
+from pyfairml.design.expression import Factor, Module, variables_of
+from pyfairml.design.variable import ColumnType
+from pyfairml.responses import Binary, Classes, Count, Numeric, Support, Survival
 from pyfairml.rows.terms import Coding, Product
 from pyfairml.storage.grammar import check_trusted
 
@@ -91,11 +92,10 @@ def design_to_data(design: Design) -> Data:
 
 def _factor_data(factor: Factor, is_grouping: bool) -> Data:
     """A number's values are kept only where encoding needs them."""
-    expression = factor.expression
     return {
-        "label": expression.label,
-        "columns": list(expression.variables),
-        "code": expression.code,
+        "label": factor.label,
+        "columns": list(factor.variables),
+        "code": factor.code,
         "states": _plain(factor.states),
         "levels": _plain(factor.levels),
         "width": factor.width,
@@ -120,11 +120,11 @@ def design_from_data(
     A trusted design finds the caller's own functions, which were not saved, in ``scope``.
     """
     try:
-        design = _design(data)
+        design = _design(data, (scope or {}) if trusted else {})
         factors = [*design.response_factors.values(), *design.factors.values()]
         numeric = {name for name, t in design.types.items() if t.kind in ("number", "boolean")}
         for factor in () if trusted else factors:
-            check_trusted(factor, numeric, design.helpers)
+            check_trusted(factor, numeric)
         _check_whole(design, factors)
     except InputError:
         raise
@@ -133,42 +133,43 @@ def design_from_data(
         raise InputError(
             f"The saved design is damaged ({type(error).__name__}: {error}). Save the model again."
         ) from None
-    helpers = {n: h or (scope or {}).get(n) for n, h in design.helpers.items() if trusted}
-    return replace(design, helpers=helpers)
+    return design
 
 
-def _design(data: Data) -> Design:
+def _design(data: Data, scope: Mapping[str, Any]) -> Design:
     kind, own = _RESPONSES[data["response"]["type"]]
     fields = {name: _value(data["response"][name]) for name in ("label", "names", "classes", *own)}
-    response: Response = kind(**fields)
+    helpers = {
+        n: Module(module) if module else scope.get(n) for n, module in data["helpers"].items()
+    }
+    types = {
+        c["name"]: ColumnType(c["kind"], _value(c["categories"]), c["ordered"])
+        for c in data["columns"]
+    }
+
+    def factor(own: Data) -> Factor:
+        code, columns = own["code"], tuple(own["columns"])
+        used = {n: h for n, h in helpers.items() if re.search(rf"(?<![\w.]){re.escape(n)}\b", code)}
+        learnt = {name: _value(own[name]) for name in ("states", "levels", "width", "values")}
+        made = Factor(own["label"], columns, code, used, **learnt)
+        return made if made.column else replace(made, types=types)
+
     return Design(
         formula=data["formula"],
-        response=response,
-        response_factors={part["part"]: _factor(part) for part in data["response_parts"]},
-        factors={factor["label"]: _factor(factor) for factor in data["factors"]},
+        response=kind(**fields),
+        response_factors={part["part"]: factor(part) for part in data["response_parts"]},
+        factors={own["label"]: factor(own) for own in data["factors"]},
         coded_sensitive=tuple(map(_term, data["sensitive"])),
         coded_predictors=tuple(map(_term, data["predictors"])),
-        types={
-            column["name"]: ColumnType(
-                column["kind"], _value(column["categories"]), column["ordered"]
-            )
-            for column in data["columns"]
-        },
+        types=types,
         **data["roles"],
         weight_type=data["weight_type"],
         strata=tuple(data["strata"]),
         combinations={
             tuple(c["factors"]): np.array(c["codes"], dtype=np.intp) for c in data["combinations"]
         },
-        helpers={name: module and Module(module) for name, module in data["helpers"].items()},
         reading=dict(data["reading"]),
     )
-
-
-def _factor(data: Data) -> Factor:
-    expression = Expression(data["label"], tuple(data["columns"]), data["code"])
-    states, levels, values = (_value(data[name]) for name in ("states", "levels", "values"))
-    return Factor(expression, states, levels, data["width"], values)
 
 
 def _term(data: Data) -> Coded:
@@ -181,10 +182,10 @@ def _term(data: Data) -> Coded:
 
 def _check_whole(design: Design, factors: list[Factor]) -> None:
     """Check that the parts of a restored design agree, before anything is built from them."""
-    if not set(variables_of(factor.expression for factor in factors)) <= set(design.types):
+    if not set(variables_of(factors)) <= set(design.types):
         raise ValueError("a column has no type")
     products = [part for term in design.terms for part in term.products]
-    parts = [f.expression.variables for f in factors] + [part.codings for part in products]
+    parts = [f.variables for f in factors] + [part.codings for part in products]
     if not design.sensitive or not all(parts):
         raise ValueError("a term is empty")
     width = sum(part.width for part in products)

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.errors import InputError
-from pyfairml.design.design import Factor
-from pyfairml.design.expression import dotted, slot
+from pyfairml.design.expression import Factor, dotted, slot
 
 _NUMPY = """abs absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cos cosh
     divide exp exp2 expm1 fabs floor floor_divide hypot log log10 log1p log2 logical_and logical_not
@@ -61,19 +60,17 @@ _LARGEST_SIZE = 100
 _LONGEST_CODE = 100_000
 
 
-def check_trusted(factor: Factor, numeric: Collection[str], helpers: Collection[str]) -> None:
+def check_trusted(factor: Factor, numeric: Collection[str]) -> None:
     """Refuse a factor whose code is outside the grammar. ``numeric`` names the numeric columns."""
-    expression = factor.expression
-    if not expression.code:
+    if not factor.code:
         return
-    slots = {slot(i): name in numeric for i, name in enumerate(expression.variables)}
-    if len(expression.code) <= _LONGEST_CODE and all(map(_is_small, factor.states.values())):
-        tree = ast.parse(expression.code, mode="eval").body
-        is_own = any(dotted(node) in helpers for node in ast.walk(tree))
-        if not is_own and _Grammar(slots).factor(tree):
+    slots = {slot(i): name in numeric for i, name in enumerate(factor.variables)}
+    if len(factor.code) <= _LONGEST_CODE and all(map(_is_small, factor.states.values())):
+        tree = ast.parse(factor.code, mode="eval").body
+        if not factor.helpers and _Grammar(slots).factor(tree):
             return
     raise InputError(
-        f"The saved model computes {expression.label!r} with code that is not on the list of safe "
+        f"The saved model computes {factor.label!r} with code that is not on the list of safe "
         "transforms, and a formula can run any Python. If you trust where the file came from, "
         "load it with trusted=True."
     )

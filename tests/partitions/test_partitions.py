@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import pyfairml as pf
-from pyfairml.partitions.tasks import Tasks as Parts
+from pyfairml.partitions.rows import Partitions as Parts
 from tests.partitioned import TABLE, close, partitioned
 from tests.simulate import FAMILIES, SENSITIVE, formula
 
