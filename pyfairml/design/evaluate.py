@@ -44,7 +44,7 @@ def evaluate(factor: Factor, frame: Frame) -> Value:
 
 
 def checked(factor: Factor, frame: Frame, rowwise: bool = False) -> Value:
-    """A factor's values, which must be finite. ``rowwise`` also tests that each is its row's own."""
+    """A factor's values, which must be finite. ``rowwise`` tests that each is its row's own."""
     value = evaluate(factor, frame)
     if factor.column is not None:
         return value

@@ -39,8 +39,8 @@ class Attrition(NamedTuple):
     n_rows: int = 0
     n_kept: int = 0
     n_dropped: int = 0
-    lacking: dict[str, int] = {}
-    groups: dict[tuple[str, int], dict[Any, Array]] = {}
+    lacking: dict[str, int] = {}  # noqa: RUF012
+    groups: dict[tuple[str, int], dict[Any, Array]] = {}  # noqa: RUF012
 
     def by_column(self, most: int = 8) -> str:
         """The numbers of missing values as text, largest first."""
@@ -253,7 +253,7 @@ class Frame:
         return replace(self, lost=lost).take(None if kept.all() else np.flatnonzero(kept))
 
     def checksums(self) -> Array:
-        """Two sums for each column. The first depends on the rows, the second on their order too."""
+        """Two sums for each column: one depends on the rows, and one on their order too."""
         weights, found = np.array([np.ones(len(self)), np.arange(len(self))]), []
         for variable in self.variables.values():
             values = variable.values[:]

@@ -137,7 +137,7 @@ def _observed(
         raise InputError(f"The response {label!r} gives several columns. It must give one.")
     if kind in ("date", "duration") and not own.form.categorised:
         raise InputError(
-            f"The response {label!r} holds {kind}s. Convert it to a number, such as a count of days."
+            f"The response {label!r} holds {kind}s. Make it a number, such as a count of days."
         )
     if not own.is_categorical:
         is_fine = not own.is_complete or n_fractions > 0 or nearly_unique(sizes)

@@ -306,6 +306,6 @@ def _check_overlap(design: Design) -> None:
     for role in ("offset", "exposure"):
         if design.roles.get(role) in protected:
             raise InputError(
-                f"The {role} {design.roles[role]!r} is also sensitive, so it would escape the bound. "
-                f"Use it as a sensitive term alone, or choose another {role}."
+                f"The {role} {design.roles[role]!r} is also sensitive, so it would escape the "
+                f"bound. Use it as a sensitive term alone, or choose another {role}."
             )

@@ -435,7 +435,8 @@ def map_samples(
         encoder, table = data._encoder, data._partitioned
     else:
         encoder = Encoder(design, {}, False, sensitive, **{"strata": False, **options})
-        encoder, table, _ = _open_new(encoder, data, False, dict(offset=offset, exposure=exposure))
+        roles = {"offset": offset, "exposure": exposure}
+        encoder, table, _ = _open_new(encoder, data, False, roles)
 
     def of_partition(part: pd.DataFrame) -> Any:
         if only_complete:
