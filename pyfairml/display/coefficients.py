@@ -9,8 +9,7 @@ from pyfairml.design.design import Design
 from pyfairml.display.tables import Table, number, pvalue, statistic
 from pyfairml.fitted.estimates import wald_statistics
 from pyfairml.fitted.hypotheses import JointTest
-from pyfairml.inference.derived import resolution_notes
-from pyfairml.inference.uncertainty import Uncertainty
+from pyfairml.inference.uncertainty import Uncertainty, resolution_notes
 
 SUBHEADINGS = {
     "sensitive": "Sensitive attributes",

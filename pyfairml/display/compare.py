@@ -16,7 +16,7 @@ from pyfairml.display.tables import DASH, RULE, Table, count, number
 from pyfairml.fitted.estimates import has_coefficients, is_two_stage, ratio_frame, ratio_name
 from pyfairml.fitted.margins import marginal_effects, margins_frame
 from pyfairml.fitted.model import FittedModel
-from pyfairml.inference.derived import resolution_notes
+from pyfairml.inference.uncertainty import resolution_notes
 
 #: What a table or a plot can show, and how to get it as a tidy frame at a given alpha.
 ESTIMATES: dict[str, Callable[[FittedModel, float], pd.DataFrame]] = {

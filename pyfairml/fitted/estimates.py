@@ -9,10 +9,9 @@ from pyfairml.core.arguments import check_level
 from pyfairml.core.errors import UnavailableError, announce
 from pyfairml.core.types import Array
 from pyfairml.fitted.model import FittedModel
-from pyfairml.inference.contrasts import Hypothesis
-from pyfairml.inference.derived import Contrasts, columns, of_raw, resolution_notes
+from pyfairml.inference.contrasts import Contrasts, Hypothesis
 from pyfairml.inference.estimator import Coefficients, LinearFit
-from pyfairml.inference.uncertainty import Uncertainty, two_sided
+from pyfairml.inference.uncertainty import Uncertainty, columns, of_raw, resolution_notes, two_sided
 
 
 def has_coefficients(model: FittedModel) -> bool:

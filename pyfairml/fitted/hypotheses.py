@@ -9,8 +9,7 @@ from pyfairml.core.errors import Note, announce
 from pyfairml.core.types import Indices
 from pyfairml.fitted.estimates import contrasts
 from pyfairml.fitted.model import INTERCEPT, FittedModel
-from pyfairml.inference.contrasts import Hypothesis, read_hypothesis
-from pyfairml.inference.derived import Contrasts
+from pyfairml.inference.contrasts import Contrasts, Hypothesis, read_hypothesis
 
 ALL_SENSITIVE = "All sensitive terms"
 _NO_ANSWER = Note(

@@ -15,8 +15,7 @@ from pyfairml.fitted.effects import Averager, Effect
 from pyfairml.fitted.estimates import frame, has_coefficients, level
 from pyfairml.fitted.measured import rows_to_average
 from pyfairml.fitted.model import FittedModel
-from pyfairml.inference.derived import columns, of_raw
-from pyfairml.inference.uncertainty import Uncertainty
+from pyfairml.inference.uncertainty import Uncertainty, columns, of_raw
 
 _LABELS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 # Every effect of a kernel fit takes two passes with the kernel, so it is averaged over this many.

@@ -1,7 +1,6 @@
 """The result of ``get_prediction``: predictions with their errors and intervals."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +14,7 @@ from pyfairml.design.sample import Sample
 from pyfairml.fitted.effects import slopes
 from pyfairml.fitted.estimates import level
 from pyfairml.fitted.model import FittedModel
-from pyfairml.inference.uncertainty import critical_value
+from pyfairml.inference.uncertainty import critical_value, percentiles
 from pyfairml.rows.block import Block
 
 _CELLS = 2**21
@@ -179,6 +178,4 @@ class Prediction:
         eta = self._model.eta(block) + self._features(block) @ errors.reshape(len(errors), -1, k)
         with np.errstate(over="ignore"):
             draws = self._inverse(eta.reshape(-1, k)).reshape(len(errors), -1)
-        size = draws.shape[1]
-        found = replace(self._source, params=draws[0], cov=np.eye(size), draws=draws)
-        return tuple(found.conf_int(alpha).T.reshape(2, -1, k))
+        return tuple(percentiles(draws, alpha).reshape(2, -1, k))

@@ -1,9 +1,10 @@
-"""The percentile bootstrap of the whole fit: first stage, penalty and all."""
+"""The percentile bootstrap of the whole fit: first stage, penalty, safeguards and all."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pyfairml.inference.confidence import untightened
 from pyfairml.inference.estimator import Estimator, Fit, LinearFit
 from pyfairml.inference.rare import estimated_columns, moved_columns, unresampled, withhold
 from pyfairml.inference.resample import numbered, resample
-from pyfairml.inference.sandwich import null_covariance
+from pyfairml.inference.sandwich import sandwich
 from pyfairml.inference.uncertainty import Resampling, Uncertainty, critical_value
 from pyfairml.rows.block import Block, uniform
 from pyfairml.rows.rows import Rows
@@ -26,29 +27,12 @@ DEFAULT_REPLICATES = 999
 _NOTABLE = 0.01
 _PATIENCE_SECONDS = 20
 _PROJECTED_ROWS = 5000
-# Replicates are handed to workers in batches that take about this many seconds.
-_BATCH_SECONDS = 1.0
-# The time of one replicate is judged from up to this many.
-_TIMED = 10
 
 
 def default_bootstrap(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty:
     """The bootstrap that stands in for the sandwich. If it will be slow, it says so first."""
-
     n = estimator.as_fitted(fit, rows)[0].replicates or DEFAULT_REPLICATES
-
-    def forecast(seconds: float) -> None:
-        if seconds > _PATIENCE_SECONDS:
-            wait = f"{seconds / 60:.0f} minutes" if seconds > 120 else f"{seconds:.0f} seconds"
-            text = (
-                f"This model has no derivative, so its standard errors take {n} "
-                f"bootstrap fits: about {wait}. To do without them, interrupt and use "
-                "summary(inference=False). To get them sooner, use "
-                f"bootstrap(n={min(n, 199)}, n_jobs=-1).summary()."
-            )
-            announce([Note(text)])
-
-    return bootstrap(estimator, fit, rows, Resampling(n, 0), forecast=forecast)
+    return bootstrap(estimator, fit, rows, Resampling(n, 0), forecast=True)
 
 
 def bootstrap(
@@ -57,179 +41,121 @@ def bootstrap(
     rows: Rows,
     resampling: Resampling,
     n_jobs: int | None = None,
-    forecast: Callable[[float], None] | None = None,
+    forecast: bool = False,
 ) -> Uncertainty:
-    """Refit to resamples of the observations, or of the clusters.
-
-    ``forecast`` is told, after the first few, how many seconds the rest would take one by one.
-    """
-    n, (rows, n_clusters) = resampling.n, numbered(rows)
-    measure = _Coefficients.of(fit, rows) if isinstance(fit, LinearFit) else _Function.of(fit, rows)
-    params, size = measure.params, measure.size
-    require_memory(
-        8.0 * size * (6 * n + 2 * size),
-        f"{n:,} bootstrap replicates of {size:,} coefficients",
-        "Use fewer replicates.",
-    )
-    job = _Job(untightened(estimator, fit).settled(fit), fit, rows, resampling.seed, measure)
+    """Refit to resamples of the observations, or of the clusters."""
+    n, fitted, (rows, n_clusters) = resampling.n, estimator.as_fitted(fit, rows), numbered(rows)
+    measure: Callable[[Any], Array | str]
+    if isinstance(fit, LinearFit):
+        params, rare = fit.params.values.ravel(), unresampled(rows, estimated_columns(fit))
+        needed = ~moved_columns(rare, rows)[fit.params.at] & ~np.isnan(fit.params.values[:, 0])
+        measure, size = partial(_coefficient_errors, fit, needed), fit.linear.coefs.size
+    else:
+        probe, size = _probe(fit, rows)
+        params, measure = np.zeros(0), partial(_predictions, probe)
+    what = f"{n:,} bootstrap replicates of {size:,} coefficients"
+    require_memory(8.0 * size * (6 * n + 2 * size), what, "Use fewer replicates.")
+    settings = untightened(estimator, fit).settled(fit)
+    job = partial(_replicate, settings, fit, rows, resampling.seed, measure)
     results = _run(job, n, n_jobs if rows.in_memory else None, forecast)
-    fitted = [result for result in results if not isinstance(result, str)]
-    draws, raw_draws = np.full((2, len(params)), np.nan), np.full((2, size), np.nan)
-    if enough := 2 * len(fitted) >= n:
-        draws, raw_draws = map(np.array, zip(*fitted, strict=True))
-        raw_draws = measure.errors(raw_draws)
-        draws[:, ~np.nan_to_num(draws).any(axis=0) | np.isnan(params)] = np.nan  # fixed or dropped
-        if (bias := _bias(estimator, fit, rows)) is not None:
-            errors = np.random.default_rng(0).normal(size=(len(draws), bias.shape[1])) @ bias.T
-            draws, raw_draws = (
-                draws + errors[:, : len(params)],
-                raw_draws + errors[:, len(params) :],
-            )
+
+    # Each row holds a replicate's errors: of the coefficients, and then of the raw ones.
+    errors, p = np.array([each for each in results if not isinstance(each, str)]), len(params)
+    if not (enough := 2 * len(errors) >= n):
+        errors = np.full((2, p + size), np.nan)
+    elif not isinstance(fit, LinearFit):
+        errors = _in_features(fit, probe, errors)
+    # The seed gives each replicate's weights, so in their own order they would reveal the rows.
+    shown = np.flatnonzero(np.repeat(needed, p // len(needed))) if p else slice(None)
+    errors = errors[np.argsort(np.abs(errors[:, shown]).sum(axis=1))]
+    errors[:, :p][:, ~np.nan_to_num(params + errors[:, :p]).any(axis=0)] = np.nan  # fixed at 0
+    # Every replicate shares the bias, so none would show it.
+    if (influence := fitted[0].influence(*fitted[1:])) and (bias := influence.bias) is not None:
+        errors += np.random.default_rng(0).normal(size=(len(errors), bias.shape[1])) @ bias.T
     if n_clusters:
         # Percentiles know nothing of t, and are too close together when clusters are few.
-        widen = critical_value(0.05, n_clusters - 1) / critical_value(0.05, np.inf)
-        widen *= np.sqrt(n_clusters / (n_clusters - 1))
-        draws, raw_draws = params + widen * (draws - params), widen * raw_draws
+        errors *= critical_value(0.05, n_clusters - 1) / critical_value(0.05, np.inf)
+        errors *= np.sqrt(n_clusters / (n_clusters - 1))
+    multiple = fitted[0].bias_per_shift * enough
+    spread = (errors - errors.mean(axis=0)) / np.sqrt(len(errors) - 1)
+    own, raw = np.hsplit(np.vstack([spread, multiple * errors.mean(axis=0)]), [p])
     found = Uncertainty(
         method="bootstrap",
         n_clusters=n_clusters,
         resampling=resampling,
-        df=np.inf,
+        df=len(errors) - 1.0 if multiple else np.inf,
         params=params,
-        cov=_covariance(draws),
-        raw_cov=_covariance(raw_draws),
-        draws=draws,
-        raw_draws=raw_draws,
+        cov=own.T @ own,
+        raw_cov=raw.T @ raw,
+        draws=None if multiple else params + errors[:, :p],
+        raw_draws=None if multiple else errors[:, p:],
         notes=_failure_notes(results),
     )
-    if not (enough and isinstance(measure, _Coefficients)):
+    if not (enough and isinstance(fit, LinearFit)):
         return found
-    if multiple := estimator.as_fitted(fit, rows)[0].bias_per_shift:
-        shift, raw_shift = (
-            multiple * (draws.mean(axis=0) - params),
-            multiple * raw_draws.mean(axis=0),
-        )
-        cov = found.cov + np.outer(shift, shift)
-        raw_cov = found.raw_cov + np.outer(raw_shift, raw_shift)
-        found = replace(
-            found, df=len(draws) - 1.0, cov=cov, raw_cov=raw_cov, draws=None, raw_draws=None
-        )
-    found = replace(found, null_cov=null_covariance(estimator, fit, rows))
-    return withhold(found, measure.original, rows, measure.rare)
+    null_cov = _null_covariance(*estimator.as_fitted(fit, rows))
+    return withhold(replace(found, null_cov=null_cov), fit, rows, rare)
 
 
-def _bias(estimator: Estimator, fit: Fit, rows: Rows) -> Array | None:
-    """``Influence.bias``. Every replicate shares it, so none would show it."""
-    estimator, fit, rows = estimator.as_fitted(fit, rows)
-    influence = estimator.influence(fit, rows)
-    return None if influence is None else influence.bias
+def _null_covariance(estimator: Estimator, fit: Fit, rows: Rows) -> Array | None:
+    """``Uncertainty.null_cov``, which replicates cannot give, as each has its own penalty."""
+    held = estimator.at_penalty_of(fit)
+    found = None if held is None else sandwich(held, held.fit(rows, fit), rows)
+    coefficients = fit.coefficients()
+    is_sensitive = (coefficients.at >= 1) & (coefficients.at <= rows.layout.q)
+    at = np.flatnonzero(np.repeat(is_sensitive, coefficients.values.shape[1]))
+    return np.nan_to_num(found.cov[np.ix_(at, at)]) if found and len(at) else None
 
 
-def _covariance(draws: Array) -> Array:
-    centred = draws - draws.mean(axis=0)
-    return centred.T @ centred / (len(draws) - 1)
+def _coefficient_errors(original: LinearFit, needed: Mask, fit: LinearFit) -> Array | str:
+    if np.isnan(fit.params.values[needed]).any():
+        return "a rare level or value was absent"
+    raw = fit.linear.coefs - original.linear.coefs
+    raw[0] += (original.centre - fit.centre) @ fit.linear.coefs[1:]
+    return np.append(fit.params.values - original.params.values, raw)
 
 
-@dataclass(frozen=True, eq=False)
-class _Coefficients:
-    """Measures a replicate of a linear fit: its coefficients, and the error of its raw ones.
-
-    Attributes:
-        rare: The directions of the levels that are too rare to get an error.
-        needed: Which of the coefficients every replicate must have.
-    """
-
-    original: LinearFit
-    rare: Array
-    needed: Mask
-
-    @classmethod
-    def of(cls, fit: LinearFit, rows: Rows) -> "_Coefficients":
-        rare = unresampled(rows, estimated_columns(fit))
-        needed = ~moved_columns(rare, rows)[fit.params.at] & ~np.isnan(fit.params.values[:, 0])
-        return cls(fit, rare, needed)
-
-    @property
-    def params(self) -> Array:
-        return self.original.params.values.ravel()
-
-    @property
-    def size(self) -> int:
-        return self.original.linear.coefs.size
-
-    def __call__(self, fit: Any) -> tuple[Array, Array] | str:
-        if np.isnan(fit.params.values[self.needed]).any():
-            return "a rare level or value was absent"
-        start = self.original.linear
-        error = fit.linear.coefs - start.coefs
-        error[0] += (start.centre - fit.linear.centre) @ fit.linear.coefs[1:]
-        return fit.params.values.ravel(), error.ravel()
-
-    def errors(self, measured: Array) -> Array:
-        return measured
+def _probe(fit: Fit, rows: Rows) -> tuple[Block, int]:
+    """Rows on which to compare kernel fits, whose features differ, and the number of raw errors."""
+    first = next(iter(list(rows.each(lambda block: block.take(np.arange(1))))))
+    width = 1 + fit.features(first).width
+    rate = max(_PROJECTED_ROWS, 2 * width) / rows.layout.n_rows
+    parts = rows.each(lambda b: b.take(np.flatnonzero(uniform(b.positions, 0) < rate)))
+    return Block.stack(list(parts)), width * fit.link(first).shape[1]
 
 
-@dataclass(frozen=True, eq=False)
-class _Function:
-    """Measures a replicate of a kernel fit, which has features of its own, by its predictions.
-
-    Least squares then expresses their errors in the features of the original fit.
-    """
-
-    original: Fit
-    block: Block
-    size: int
-    params = np.zeros(0)
-
-    @classmethod
-    def of(cls, fit: Fit, rows: Rows) -> "_Function":
-        first = next(iter(list(rows.each(lambda block: block.take(np.arange(1))))))
-        width = 1 + fit.features(first).width
-        rate = max(_PROJECTED_ROWS, 2 * width) / rows.layout.n_rows
-        parts = rows.each(lambda b: b.take(np.flatnonzero(uniform(b.positions, 0) < rate)))
-        return cls(fit, Block.stack(list(parts)), width * fit.link(first).shape[1])
-
-    def __call__(self, fit: Fit) -> tuple[Array, Array]:
-        return np.zeros(0), fit.link(self.block)
-
-    def errors(self, measured: Array) -> Array:
-        features, count = self.original.features(self.block), len(measured)
-        centre = np.zeros(features.width)
-        gram = features.gram(None, centre)
-        gram[np.diag_indices(len(gram))] += 1e-11 * np.trace(gram)
-        errors = np.hstack(list(measured - self.original.link(self.block)))
-        coefs = solve_factored(cholesky(gram), features.sums(errors, centre))
-        return coefs.reshape(len(gram), count, -1).transpose(1, 0, 2).reshape(count, -1)
+def _predictions(probe: Block, fit: Fit) -> Array:
+    return fit.link(probe)
 
 
-@dataclass(frozen=True, eq=False)
-class _Job:
-    """Gives each replicate's measures, or text that completes "in 3 of them, ..." if it fails."""
+def _in_features(fit: Fit, probe: Block, predictions: Array) -> Array:
+    """The errors of replicates' predictions, by least squares on the original fit's features."""
+    features, count = fit.features(probe), len(predictions)
+    centre, errors = np.zeros(features.width), np.hstack(list(predictions - fit.link(probe)))
+    gram = features.gram(None, centre)
+    gram[np.diag_indices(len(gram))] += 1e-11 * np.trace(gram)
+    coefs = solve_factored(cholesky(gram), features.sums(errors, centre))
+    return coefs.reshape(len(gram), count, -1).transpose(1, 0, 2).reshape(count, -1)
 
-    estimator: Estimator
-    start: Fit
-    rows: Rows
-    seed: int
-    measure: Callable[[Fit], Any]
 
-    def __call__(self, replicates: range) -> list[Any]:
-        # A user's function may ignore weights, so a row that is drawn twice must occur twice.
-        copies = _has_function(self.estimator.arguments())
-        return [self._one(resample(self.rows, self.seed, i, copies)) for i in replicates]
-
-    def _one(self, rows: Rows) -> Any:
-        events = rows.layout.response.events
-        if not rows.layout.n_rows or not rows.sum(lambda b: events(b.y).sum(axis=0)).all():
-            return "the response lacked a class or any event"
-        try:
-            fit = self.estimator.fit(rows, self.start)
-        except InfeasibleError:
-            return "no model met the bound"
-        except InputError:
-            return "too few distinct rows or sensitive values were left"
-        except (ConvergenceError, np.linalg.LinAlgError):
-            return "the fit did not converge"
-        return self.measure(fit) if fit.converged else "the fit did not converge"
+def _replicate(
+    estimator: Estimator, start: Fit, rows: Rows, seed: int, measure: Any, number: int
+) -> Array | str:
+    """A replicate's measures, or text that completes "in 3 of them, ..." if it fails."""
+    # A user's function may ignore weights, so a row that is drawn twice must occur twice.
+    rows = resample(rows, seed, number, copies=_has_function(estimator.arguments()))
+    events = rows.layout.response.events
+    if not rows.layout.n_rows or not rows.sum(lambda b: events(b.y).sum(axis=0)).all():
+        return "the response lacked a class or any event"
+    try:
+        fit = estimator.fit(rows, start)
+    except InfeasibleError:
+        return "no model met the bound"
+    except InputError:
+        return "too few distinct rows or sensitive values were left"
+    except (ConvergenceError, np.linalg.LinAlgError):
+        return "the fit did not converge"
+    return measure(fit) if fit.converged else "the fit did not converge"
 
 
 def _has_function(value: Any) -> bool:
@@ -238,40 +164,32 @@ def _has_function(value: Any) -> bool:
     return callable(value)
 
 
-def _run(
-    job: _Job, n: int, n_jobs: int | None, forecast: Callable[[float], None] | None
-) -> list[Any]:
-    from joblib import Parallel, delayed, effective_n_jobs
+def _run(job: Callable[[int], Any], n: int, n_jobs: int | None, forecast: bool) -> list[Any]:
+    from joblib import Parallel, delayed
     from tqdm import tqdm
 
-    with tqdm(total=n, desc="Bootstrap", unit="fit", leave=False, disable=None, delay=0.5) as bar:
-        results: list[Any] = []
-        began = time.perf_counter()
-        while len(results) < min(_TIMED, n) and (
-            not results or time.perf_counter() - began < _BATCH_SECONDS
-        ):
-            results += job(range(len(results), len(results) + 1))
-        each = max((time.perf_counter() - began) / len(results), 1e-4)
-        if forecast is not None:
-            forecast(each * (n - len(results)))
-        bar.update(len(results))
-        most = (n - len(results)) // (4 * effective_n_jobs(n_jobs))
-        size = max(min(int(_BATCH_SECONDS / each), most), 1)
-        batches = [range(start, min(start + size, n)) for start in range(len(results), n, size)]
-        for batch in Parallel(n_jobs, return_as="generator")(map(delayed(job), batches)):
-            results += batch
-            bar.update(len(batch))
+    results, began = [], time.perf_counter()
+    running = Parallel(n_jobs, return_as="generator")(map(delayed(job), range(n)))
+    for result in tqdm(running, "Bootstrap", n, leave=False, unit="fit", disable=None, delay=0.5):
+        results.append(result)
+        if forecast and (spent := time.perf_counter() - began) > 1:
+            seconds, forecast = spent * (n / len(results) - 1), False
+            wait = f"{seconds / 60:.0f} minutes" if seconds > 120 else f"{seconds:.0f} seconds"
+            text = (
+                f"This model has no derivative, so its standard errors take {n} bootstrap fits: "
+                f"about {wait}. To do without them, interrupt and use summary(inference=False). "
+                f"To get them sooner, use bootstrap(n={min(n, 199)}, n_jobs=-1).summary()."
+            )
+            announce([Note(text)] * (seconds > _PATIENCE_SECONDS))
     return results
 
 
 def _failure_notes(results: Sequence[Any]) -> tuple[Note, ...]:
     reasons = Counter(result for result in results if isinstance(result, str))
     failed, n = reasons.total(), len(results)
-    if not failed:
-        return ()
     causes = "; ".join(f"in {count:,}, {reason}" for reason, count in reasons.most_common())
     outcome = "They are left out, so the intervals may be too narrow."
     if 2 * failed > n:
         outcome = "Too few are left for any standard error. Use a larger r, or more rows."
     text = f"{failed:,} of {n:,} bootstrap replicates failed: {causes}. {outcome}"
-    return (Note(text, warn=failed > _NOTABLE * n),)
+    return (Note(text, warn=failed > _NOTABLE * n),) if failed else ()

@@ -1,19 +1,25 @@
-"""Linear hypotheses about coefficients, read from text or from matrices."""
+"""Linear hypotheses about coefficients: read from text or from matrices, and tested."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc, fdtrc
 
 from pyfairml.core.errors import InputError, listing, suggestion
-from pyfairml.core.types import Array
+from pyfairml.core.types import Array, Mask
+from pyfairml.inference.uncertainty import Uncertainty, columns, critical_value
 
 _EXAMPLE = "Write linear equations such as 'x1 = x2' or 'x1 = 0, 2 * x2 + x3 = 1'."
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# An eigenvalue of a correlation matrix below this is rounding error.
+_SINGULAR = 1e-10
+# A smaller p-value cannot be turned back into its statistic.
+_LEAST_P = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +40,92 @@ class Hypothesis:
             ]
             labels.append(f"{' '.join(parts).removeprefix('+ ')} = {value + 0:g}")
         return labels
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    """Tests of a hypothesis Rb = q about the flattened coefficients b.
+
+    Attributes:
+        sensitive: Which coefficients belong to sensitive columns. A hypothesis that they are 0, or
+            equal, needs ``null_cov``: where it is true the bound fixes their length whatever the
+            noise, so their own covariance would make noise look significant.
+    """
+
+    source: Uncertainty
+    hypothesis: Hypothesis
+    sensitive: Mask
+
+    @property
+    def _estimates(self) -> Uncertainty:
+        """The uncertainty of Rb; NaN where a coefficient in it has no error."""
+        source, matrix = self.source, self.hypothesis.matrix
+        used = matrix != 0
+        values = matrix @ np.nan_to_num(source.params)
+        cov, unknown = matrix @ np.nan_to_num(source.cov) @ matrix.T, used @ np.isnan(source.errors)
+        values[used @ np.isnan(source.params)] = cov[unknown, unknown] = np.nan
+        if source.draws is None:
+            return source.derived(values, cov, None)
+        with np.errstate(invalid="ignore"):  # ∞ − ∞ says nothing, and is skipped as NaN
+            parts = [source.draws[:, at] @ row[at] for row, at in zip(matrix, used, strict=True)]
+        return source.derived(values, cov, np.column_stack(parts))
+
+    def _null_cov(self) -> tuple[Mask, Array]:
+        """Which equations need ``null_cov``, and the covariance of Rb that it gives."""
+        matrix, null_cov = self.hypothesis.matrix, self.source.null_cov
+        if null_cov is None:
+            return np.zeros(len(matrix), dtype=bool), np.zeros((len(matrix),) * 2)
+        needs = ~matrix[:, ~self.sensitive].any(axis=1) & (self.hypothesis.values == 0)
+        return needs, matrix[:, self.sensitive] @ null_cov @ matrix[:, self.sensitive].T
+
+    def each(self, alpha: float) -> dict[str, Array]:
+        """``columns`` for each equation alone: the estimate of Rb, and the test that it is q."""
+        matrix, values = self.hypothesis.matrix, self.hypothesis.values
+        found, (needs, null_cov) = self._estimates, self._null_cov()
+        alone = (np.count_nonzero(matrix, axis=1) == 1) & (values == 0)
+        if found.draws is None:
+            # With the larger variance, the interval and the test both hold, and they agree.
+            at = np.flatnonzero(needs & ~alone)
+            found.cov[at, at] = np.maximum(found.cov[at, at], null_cov[at, at])
+        draws = None if found.draws is None else found.draws - values
+        table = columns(replace(found, params=found.params - values, draws=draws), alpha)
+        table["estimate"] = found.params
+        table["conf_low"], table["conf_high"] = found.conf_int(alpha).T
+        if alone.any():
+            at = np.nonzero(matrix[alone])[1]
+            limits = self.source.conf_int(alpha)[at] * matrix[alone].sum(axis=1)[:, None]
+            table["conf_low"][alone], table["conf_high"][alone] = np.sort(limits, axis=1).T
+            table["p_value"][alone] = self.source.pvalues()[at]
+        return table
+
+    def joint(self, use_f: bool) -> tuple[float, float, int]:
+        """Wald's χ², or F = χ² / rank, with its p-value and the number of distinct equations.
+
+        Both are NaN if a coefficient has no error, or if Rb − q lies in a direction that has no
+        variance, as with fewer clusters than equations.
+        """
+        found, (needs, null_cov) = self._estimates, self._null_cov()
+        if np.isnan(found.errors).any():
+            return np.nan, np.nan, len(needs)
+        cov = null_cov if needs.all() and (np.diag(null_cov) > 0).all() else found.cov
+        scale = np.sqrt(np.diag(cov))
+        spread, directions = np.linalg.eigh(cov / np.outer(scale, scale))
+        gap = directions.T @ ((found.params - self.hypothesis.values) / scale)
+        seen = spread > _SINGULAR
+        rank = int(seen.sum())
+        if np.abs(gap[~seen]).max(initial=0.0) > 1e-4 * (1 + np.abs(gap).max()):
+            return np.nan, np.nan, len(needs)
+        chi2, df = float(np.sum(gap[seen] ** 2 / spread[seen])), self.source.df
+        if rank == 1:
+            # One equation has one answer, whichever test asks.
+            first = self.each(0.05)
+            chi2, p = float(first["statistic"][0]) ** 2, first["p_value"][0]
+            if found.draws is not None:
+                return chi2, float(p), rank
+            if p > _LEAST_P:
+                chi2 = critical_value(p, df) ** 2
+        p = fdtrc(rank, df, chi2 / rank) if use_f and np.isfinite(df) else chdtrc(rank, chi2)
+        return chi2 / rank if use_f else chi2, float(p), rank
 
 
 def read_hypothesis(given: Any, names: Sequence[str], aliases: Mapping[str, int]) -> Hypothesis:

@@ -1,33 +1,43 @@
-"""The covariance of a weighted mean over the rows: the middle of the sandwich."""
+"""The covariance of a weighted mean over the rows: the middle of the sandwich.
+
+By default each row or cluster is judged by the fit that leaves it out. With H the information and
+H_g the unit's part of it, its score is then (I − H_g H⁻¹)⁻¹ times its own, exactly so in least
+squares. For a row that is the score over 1 − h, where h is its leverage.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias, get_args
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse as sp
-from scipy.linalg import block_diag
+from scipy.linalg import blas, block_diag, solve_triangular
 
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError
-from pyfairml.core.types import Array
-from pyfairml.inference.leverage import MOST_LEVERAGE, Hat, left_out, left_out_share, row_by_row
-from pyfairml.rows.block import Block
+from pyfairml.core.linalg import cholesky, independent, regression, share
+from pyfairml.core.types import Array, Indices
+from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.columns import Columns
-from pyfairml.rows.moments import Moments
+from pyfairml.rows.moments import moments
 from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.products import Factors, Terms, anchored, stored
+from pyfairml.rows.products import Factors, Products, Terms, anchored, stored
 from pyfairml.rows.rows import Rows
 
 _Named: TypeAlias = Literal["HC3", "jackknife", "HC0", "HC1", "cluster"]
 #: How errors are found. ``None`` is ``"HC3"`` for rows, and ``"jackknife"`` for clusters.
 CovType: TypeAlias = _Named | None
 COV_TYPES: tuple[str, ...] = get_args(_Named)
+#: Those that judge each unit by the fit that leaves it out.
+CORRECTED = (None, "HC3", "jackknife")
 
 # The most cluster totals held at once. More clusters than that take further passes.
 _CELLS = 2**24
 # A cluster whose rows have less leverage than this in all needs no correction for it.
 _LIGHT = 1e-3
+_MOST_LEVERAGE = 1 - 1e-9
+_TOLERANCE, _MOST_STEPS = 1e-5, 40
 
 
 def check_cov_type(cov_type: object) -> str | None:
@@ -48,11 +58,6 @@ def check_clusters(cov_type: str | None, has_groups: bool) -> None:
         )
 
 
-def is_corrected(cov_type: str | None) -> bool:
-    """Whether each row or cluster is judged by the fit that leaves it out."""
-    return cov_type in (None, "HC3", "jackknife")
-
-
 def require_clusters(count: int) -> None:
     """Refuse a single cluster, which shows no variation and would give errors of 0."""
     if count < 2:
@@ -62,44 +67,17 @@ def require_clusters(count: int) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Residuals:
-    """Sums over the rows of a regression's residuals v and working weights c.
+class Meat(NamedTuple):
+    """The covariance of a mean, and the number of independent rows or clusters behind it.
 
-    Attributes:
-        noise: Σ v vᵀ, each row weighted as in the sandwich.
-        curvature: Σ w c.
-        powers: Σ w v² and Σ w v⁴, (2, K).
-    """
-
-    noise: Array
-    curvature: float
-    powers: Array
-
-    @classmethod
-    def of(cls, part: Factors, weights: Array, frequency: bool) -> "Residuals":
-        """The sums in one block."""
-        squares = part.values**2
-        noise = (part.values.T * (weights if frequency else weights**2)) @ part.values
-        powers = np.array([weights @ squares, weights @ squares**2])
-        return cls(noise, float(np.sum(weights * part.curvature)), powers)
-
-    def __add__(self, other: "Residuals") -> "Residuals":
-        return Residuals(*map(np.add, vars(self).values(), vars(other).values()))
-
-
-@dataclass(frozen=True, eq=False)
-class Meat:
-    """The covariance of a mean.
-
-    Attributes:
-        n_units: The number of independent rows or clusters behind it.
-        residuals: Those of each regression among the terms, by its position in their products.
+    ``residuals`` has sums for each regression among the terms, by its position in their products.
+    With residuals v and working weights c, they are Σ v vᵀ, weighted as in the sandwich, Σ w c,
+    Σ w v² and Σ w v⁴.
     """
 
     cov: Array
     n_units: float
-    residuals: dict[int, Residuals]
+    residuals: dict[int, tuple[Array, float, Array, Array]]
 
 
 def mean_covariance(
@@ -107,139 +85,224 @@ def mean_covariance(
     terms: PerRow,
     n_parameters: float = 1,
     cov_type: str | None = None,
-    lone: tuple[Moments, Array] | None = None,
+    lone: Array | None = None,
 ) -> Meat:
     """c Σ_g t_g t_gᵀ / (Σw)², where t_g is the total of w (ψ − ψ̄) in a row or a cluster.
 
-    A row with frequency weight w counts as w rows of weight 1. By default t_g is taken about the
-    estimates that leave that unit out, and c is 1 for rows and (G − 1) / G for G clusters. Under
-    ``"HC1"`` c is n / (n − k), under ``"cluster"`` G / (G − 1) · (n − 1) / (n − k), and under
-    ``"HC0"`` 1. ``lone`` has the moments of Z, and the directions that one unit determines.
+    A row with frequency weight w counts as w rows of weight 1. By default c is 1 for rows and
+    (G − 1) / G for G clusters. Under ``"HC1"`` it is n / (n − k), under ``"cluster"``
+    G / (G − 1) · (n − 1) / (n − k), and under ``"HC0"`` 1. ``lone`` has the directions that one
+    unit determines, as coefficients on [1, Z − mean].
     """
-    layout, passes = rows.layout, _Passes(rows, Terms.of(terms), is_corrected(cov_type), lone)
+    layout, psi, corrected = rows.layout, Terms.of(terms), cov_type in CORRECTED
     n = layout.nobs if layout.frequency or layout.has_groups else layout.n_rows
-    gram, count, residuals = passes.by_cluster() if layout.has_groups else passes.by_row(n)
+    products = enumerate(psi.products if corrected else ())
+    hats = {j: _Hat(part, rows, lone) for j, part in products if part.information is not None}
+    by_unit = _by_cluster if layout.has_groups else _by_row
+    gram, count, residuals = by_unit(rows, psi, hats, corrected)
     if n <= n_parameters:
         factor = np.nan
-    elif passes.corrected:
+    elif corrected:
         factor = (count - 1) / count if layout.has_groups else 1.0
     else:
         factor = 1.0 if cov_type == "HC0" else count / (count - 1) * (n - 1) / (n - n_parameters)
-    cov = passes.terms.from_stored(passes.terms.from_stored(gram).T)
+    cov = psi.from_stored(psi.from_stored(gram).T)
     return Meat(cov * (factor / layout.nobs**2), count, residuals)
 
 
-class _Passes:
-    """The passes that find Σ_g t_g t_gᵀ, in the columns that ``stored`` makes."""
+def left_out_share(weights: Array, layout: Layout) -> Array:
+    """The share of the total weight that leaves with one observation of each row."""
+    return (np.minimum(weights, 1.0) if layout.frequency else weights) / layout.nobs
 
-    def __init__(
-        self, rows: Rows, terms: Terms, corrected: bool, lone: tuple[Moments, Array] | None
-    ) -> None:
-        self.rows, self.terms, self.corrected = rows, terms, corrected
-        found = [j for j, part in enumerate(terms.products) if part.information is not None]
-        self.regressions = found
-        self.hats = {j: Hat(terms.products[j], lone) for j in found if corrected}
 
-    def _sum(self, function: Callable[..., Any]) -> Any:
-        """The total of ``function(block, plain, factors)``, and each regression's residuals."""
-        values, frequency, found = self.terms.function, self.rows.layout.frequency, self.regressions
-        anchors = [part.anchor for part in self.terms.products]
+def inverse_factor(matrix: Array) -> Array:
+    """An R with RᵀMR = I, which leaves out the columns of M that add nothing."""
+    kept = np.flatnonzero(np.diag(matrix) > 0)
+    kept = kept[independent(matrix[np.ix_(kept, kept)])]
+    found, factor = np.zeros((len(matrix), len(kept))), cholesky(matrix[np.ix_(kept, kept)])
+    found[kept] = solve_triangular(factor, np.eye(len(kept)), lower=True).T
+    return found
 
-        def of_block(block: Block, *items: Any) -> Any:
-            plain, *parts = values(block, *items)
-            plain = np.column_stack([np.ones(len(block)), plain])
-            residuals = {j: Residuals.of(parts[j], block.weights, frequency) for j in found}
-            return function(block, plain, list(map(anchored, parts, anchors))), residuals
 
-        return self.rows.sum(of_block, *self.terms.carried)
+def design_gram(rows: Rows) -> Array:
+    """The mean cross-products of [1, Z − mean]."""
+    d = len(rows.layout.names)
+    return block_diag(1.0, moments(rows).cov[:d, :d])
 
-    def by_row(self, n: float) -> tuple[Array, float, dict[int, Residuals]]:
-        """For independent rows, of which there are n."""
-        layout, hats, corrected = self.rows.layout, self.hats, self.corrected
 
-        def of_block(block: Block, plain: Array, parts: list[Factors]) -> tuple[Array, Array]:
-            weights, own = block.weights, left_out_share(block.weights, layout) * corrected
-            size = np.sqrt(weights) if layout.frequency else weights
-            leverages = [
-                own * part.curvature * hats[j].diagonal(part.columns) if j in hats else own
-                for j, part in enumerate(parts)
-            ]
-            common, *scales = (size / (1 - np.minimum(h, MOST_LEVERAGE)) for h in (own, *leverages))
-            values = stored(plain * common[:, None], parts, scales)
-            totals = [weights @ plain, *(part.total(weights) for part in parts)]
-            return values.gram(None, values.origin)[1:, 1:], np.concatenate(totals, axis=None)
+def in_coordinates(product: Products, rows: Rows, directions: Array) -> tuple[Array, Array]:
+    """Functions of [1, Z − mean] as coefficients of a regression on Z's first columns.
 
-        (gram, totals), residuals = self._sum(of_block)
-        mean = totals[1:] / totals[0]
-        half = np.outer(mean, gram[0, 1:] - gram[0, 0] * mean / 2)
-        return gram[1:, 1:] - half - half.T, n, residuals
+    Also gives the mean cross-products of what that regression leaves of them.
+    """
+    d, gram, matrix = len(product.anchor), design_gram(rows), product.matrix.copy()
+    matrix[:, 0] += matrix[:, 1:] @ (moments(rows).mean[:d] - product.anchor)
+    pushed = gram @ directions
+    cross = matrix @ pushed[: 1 + d]
+    coefs = regression(matrix @ gram[: 1 + d, : 1 + d] @ matrix.T, cross)
+    return coefs, directions.T @ pushed - coefs.T @ cross
 
-    def by_cluster(self) -> tuple[Array, float, dict[int, Residuals]]:
-        """For clusters, in as many batches as it takes to keep their totals small."""
-        layout, hats, products = self.rows.layout, self.hats, self.terms.products
-        widths = [(1 + len(part.anchor)) * part.n_outputs for part in products]
-        n_batches = 1
-        if layout.n_rows * (8 + sum(widths)) > _CELLS:
-            found = self.rows.sum(lambda b: _Totals.of(b.groups, Columns.of(b.y[:, :0]), b.weights))
-            n_batches += len(found.merged()[0]) * (8 + sum(widths)) // _CELLS
 
-        def totals_in(batch: int) -> tuple[Any, Array, dict[int, Residuals]]:
-            """The codes, and the totals of [leverage, w, w ψ]."""
+class _Hat:
+    """A regression's hat matrix less the lone directions. H⁻¹ is ``factor`` times its transpose."""
 
-            def of_block(block: Block, plain: Array, parts: list[Factors]) -> _Totals:
-                each = (parts[j].curvature * hats[j].diagonal(parts[j].columns) for j in hats)
-                plain = np.column_stack([sum(each, 0 * block.weights) / layout.nobs, plain])
-                values = stored(plain, parts, [np.ones(len(block))] * len(parts))
-                return _Totals.of(
-                    block.groups, values, block.weights * (block.groups % n_batches == batch)
-                )
+    def __init__(self, product: Products, rows: Rows, lone: Array | None) -> None:
+        assert product.information is not None
+        information = product.information + product.penalty
+        factor = inverse_factor(information)
+        if lone is not None and product.of_design and lone.size:
+            coefs, left = in_coordinates(product, rows, lone)
+            sizes, axes = np.linalg.eigh(left)
+            inside = factor.T @ information @ coefs @ axes[:, sizes < 1e-7]
+            factor = factor @ np.linalg.qr(inside, "complete")[0][:, inside.shape[1] :]
+        self.factor: Array = product.matrix.T @ factor
+        self._inverse = self.factor @ self.factor.T
 
-            totals, residuals = self._sum(of_block)
-            return *totals.merged(), residuals
+    @cached_property
+    def _triangle(self) -> Array:
+        """A triangular T with H⁻¹ = TᵀT, which halves the work of a product."""
+        found = np.zeros(self._inverse.shape, order="F")
+        found[: self.factor.shape[1]] = np.linalg.qr(self.factor.T, "r")
+        return found
 
-        codes, totals, residuals = totals_in(0)
-        overall = totals.sum(axis=0) + sum(totals_in(b)[1].sum(axis=0) for b in range(1, n_batches))
-        gram: Any = 0.0
-        count = 0
-        for batch in range(n_batches):
-            if batch:
-                codes, totals, _ = totals_in(batch)
-            count += len(codes)
-            centred = totals[:, 2:] - np.outer(totals[:, 1], overall[2:] / overall[1])
-            own = np.minimum(totals[:, 1:2] / overall[1], MOST_LEVERAGE) * self.corrected
-            found, heavy = centred / (1 - own), np.flatnonzero(totals[:, 0] > _LIGHT)
-            if len(heavy):
-                places = np.split(
-                    np.arange(found.shape[1]), found.shape[1] - np.cumsum(widths[::-1])[::-1]
-                )
-                at = np.ix_(heavy, np.concatenate([places[1 + j] for j in hats]))
-                found[at] = self._left_out(codes[heavy], centred[at])
-            gram = gram + found.T @ found
-        require_clusters(count)
-        return gram, count, residuals
+    def __call__(self, part: Factors) -> Array:
+        """Each row's working weight times [1, F] H⁻¹ [1, F]ᵀ, for ``anchored`` factors."""
+        columns = part.columns
+        dense = np.empty((len(columns), 1 + columns.dense.shape[1]), order="F")
+        dense[:, 0], dense[:, 1:] = 1.0, columns.dense
+        if columns.sparse_at is None:
+            turned = blas.dtrmm(1.0, self._triangle, dense, side=1, trans_a=1, overwrite_b=1)
+            return part.curvature * np.einsum("ij,ij->i", turned, turned)
+        inverse, thin, at = self._inverse, sp.csr_array(columns.sparse), 1 + columns.sparse_at
+        full = np.delete(np.arange(len(inverse)), at)
+        pushed = dense @ inverse[np.ix_(full, full)] + 2 * (thin @ inverse[np.ix_(at, full)])
+        found, counts = np.einsum("ij,ij->i", pushed, dense), np.diff(thin.indptr)
+        for a, b in zip(*np.triu_indices(counts.max(initial=0)), strict=True):
+            rows = np.flatnonzero(counts > b)
+            i, j = thin.indptr[rows] + a, thin.indptr[rows] + b
+            pair = thin.data[i] * thin.data[j] * inverse[at[thin.indices[i]], at[thin.indices[j]]]
+            found[rows] += pair if a == b else 2 * pair
+        return part.curvature * found
 
-    def _left_out(self, codes: Any, scores: Array) -> Array:
-        """The scores of some clusters, in all the regressions, at the fits that leave them out."""
-        hats, nobs, products = self.hats, self.rows.layout.nobs, self.terms.products
-        factors = [np.kron(hat.factor, np.eye(products[j].n_outputs)) for j, hat in hats.items()]
-        ends, chosen = np.cumsum([len(factor) for factor in factors])[:-1], list(hats)
 
-        def own_information(vectors: Array) -> Array:
-            def of_block(block: Block, plain: Array, parts: list[Factors]) -> _Totals:
-                which = np.minimum(np.searchsorted(codes, block.groups), len(codes) - 1)
-                moved = []
-                for j, vector in zip(chosen, np.split(vectors, ends, axis=1), strict=True):
-                    columns, curvature = parts[j].columns, np.reshape(parts[j].curvature, (-1, 1))
-                    coefs = vector.reshape(len(codes), 1 + columns.width, -1)
-                    moved.append(Factors(columns, curvature * row_by_row(columns, coefs, which)))
-                values = stored(plain[:, :0], moved, [np.ones(len(block))] * len(moved))
-                return _Totals.of(
-                    block.groups, values, block.weights * (codes[which] == block.groups)
-                )
+def _pass(rows: Rows, terms: Terms, function: Callable[..., Any]) -> tuple[Any, Array, Any]:
+    """The total of ``function(block, [1, plain], factors)``, ψ̄ as ``stored``, and the residuals."""
+    values, products, layout = terms.function, terms.products, rows.layout
+    anchors = [part.anchor for part in products]
+    regressions = [j for j, part in enumerate(products) if part.information is not None]
 
-            return self._sum(of_block)[0].merged()[1] / nobs
+    def residuals(part: Factors, w: Array) -> tuple[Any, ...]:
+        squares, v = part.values**2, part.values
+        noise = (v.T * (w if layout.frequency else w**2)) @ v
+        return noise, np.sum(w * part.curvature), w @ squares, w @ squares**2
 
-        return left_out(scores, block_diag(*factors), own_information)
+    def of_block(block: Block, *items: Any) -> Any:
+        (plain, *parts), w = values(block, *items), block.weights
+        plain, parts = np.vstack([np.ones(len(w)), plain.T]).T, list(map(anchored, parts, anchors))
+        totals = np.concatenate([w @ plain, *(part.total(w) for part in parts)], axis=None)
+        return (
+            function(block, plain, parts),
+            totals,
+            {j: residuals(parts[j], w) for j in regressions},
+        )
+
+    found, totals, sums = rows.sum(of_block, *terms.carried)
+    return found, totals[1:] / totals[0], sums
+
+
+def _by_row(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool) -> Meat:
+    """Σ t tᵀ for independent rows."""
+    layout = rows.layout
+
+    def of_block(block: Block, plain: Array, parts: list[Factors]) -> Array:
+        own = left_out_share(block.weights, layout) * corrected
+        size = np.sqrt(block.weights) if layout.frequency else block.weights
+        common = size / (1 - np.minimum(own, _MOST_LEVERAGE))
+        scales = [common] * len(parts)
+        for j, hat in hats.items():
+            scales[j] = size / (1 - np.minimum(own * hat(parts[j]), _MOST_LEVERAGE))
+        values = stored(plain * common[:, None], parts, scales)
+        return values.gram(None, values.origin)[1:, 1:]
+
+    gram, mean, residuals = _pass(rows, terms, of_block)
+    half = np.outer(mean, gram[0, 1:] - gram[0, 0] * mean / 2)
+    count = layout.nobs if layout.frequency else layout.n_rows
+    return Meat(gram[1:, 1:] - half - half.T, count, residuals)
+
+
+def _by_cluster(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool) -> Meat:
+    """Σ t tᵀ for clusters, in as many batches as it takes to keep their totals small."""
+    nobs, n_batches = rows.layout.nobs, 1
+    widths = [(1 + len(part.anchor)) * part.n_outputs for part in terms.products]
+    if rows.layout.n_rows * (8 + sum(widths)) > _CELLS:
+        seen = rows.sum(lambda b: _Totals.of(b.groups, Columns.of(b.y[:, :0]), b.weights))
+        n_batches += len(seen.merged()[0]) * (8 + sum(widths)) // _CELLS
+
+    def of_block(batch: int, block: Block, plain: Array, parts: list[Factors]) -> _Totals:
+        """The totals of [leverage, w, w ψ]."""
+        leverage = sum((hat(parts[j]) for j, hat in hats.items()), 0 * block.weights) / nobs
+        values = stored(np.column_stack([leverage, plain]), parts, [plain[:, 0]] * len(parts))
+        return _Totals.of(block.groups, values, block.weights * (block.groups % n_batches == batch))
+
+    gram: Any = 0.0
+    count = 0
+    for batch in range(n_batches):
+        seen, mean, residuals = _pass(rows, terms, partial(of_block, batch))
+        codes, totals = seen.merged()
+        centred, heavy = totals[:, 2:] - totals[:, 1:2] * mean, totals[:, 0] > _LIGHT
+        found = centred / (1 - np.minimum(totals[:, 1:2] / nobs, _MOST_LEVERAGE) * corrected)
+        if heavy.any():
+            places = np.split(np.arange(len(mean)), len(mean) - np.cumsum(widths[::-1])[::-1])
+            at = np.ix_(heavy, np.concatenate([places[1 + j] for j in hats]))
+            found[at] = _left_out(rows, terms, hats, codes[heavy], centred[at])
+        gram, count = gram + found.T @ found, count + len(codes)
+    require_clusters(count)
+    return Meat(gram, count, residuals)
+
+
+def _left_out(rows: Rows, terms: Terms, hats: dict[int, _Hat], codes: Any, scores: Array) -> Array:
+    """(I − H_g H⁻¹)⁻¹ times some clusters' scores, by conjugate gradients on all of them at once.
+
+    Each step multiplies a vector for each cluster by its H_g in one pass, so no H_g is ever held.
+    """
+    factors = [np.kron(hat.factor, np.eye(terms.products[j].n_outputs)) for j, hat in hats.items()]
+    ends, factor = np.cumsum(list(map(len, factors)))[:-1], block_diag(*factors)
+
+    def times_own(vectors: Array, block: Block, plain: Array, parts: list[Factors]) -> _Totals:
+        which, moved = np.minimum(np.searchsorted(codes, block.groups), len(codes) - 1), []
+        for j, vector in zip(hats, np.split(vectors, ends, axis=1), strict=True):
+            columns, curvature = parts[j].columns, np.reshape(parts[j].curvature, (-1, 1))
+            coefs = vector.reshape(len(codes), 1 + columns.width, -1)
+            moved.append(Factors(columns, curvature * _row_by_row(columns, coefs, which)))
+        values = stored(plain[:, :0], moved, [plain[:, 0]] * len(moved))
+        return _Totals.of(block.groups, values, block.weights * (codes[which] == block.groups))
+
+    found, residual = scores.copy(), scores @ factor
+    direction, size = residual.copy(), np.sum(residual**2, axis=1)
+    enough = _TOLERANCE**2 * size.sum()
+    for _ in range(_MOST_STEPS):
+        if not size.sum() > enough:
+            break
+        pushed = _pass(rows, terms, partial(times_own, direction @ factor.T))[0].merged()[1]
+        pushed *= _MOST_LEVERAGE / rows.layout.nobs
+        image = direction - pushed @ factor
+        step = share(size, np.sum(direction * image, axis=1))[:, None]
+        found += step * pushed
+        residual -= step * image
+        size, last = np.sum(residual**2, axis=1), size
+        direction = residual + share(size, last)[:, None] * direction
+    return found
+
+
+def _row_by_row(columns: Columns, coefs: Array, which: Indices) -> Array:
+    """[1, F] times each row's own coefficients, ``coefs[which]``, of shape (1 + d, K)."""
+    slopes, found = coefs[:, 1:], coefs[which, 0]
+    found += np.einsum("id,idk->ik", columns.dense, slopes[:, columns.dense_at][which])
+    if columns.sparse_at is not None:
+        thin = sp.coo_array(columns.sparse)
+        parts = thin.data[:, None] * slopes[which[thin.row], columns.sparse_at[thin.col]]
+        np.add.at(found, thin.row, parts)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -264,9 +327,6 @@ class _Totals:
 
     def merged(self) -> tuple[Any, Array]:
         """The codes in rising order, and the totals."""
-        if len(self.parts) == 1:
-            return self.parts[0]
         codes, values = map(np.concatenate, zip(*self.parts, strict=True))
-        return _Totals.of(
-            codes, Columns(values, np.zeros(values.shape[1])), np.ones(len(codes))
-        ).parts[0]
+        columns = Columns(values, np.zeros(values.shape[1]))
+        return _Totals.of(codes, columns, np.ones(len(codes))).parts[0]

@@ -6,14 +6,19 @@ A direction is a function of the columns, given by its coefficients on [1, Z −
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag, orth
+from scipy.linalg import orth
 
 from pyfairml.core.errors import Note, listing
 from pyfairml.core.linalg import share
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.inference.estimator import LinearFit
-from pyfairml.inference.leverage import in_coordinates, inverse_factor, left_out_share
-from pyfairml.inference.meat import Meat
+from pyfairml.inference.meat import (
+    Meat,
+    design_gram,
+    in_coordinates,
+    inverse_factor,
+    left_out_share,
+)
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.rows.block import Block, uniform
 from pyfairml.rows.linear import Linear
@@ -34,15 +39,9 @@ def estimated_columns(fit: LinearFit) -> Indices:
     return at[(at > 0) & ~np.isnan(fit.params.values[:, 0])] - 1
 
 
-def _gram(rows: Rows) -> Array:
-    """The mean cross-products of [1, Z − mean]."""
-    d = len(rows.layout.names)
-    return block_diag(1.0, moments(rows).cov[:d, :d])
-
-
 def _whitening(rows: Rows, columns: Indices) -> Array:
     """Directions in these columns that span them all, and whose mean cross-products are I."""
-    at, gram = np.append(0, 1 + columns), _gram(rows)
+    at, gram = np.append(0, 1 + columns), design_gram(rows)
     factor = inverse_factor(gram[np.ix_(at, at)])
     found = np.zeros((len(gram), factor.shape[1]))
     found[at] = factor
@@ -100,13 +99,13 @@ def unresampled(rows: Rows, columns: Indices) -> Array:
     counts = levels.T @ rows.sum(lambda b: b.columns.sums(events(b.y) * b.weights[:, None], mean))
     rare = (levels[0] * layout.nobs < _LEAST_RESAMPLED - 0.5) | (counts < 1e-6).any(axis=1)
     directions = np.hstack([lone_directions(rows, columns), levels[:, rare]])
-    pushed = _gram(rows) @ directions
+    pushed = design_gram(rows) @ directions
     axes = whiten.T @ pushed
     inside = np.sum(axes**2, axis=0) > (1 - _ROUNDING) * np.sum(directions * pushed, axis=0)
     return whiten @ orth(axes[:, inside], 1e-6) if inside.any() else directions[:, :0]
 
 
-def raise_thin(meat: Meat, terms: Terms, rows: Rows, pull: float, sensitive_only: bool) -> Meat:
+def raise_thin(meat: Meat, terms: Terms, rows: Rows, pull: float, sensitive_only: bool) -> Array:
     """Raise the variance of each thin level's score to that which the model itself implies.
 
     A level with no events, say, has residuals that are all alike, and so would look precise. The
@@ -116,35 +115,34 @@ def raise_thin(meat: Meat, terms: Terms, rows: Rows, pull: float, sensitive_only
     The bound's ``pull`` gives a level's mean a relative error x that does not shrink as the mean
     does. The lower limit of its effect is then log(1 − zx), so x is raised to −log(1 − zx) / z.
     """
-    found, nobs = moments(rows), rows.layout.nobs
-    cov, places = meat.cov.copy(), terms.places(len(meat.cov) - terms.width)
+    cov, places, nobs = meat.cov, terms.places(len(meat.cov) - terms.width), rows.layout.nobs
     regressions = {j: sums for j, sums in meat.residuals.items() if terms.products[j].of_design}
     if not regressions:
-        return meat
-    second, fourth = next(iter(regressions.values())).powers
+        return cov
+    second, fourth = next(iter(regressions.values()))[2:]
     kurtosis = max(float(share(nobs * fourth, second**2).max()), 3.0)
     levels = levels_of(rows, sensitive_only)
     levels = levels[:, levels[0] * nobs < _LEAST_FREEDOM * (kurtosis - 1) / 2 - 0.5]
-    for j, sums in regressions.items() if levels.size else ():
+    for j, (noise, curvature, *_) in regressions.items() if levels.size else ():
         product, count = terms.products[j], terms.products[j].n_outputs
-        coefs, left = in_coordinates(product, found, levels)
+        coefs, left = in_coordinates(product, rows, levels)
         pushed = product.information @ coefs
         information = np.sum(coefs * pushed, axis=0)
         kept = (np.diag(left) < 1e-6 * levels[0]) & (information > 0)
         coefs, shocks = coefs[:, kept], pushed[:, kept] / information[kept]
         own = cov[places[j], places[j]].reshape(len(coefs), count, len(coefs), count)
         seen = np.einsum("lkdm,dl->lkm", np.tensordot(coefs, own, (0, 0)), coefs)
-        implied = np.multiply.outer(information[kept] / nobs, sums.noise / sums.curvature)
+        implied = np.multiply.outer(information[kept] / nobs, noise / curvature)
         sizes, axes = np.linalg.eigh(implied - seen)
         x = np.sqrt(pull * (j == 0) * levels[0, kept] / nobs) / information[kept]
         wide = -np.log(np.maximum(1 - 1.96 * x, np.exp(-1.96 * _VAGUE))) / 1.96
         further = np.sqrt(np.maximum(wide**2 - x**2, 0)) * information[kept]
-        shape = share(sums.noise, np.linalg.norm(sums.noise))
+        shape = share(noise, np.linalg.norm(noise))
         roots = [axes * np.sqrt(np.maximum(sizes, 0))[:, None], np.multiply.outer(further, shape)]
         missing = np.einsum("dl,lkm->dklm", shocks, np.concatenate(roots, axis=2))
         missing = missing.reshape(len(coefs) * count, -1)
         cov[places[j], places[j]] += missing @ missing.T
-    return replace(meat, cov=cov)
+    return cov
 
 
 def moved_columns(directions: Array, rows: Rows) -> Mask:
@@ -172,7 +170,7 @@ def withhold(found: Uncertainty, fit: LinearFit, rows: Rows, directions: Array) 
     keep = np.kron(np.eye(size) - axes @ axes.T, each)
     raw_cov = keep @ found.raw_cov @ keep
     others = max(1 + len(estimated_columns(fit)) - directions.shape[1], 1)
-    typical = np.einsum("ab,akbl->kl", _gram(rows), raw_cov.reshape(size, count, size, count))
+    typical = np.einsum("ab,akbl->kl", design_gram(rows), raw_cov.reshape(size, count, size, count))
     raw_cov += np.kron(directions @ directions.T, typical / others)
 
     hidden = np.repeat(moved[fit.params.at], count)

@@ -6,7 +6,7 @@ from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
 from pyfairml.inference.estimator import Estimator, Fit, LinearFit
 from pyfairml.inference.influence import Influence
-from pyfairml.inference.meat import Meat, is_corrected, mean_covariance
+from pyfairml.inference.meat import CORRECTED, mean_covariance
 from pyfairml.inference.rare import (
     estimated_columns,
     lone_directions,
@@ -15,7 +15,6 @@ from pyfairml.inference.rare import (
     withhold,
 )
 from pyfairml.inference.uncertainty import Uncertainty, critical_value
-from pyfairml.rows.moments import moments
 from pyfairml.rows.products import Terms
 from pyfairml.rows.rows import Rows
 
@@ -29,43 +28,37 @@ _TOO_FEW_ROWS = Note(
 
 def sandwich(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty | None:
     """A Var(ψ̄) Aᵀ, clustered if the rows have groups; ``None`` if the fit has no derivative."""
-    found = _sandwich(*estimator.as_fitted(fit, rows), estimator.cov_type)
-    if found is None or not isinstance(fit, LinearFit) or fit.set_aside.directions is None:
-        return found
-    return with_set_aside_levels(found, fit, rows)
-
-
-def _sandwich(
-    estimator: Estimator, fit: Fit, rows: Rows, cov_type: str | None
-) -> Uncertainty | None:
-    influence = estimator.influence(fit, rows)
+    cov_type, (bare, core, kept) = estimator.cov_type, estimator.as_fitted(fit, rows)
+    influence, lone = bare.influence(core, kept), None
     if influence is None:
         return None
-    lone = None
-    if isinstance(fit, LinearFit) and influence.n_parameters < rows.layout.nobs:
-        lone = moments(rows), lone_directions(rows, estimated_columns(fit))
-    terms = Terms.of(influence.terms)
+    if isinstance(core, LinearFit) and influence.n_parameters < kept.layout.nobs:
+        lone = lone_directions(kept, estimated_columns(core))
+    terms, corrected = Terms.of(influence.terms), cov_type in CORRECTED
     meat = mean_covariance(influence.rows, terms, influence.n_parameters, cov_type, lone)
+    middle = meat.cov
     # Under another name than the default, what has a twin in statsmodels keeps its numbers.
-    if np.isfinite(meat.cov).all() and (is_corrected(cov_type) or estimator.r != 1):
-        meat = raise_thin(
-            meat, terms, rows, influence.pull, sensitive_only=not is_corrected(cov_type)
-        )
-    found = _propagate(influence, meat, fit, cov_type)
-    if isinstance(fit, LinearFit) and lone is not None:
-        found = withhold(found, fit, rows, lone[1])
+    if np.isfinite(middle).all() and (corrected or bare.r != 1):
+        middle = raise_thin(meat, terms, kept, influence.pull, sensitive_only=not corrected)
+    found = _propagate(influence, middle, meat.n_units, core, cov_type)
+    if isinstance(core, LinearFit) and lone is not None:
+        found = withhold(found, core, kept, lone)
+    if isinstance(fit, LinearFit) and fit.set_aside.directions is not None:
+        found = with_set_aside_levels(found, fit, rows)
     return found
 
 
-def _propagate(influence: Influence, meat: Meat, fit: Fit, cov_type: str | None) -> Uncertainty:
+def _propagate(
+    influence: Influence, middle: Array, n_units: float, fit: Fit, cov_type: str | None
+) -> Uncertainty:
     """The covariances and intervals that follow from the covariance of the mean of ψ."""
-    middle, notes, n_clusters = meat.cov, list(influence.notes), None
-    if influence.prior is not None:
+    notes, n_clusters = list(influence.notes), None
+    if influence.prior is not None and influence.prior.size:
         middle = middle + influence.prior @ influence.prior.T
-    df = meat.n_units - influence.n_parameters if fit.family.quadratic else np.inf
+    df = n_units - influence.n_parameters if fit.family.quadratic else np.inf
     if influence.rows.layout.has_groups:
-        df, n_clusters = meat.n_units - 1, int(meat.n_units)
-        if n_clusters < _FEW_CLUSTERS and not is_corrected(cov_type):
+        df, n_clusters = n_units - 1, int(n_units)
+        if n_clusters < _FEW_CLUSTERS and cov_type not in CORRECTED:
             text = f"With only {n_clusters} clusters, these errors are too small."
             notes.append(Note(text, advice="Leave cov_type out."))
     if not (defined := np.isfinite(middle).all()):
@@ -103,16 +96,3 @@ def _propagate(influence: Influence, meat: Meat, fit: Fit, cov_type: str | None)
         regions=regions,
         notes=tuple(notes),
     )
-
-
-def null_covariance(estimator: Estimator, fit: Fit, rows: Rows) -> Array | None:
-    """``Uncertainty.null_cov`` for a bootstrap, whose replicates each have their own penalty."""
-    estimator, fit, rows = estimator.as_fitted(fit, rows)
-    held = estimator.at_penalty_of(fit)
-    found = None if held is None else sandwich(held, held.fit(rows, fit), rows)
-    if found is None or len(found.params) == 0:
-        return None
-    coefficients = fit.coefficients()
-    is_sensitive = (coefficients.at >= 1) & (coefficients.at <= rows.layout.q)
-    at = np.flatnonzero(np.repeat(is_sensitive, coefficients.values.shape[1]))
-    return np.nan_to_num(found.cov[np.ix_(at, at)]) if len(at) else None

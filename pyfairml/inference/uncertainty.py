@@ -1,13 +1,15 @@
-"""The sampling error of a fit, as frozen numbers."""
+"""The sampling error of a fit as frozen numbers, and the intervals and p-values that follow."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from pyfairml.core.errors import Note
-from pyfairml.core.types import Array
-from pyfairml.inference.kink import KinkRegions
+from pyfairml.core.records import NOTES, Record
+from pyfairml.core.types import Array, Indices, Mask
 
 
 def critical_value(alpha: float, df: float) -> float:
@@ -18,6 +20,115 @@ def critical_value(alpha: float, df: float) -> float:
 def two_sided(statistic: Array, df: float) -> Array:
     """P(|T| > |statistic|)."""
     return 2 * (ndtr(-np.abs(statistic)) if np.isinf(df) else stdtr(df, -np.abs(statistic)))
+
+
+def percentiles(draws: Array, alpha: float) -> Array:
+    """Limits (2, m): the order statistics of draws (B, m) at which their p-value crosses alpha."""
+    count = np.count_nonzero(~np.isnan(draws), axis=0)
+    rank = np.maximum(np.ceil(alpha / 2 * (count + 1) - 1e-9).astype(int) - 2, 0)
+    ranks = np.stack([rank, np.maximum(count - 1 - rank, 0)])
+    return np.take_along_axis(np.sort(draws, axis=0), ranks, axis=0)
+
+
+def variances(matrix: Array, cov: Array) -> Array:
+    """The diagonal of matrix · cov · matrixᵀ."""
+    return np.maximum(np.einsum("ij,ij->i", matrix @ cov, matrix), 0.0)
+
+
+def remaining_sd(variance: Array, slope: Array) -> Array:
+    """The sd that is left of a variance once a standard normal with this slope is known."""
+    return np.sqrt(np.maximum(variance - slope**2, 0.0))
+
+
+@dataclass(frozen=True, eq=False)
+class KinkRegions:
+    """What some coefficients' targets may be, where they are only piecewise smooth in the data.
+
+    In region l the error of the data is described by independent standard normals D and E, with
+    ``low[l]`` ≤ D ≤ ``high[l]``, and the target is ``centre[l] + slope[l] D + spread[l] E``. The
+    interval for a critical value z is the range of that over all regions and D² + E² ≤ z². One
+    region with no limits on D gives Wald's interval.
+
+    Attributes:
+        at: The m positions, in the flattened coefficients, that this describes.
+        low: (L,), may be −∞.
+        high: (L,), may be ∞.
+        centre: (L, m).
+        slope: (L, m).
+        spread: (L, m).
+        reach: If given, (L, m): the bound keeps |target| below reach · (1 + z reach_error).
+        reach_error: The relative standard error of ``reach``.
+    """
+
+    at: Indices
+    low: Array
+    high: Array
+    centre: Array
+    slope: Array
+    spread: Array
+    reach: Array | None = None
+    reach_error: float = 0.0
+
+    @classmethod
+    def through(cls, at: Indices, d: Array, values: Array, spreads: Array) -> "KinkRegions":
+        """Regions that join targets (K, m) at displacements ``d`` (K,) by straight lines.
+
+        Where ``d`` falls back, the knots are passed over until it exceeds its earlier maximum: the
+        target jumps there.
+        """
+        reached = np.maximum.accumulate(d)[:-1]
+        k = np.flatnonzero(d[1:] > reached + 1e-7)
+        slope = (values[k + 1] - values[k]) / (d[k + 1] - d[k])[:, None]
+        centre = values[k] - slope * d[k, None]
+        return cls(at, reached[k], d[k + 1], centre, slope, (spreads[k] + spreads[k + 1]) / 2)
+
+    @classmethod
+    def union(cls, parts: Sequence["KinkRegions"]) -> "KinkRegions":
+        """All the regions of several descriptions of the same coefficients."""
+        names = ("low", "high", "centre", "slope", "spread")
+        joined: Any = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        return cls(parts[0].at, *joined)
+
+    def without(self, hidden: Mask) -> "KinkRegions":
+        """The same for all but some of the flattened coefficients."""
+        parts = {name: getattr(self, name) for name in ("at", "centre", "slope", "spread", "reach")}
+        kept = ~hidden[self.at]
+        return replace(self, **{k: v[..., kept] for k, v in parts.items() if v is not None})
+
+    def limits(self, z: float) -> Array:
+        """The least and the greatest target within distance z of the data, (m, 2)."""
+        near = (self.low <= z) & (self.high >= -z)
+        low, high = np.maximum(self.low[near, None], -z), np.minimum(self.high[near, None], z)
+        centre, slope, spread = self.centre[near], self.slope[near], self.spread[near]
+        best = z * slope / np.maximum(np.hypot(slope, spread), np.finfo(float).tiny)
+        found = []
+        for sign in (-1, 1):
+            d = np.clip(sign * best, low, high)
+            ends = centre + slope * d + sign * spread * np.sqrt(z**2 - d**2)
+            if self.reach is not None:
+                reach = self.reach[near] * (1 + z * self.reach_error)
+                ends = np.clip(ends, -reach, reach)
+            found.append(sign * np.max(sign * ends, axis=0))
+        return np.column_stack(found)
+
+    def distance_to_zero(self) -> Array:
+        """The least z at which ``limits`` holds 0, (m,).
+
+        Either one region reaches 0, or the target jumps and there is a region on each side of 0.
+        """
+        centre, slope = self.centre, self.slope
+        # The floor stands in for a spread of 0, at which only one D gives a target of 0.
+        spread = np.maximum(self.spread, 1e-8 * np.abs(slope))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            best = np.nan_to_num(-centre * slope / (slope**2 + spread**2))
+            d = np.clip(best, self.low[:, None], self.high[:, None])
+            reached = np.fmin.reduce(np.hypot(d, (centre + slope * d) / spread), axis=0)
+        nearest = np.clip(0.0, self.low, self.high)[:, None]
+        values = centre + slope * nearest
+        sides = [
+            np.where(sign * values > 0, np.abs(nearest), np.inf).min(axis=0) for sign in (-1, 1)
+        ]
+        return np.fmin(reached, np.maximum(*sides))
 
 
 @dataclass(frozen=True)
@@ -87,20 +198,12 @@ class Uncertainty:
         """The standard errors, (PK,)."""
         return np.sqrt(np.maximum(np.diag(self.cov), 0.0))
 
-    def critical(self, alpha: float) -> float:
-        """The multiple of a standard error that gives a two-sided Wald interval."""
-        return critical_value(alpha, self.df)
-
     def conf_int(self, alpha: float) -> Array:
         """Intervals at level 1 − alpha, (PK, 2). One excludes 0 when its p-value is below alpha."""
-        z, errors = self.critical(alpha), self.errors
+        z, errors = critical_value(alpha, self.df), self.errors
         found = self.params[:, None] + np.outer(errors, [-z, z])
         if self.draws is not None:
-            # The order statistics at which the p-value of ``pvalues`` crosses alpha.
-            ordered, count = np.sort(self.draws, axis=0), (~np.isnan(self.draws)).sum(axis=0)
-            rank = np.maximum(np.ceil(alpha / 2 * (count + 1) - 1e-9).astype(int) - 2, 0)
-            ranks = np.stack([rank, np.maximum(count - 1 - rank, 0)])
-            found = np.take_along_axis(ordered, ranks, axis=0).T
+            found = percentiles(self.draws, alpha).T
         elif self.regions is not None:
             found[self.regions.at] = self.regions.limits(z)
         return np.where(np.isnan(errors)[:, None], np.nan, found)
@@ -118,3 +221,53 @@ class Uncertainty:
                 distance[self.regions.at] = self.regions.distance_to_zero()
             found = two_sided(distance, self.df)
         return np.where(np.isnan(errors), np.nan, found)
+
+    def derived(self, values: Array, cov: Array, draws: Array | None) -> "Uncertainty":
+        """The uncertainty, by the same method, of other values. One with no variance gets NaN."""
+        absent = np.isnan(values) | ~(np.diag(cov) > 0)
+        cov[absent] = cov[:, absent] = np.nan
+        method = {
+            name: getattr(self, name) for name in ("method", "n_clusters", "resampling", "df")
+        }
+        return Uncertainty(**method, params=values, cov=cov, draws=draws, raw_cov=np.zeros((0, 0)))
+
+
+UNCERTAINTY = Record(
+    Uncertainty,
+    "method n_clusters df params cov raw_cov null_cov draws raw_draws",
+    resampling=Record(Resampling, "n seed own_groups"),
+    regions=Record(KinkRegions, "at low high centre slope spread reach reach_error"),
+    notes=NOTES,
+)
+
+
+def of_raw(source: Uncertainty, values: Array, gradient: Array) -> Uncertainty:
+    """The uncertainty of values whose error is ``gradient`` @ that of the raw coefficients."""
+    draws = None if source.raw_draws is None else values + source.raw_draws @ gradient.T
+    return source.derived(values, gradient @ source.raw_cov @ gradient.T, draws)
+
+
+def columns(found: Uncertainty, alpha: float) -> dict[str, Array]:
+    """The usual columns of a table of estimates."""
+    errors, (low, high) = found.errors, found.conf_int(alpha).T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {
+            "estimate": found.params.copy(),
+            "std_error": errors,
+            "statistic": found.params / errors,
+            "p_value": found.pvalues(),
+            "conf_low": low,
+            "conf_high": high,
+        }
+
+
+def resolution_notes(source: Uncertainty, alpha: float) -> list[Note]:
+    """A warning if a bootstrap has too few replicates for percentile limits at this level."""
+    needed, draws = int(np.ceil(2 / alpha - 1e-9)) - 1, source.raw_draws
+    if draws is None or len(draws) >= needed or np.isnan(draws).all():
+        return []
+    text = (
+        f"{len(draws):,} bootstrap replicates are too few for {100 * (1 - alpha):g}% intervals, "
+        "which are therefore too narrow."
+    )
+    return [Note(text, advice=f"Use n={needed} at the very least.")]

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chndtr, chndtrinc, chndtrix, ndtr, ndtri, stdtrit
 
 from pyfairml.core.errors import InputError, UnavailableError
+from pyfairml.core.records import Record
 from pyfairml.core.types import Array
 from pyfairml.fairness.influence import Gains
 from pyfairml.inference.estimator import Estimator, Fit
@@ -91,6 +92,12 @@ class UnfairnessError:
         a, b = whole**2 - z**2 * variance, excess * whole - z**2 * cross
         root = max(b**2 - a * (excess**2 - z**2 * self.variance), 0.0) ** 0.5
         return float(self.value + (b + np.sign(z) * root) / a)
+
+
+UNFAIRNESS_ERROR = Record(
+    UnfairnessError,
+    "value variance bias bias_variance squared whole optimism held_out cross_fitted df draws",
+)
 
 
 def unfairness_error(

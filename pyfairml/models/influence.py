@@ -1,44 +1,34 @@
-"""The estimating functions that the linear models share."""
+"""The estimating equations that the linear models share."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse as sp
 
+from pyfairml.core.linalg import solve, solve_factored
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import Basis, Space
-from pyfairml.engines.problem import Point, Problem
+from pyfairml.engines.problem import Point, Problem, for_each_output
+from pyfairml.families.base import Family
 from pyfairml.rows.block import Block
 from pyfairml.rows.columns import Columns
 from pyfairml.rows.linear import Linear, constant
 from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.products import Factors, Products
+from pyfairml.rows.products import Factors, Products, Terms, leading
 from pyfairml.rows.rows import Rows
 
 
-def coordinates(space: Space, n_outputs: int = 1, *, only_s: bool = False) -> Products:
-    """The terms [1, S̃, Ũ] ⊗ v, whose columns F are Z; or [1, S̃] ⊗ v, whose columns are S."""
-    basis = space.basis
-    if only_s:
-        centre, none = basis.centre[: space.rows.layout.q], basis.predictors[:0]
-        basis = Basis(
-            centre, basis.sensitive, none, basis.first_stage[:, :0], basis.scale[: basis.q]
-        )
-    anchor = space.moments.origin[: len(basis.centre)]
-    uncentre = np.eye(1 + len(anchor))
-    uncentre[1:, 0] = anchor - basis.centre
-    return Products(anchor, basis.pull(uncentre), n_outputs)
+def _coordinates(basis: Basis, anchor: Array, n_outputs: int) -> Products:
+    """The terms [1, S̃, Ũ] ⊗ v. With an ``anchor`` for S alone, they are [1, S̃] ⊗ v."""
+    uncentre = np.eye(1 + len(basis.centre), 1 + len(anchor))
+    uncentre[1 : 1 + len(anchor), 0] = anchor - basis.centre[: len(anchor)]
+    size = 1 + np.count_nonzero(basis.kept < len(anchor))
+    return Products(anchor, basis.pull(uncentre)[:size], n_outputs)
 
 
-def first_stage(space: Space, n_outputs: int = 1) -> Products:
-    """The scores of least squares on [1, S̃]."""
-    gram = space.cov[: 1 + space.basis.q, : 1 + space.basis.q].copy()
-    gram[0, 0] = 1.0
-    return replace(coordinates(space, n_outputs, only_s=True), information=gram)
-
-
-def on_sensitive(space: Space, slopes: Array) -> Linear:
+def _on_sensitive(space: Space, slopes: Array) -> Linear:
     """S̃ times some slopes, as a function of Z."""
     theta = np.zeros((len(space.cov), slopes.shape[1]))
     theta[space.basis.alpha] = slopes
@@ -61,7 +51,7 @@ def likelihood_scores(problem: Problem, point: Point, rows: Rows) -> tuple[Produ
         grams = PerRow.join(lambda b, f: b.columns.gram(b.weights * f.curvature, centre), factors)
         information = basis.pull_twice(rows.sum(grams.function, *grams.carried)) / rows.layout.nobs
     penalty = problem.fixed_penalty * family.n_free(n_outputs)
-    products = coordinates(problem.space, n_outputs)
+    products = _coordinates(basis, problem.space.moments.origin[: len(basis.centre)], n_outputs)
     return replace(products, information=information, penalty=penalty), factors
 
 
@@ -106,12 +96,11 @@ def squares(space: Space, of_u: bool) -> tuple[Products, Callable[[Block], Facto
     is_thin = is_thin[at]
     is_thin[q:] &= (crossed := is_thin[q:].sum() > (1 + q) ** 2)
     full, thin = np.flatnonzero(~is_thin), np.flatnonzero(is_thin)
-    cross = np.einsum("aj,bj->jab", *[slopes[: crossed * (1 + q)] * is_thin] * 2).reshape(
-        len(at), -1
-    )
+    head = slopes[: crossed * (1 + q)] * is_thin
+    cross = np.einsum("aj,bj->jab", head, head).reshape(len(at), -1)
     own = np.eye(len(at))
     matrix = np.hstack([np.zeros((len(at), 1)), own[:, full], cross, own[:, thin]])
-    to_s = on_sensitive(space, slopes[1:, full])
+    to_s = _on_sensitive(space, slopes[1:, full])
     width = matrix.shape[1] - 1
 
     def of_block(block: Block) -> Factors:
@@ -134,3 +123,124 @@ def squares(space: Space, of_u: bool) -> tuple[Products, Callable[[Block], Facto
 
     matrix /= basis.scale[: len(at), None] ** 2
     return Products(np.zeros(width), matrix, of_design=False), of_block
+
+
+class Equations:
+    """The equations of a two-stage ridge fit at a fixed λ_r, with the first stage folded in.
+
+    Hold the basis fixed. An error in the first stage then changes how η is split, and nothing else:
+    it moves (a, α) by the regression of Uβ on [1, S̃], here called the shift. The penalty's slope in
+    α, μ = λ_r α, adds ũ (s̃ᵀC⁻¹μ) to a row's score for β, where C is the covariance of S̃; and an
+    error in a column's variance multiplies its penalty. So the first-stage slopes never appear.
+
+    With e a row's slope plus s̃ᵀC⁻¹μ, the columns of ψ are: the squared response; any ``extra``;
+    [1, s̃, ũ] ⊗ e; [1, s̃] ⊗ (Uβ − κe); [1, s̃] ⊗ s̃ᵀC⁻¹μ; s̃²; and ũ², under ``lambda_``. With 1 / κ
+    the mean curvature, Uβ − κe is about the residual of the working response on S alone, so each
+    of the first two products is the score of one regression, and is corrected for its leverage.
+
+    Attributes:
+        terms: ψ. The next four are matrices, and all but ``follow`` multiply its mean.
+        shift: The error in (a, α) that leaves η as it is, as rows of the flattened θ.
+        rotated: Minus the error of the score for α, with the rest profiled out, along the
+            eigenvectors of its curvature.
+        follow: How θ moves with each element of α when the rest is refitted.
+        error: The error of the flattened (a, α, β), on the scale of θ.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        point: Point,
+        lambda_r: float,
+        rows: Rows,
+        extra: PerRow | None = None,
+        n_extra: int = 1,
+    ) -> None:
+        basis, theta, prior = problem.basis, point.theta, prior_curvature(problem)
+        q, alpha, n_outputs = basis.q, basis.alpha, theta.shape[1]
+        # The slope in θ of the penalties on standardised columns.
+        pulled = (problem.fixed_penalty - prior) @ theta
+        if np.isinf(lambda_r):
+            pulled[alpha] = -(point.gradient + prior @ theta)[alpha]
+        else:
+            pulled[alpha] = lambda_r / problem.unit * theta[alpha]
+        towards = solve(problem.gram[alpha, alpha], pulled[alpha])
+        self.pull = 0.0 if problem.family.quadratic else float(np.sum(pulled[alpha] * towards))
+        self.terms, kappa = _terms(problem, point, towards, rows, extra)
+        own, marginal, taken, scales = self.terms.places(1 + (n_extra if extra else 0))
+        n_head, head = (1 + q) * n_outputs, slice(own.start, own.start + (1 + q) * n_outputs)
+
+        score = np.zeros((*theta.shape, scales.stop))
+        scaled = np.arange(scales.stop - scales.start)
+        score[1 + scaled, :, scales.start + scaled] = pulled[1 + scaled]
+        if problem.family.quadratic:
+            score[:, :, 0] = -pulled / 2
+        score = score.reshape(theta.size, -1)
+        score[:, own], score[:n_head, taken] = np.eye(theta.size), -np.eye(n_head)
+
+        inverse = for_each_output(solve(problem.gram[: 1 + q, : 1 + q], np.eye(1 + q)), n_outputs)
+        self.shift = np.zeros((n_head, scales.stop))
+        self.shift[:, marginal], self.shift[:, head] = inverse, kappa * inverse
+        moved = (point.hessian + for_each_output(prior, n_outputs))[:, :n_head] @ inverse
+        score[:, marginal] -= moved
+        score[:, head] -= kappa * moved
+        errors = prior_errors(problem, n_outputs)
+        self.prior = np.zeros((scales.stop, errors.shape[1]))
+        self.prior[own], self.prior[marginal] = errors, -kappa * errors[:n_head]
+
+        curvature = point.curvature
+        factor, coupling, values, vectors = curvature.factors
+        self.rotated = vectors.T @ (coupling.T @ score[curvature.rest] - score[curvature.alpha])
+        self.follow = np.empty((theta.size, len(values)))
+        self.follow[curvature.alpha], self.follow[curvature.rest] = np.eye(len(values)), -coupling
+        self.error = self.follow @ (vectors / (values + lambda_r / problem.unit)) @ self.rotated
+        self.error[curvature.rest] -= solve_factored(factor, score[curvature.rest])
+
+
+def coefficient_errors(
+    basis: Basis, family: Family, error: Array, shift: Array | None = None
+) -> tuple[Array, Array]:
+    """``Influence.params`` and ``raw``, from the errors of the flattened θ, one in each column.
+
+    ``shift`` is the part of the errors of (a, α) that leaves η as it is.
+    """
+    width, size = error.shape[1], 1 + len(basis.scale)
+    params = np.nan_to_num(basis.params(error.reshape(size, -1)), copy=False)
+    if shift is not None:
+        error = np.vstack([error[: len(shift)] - shift, error[len(shift) :]])
+    raw = basis.linear(error.reshape(size, -1)).coefs
+    if not family.has_intercept:
+        raw[0] -= params[0]
+        params = params[1:]
+    return params.reshape(-1, width), raw.reshape(-1, width)
+
+
+def _terms(
+    problem: Problem, point: Point, slopes: Array, rows: Rows, extra: PerRow | None
+) -> tuple[Terms, float]:
+    """ψ and κ, given the slopes C⁻¹μ."""
+    basis, space, family, n_outputs = problem.basis, problem.space, problem.family, slopes.shape[1]
+    scores, factors = likelihood_scores(problem, point, rows)
+    assert scores.information is not None
+    kappa = family.n_free(n_outputs) / float(scores.information[0, 0])
+    towards, only_u = _on_sensitive(space, slopes), point.theta.copy()
+    only_u[: 1 + basis.q] = 0
+    u_beta, q = basis.linear(only_u), rows.layout.q
+    scales, squared = squares(space, of_u=problem.ridge > 0)
+    # Only least squares divides its penalties by sd(y).
+    outcome = family.outcome(rows) if family.quadratic else None
+    mean, unit = space.outcome_mean, problem.unit
+
+    def combine(block: Block, score: Factors, *more: Array) -> list[Any]:
+        s = leading(block.columns, q)
+        added = s.dot(towards.coefs[1 : 1 + q], towards.centre[:q])
+        y = 0 * block.weights if outcome is None else (outcome(block) - mean) / unit
+        score = replace(score, values=score.values + added)
+        rest = None if score.rest is None else -kappa * score.rest[:, :q]
+        marginal = Factors(s, u_beta(block) - kappa * score.values, rest=rest)
+        return [np.column_stack([y**2, *more]), score, marginal, Factors(s, added), squared(block)]
+
+    on_s = _coordinates(basis, space.moments.origin[:q], n_outputs)
+    first_stage = replace(on_s, information=problem.gram[: 1 + basis.q, : 1 + basis.q])
+    joined = PerRow.join(combine, factors, *([] if extra is None else [extra]))
+    return Terms.of(joined, scores, first_stage, on_s, scales), kappa

@@ -9,8 +9,7 @@ from pyfairml.display.document import Shown, Summary
 from pyfairml.fitted.estimates import level
 from pyfairml.fitted.margins import Margins, margins_frame
 from pyfairml.fitted.model import FittedModel
-from pyfairml.inference.derived import columns
-from pyfairml.inference.uncertainty import Uncertainty
+from pyfairml.inference.uncertainty import Uncertainty, columns
 
 
 class MarginalEffects(Shown):

@@ -24,7 +24,8 @@ from pyfairml.fitted.margins import Margins, marginal_effects
 from pyfairml.fitted.model import FittedModel, Training
 from pyfairml.fitted.prediction_intervals import residual_squares
 from pyfairml.inference.estimator import Coefficients, Estimator, LinearFit, Statistics
-from pyfairml.inference.saved import UNCERTAINTY, UNFAIRNESS_ERROR
+from pyfairml.inference.uncertainty import UNCERTAINTY
+from pyfairml.inference.unfairness import UNFAIRNESS_ERROR
 from pyfairml.rows.linear import Linear
 
 FORMAT = "pyfairml-model"

@@ -179,7 +179,7 @@ def test_too_few_replicates_for_the_level_are_not_silent():
 
 
 def test_is_the_default_for_a_definition_with_no_derivative(monkeypatch):
-    monkeypatch.setattr(Ridge, "replicates", 12)
+    monkeypatch.setattr("pyfairml.inference.bootstrap.DEFAULT_REPLICATES", 12)
     res = pf.frrm("y ~ x1 + x2", TABLE, sensitive=SENSITIVE, r=0.05, definition=share)
     same = pf.frrm("y ~ x1 + x2", TABLE, sensitive=SENSITIVE, r=0.05).bootstrap(12)
     assert res.cov_type == "bootstrap"

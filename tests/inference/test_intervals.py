@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pyfairml as pf
-from pyfairml.inference.kink import KinkRegions
+from pyfairml.inference.uncertainty import KinkRegions
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
 ALPHA = ["age", "sex[T.m]"]

@@ -10,7 +10,7 @@ from scipy.optimize import minimize, minimize_scalar
 from pyfairml.core.errors import Note
 from pyfairml.core.linalg import solve_factored
 from pyfairml.core.types import Array
-from pyfairml.inference.leverage import left_out_share
+from pyfairml.inference.meat import left_out_share
 from pyfairml.models.facil.dependence import Covariances
 from pyfairml.models.facil.features import Scaling, sum_of_pieces
 from pyfairml.models.facil.kernels import Kernel

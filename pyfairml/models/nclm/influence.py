@@ -14,8 +14,8 @@ from pyfairml.engines.basis import Basis, Space
 from pyfairml.engines.problem import Problem
 from pyfairml.fairness.value import NO_UNFAIRNESS
 from pyfairml.inference.influence import Influence
-from pyfairml.inference.kink import KinkRegions, remaining_sd, variances
-from pyfairml.models.ridge.equations import Equations, coefficient_errors
+from pyfairml.inference.uncertainty import KinkRegions, remaining_sd, variances
+from pyfairml.models.influence import Equations, coefficient_errors
 from pyfairml.rows.block import Block
 from pyfairml.rows.per_row import PerRow
 

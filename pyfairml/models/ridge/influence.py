@@ -1,6 +1,7 @@
 """How each row moves a fair ridge fit: the stacked equations, with λ_r solving unfairness = r."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,11 +16,15 @@ from pyfairml.fairness.influence import UnfairnessInfluence, first_order
 from pyfairml.fairness.registry import Mixture, prepare_for_fit
 from pyfairml.fairness.value import NO_UNFAIRNESS
 from pyfairml.inference.influence import Influence
-from pyfairml.inference.kink import KinkRegions, Shrinkage, penalty_grid, shrinkage_regions
+from pyfairml.inference.uncertainty import KinkRegions, remaining_sd
+from pyfairml.models.influence import Equations, coefficient_errors
 from pyfairml.models.likelihood import LikelihoodFit
-from pyfairml.models.ridge.equations import Equations, coefficient_errors
 from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.rows import Rows
+
+# No p-value tells distances beyond this many standard errors apart.
+_FAR = 40.0
+_LEAST_ERROR = 1e-9
 
 
 def definition_influence(
@@ -74,14 +79,24 @@ def ridge_influence(
     equations = Equations(problem, point, lambda_r, rows, extra)
     error, kink, follow, null = equations.error, None, None, None
     if r is not None and derivative is not None:
-        bound = _Bound(problem, point, lambda_r, r, derivative, equations)
-        if lambda_r > 0 and not np.isfinite(bound.log_penalty).all():
+        # The error of the unfairness at a fixed λ_r, and that of log λ_r which undoes it.
+        gradient, shift = derivative.gradient.ravel(), equations.shift
+        by_shift = (derivative.by_first_stage - derivative.gradient).ravel()[: len(shift)]
+        unfairness = gradient @ error + by_shift @ shift
+        unfairness[1] += 1
+        values, vectors = point.curvature.factors[2:]
+        shrunk = lambda_r / (values * problem.unit + lambda_r)
+        alpha, count = point.theta[basis.alpha].ravel(), fit.theta.shape[1]
+        direction = -equations.follow @ (vectors @ (shrunk * (alpha @ vectors)))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_penalty = -unfairness / (gradient @ direction if lambda_r > 0 else np.inf)
+        if not np.isfinite(log_penalty).all():
             return None
-        first = family.has_intercept * fit.theta.shape[1]
-        null = coefficient_errors(basis, family, error)[0]
-        null = null[first : first + rows.layout.q * fit.theta.shape[1]]
-        error, kink = error + np.outer(bound.direction, bound.log_penalty), bound.regions
-        moved = equations.follow * bound.scale
+        null = coefficient_errors(basis, family, error)[0][family.has_intercept * count :]
+        null, error = null[: rows.layout.q * count], error + np.outer(direction, log_penalty)
+        joint = np.vstack([equations.rotated * problem.unit, unfairness])
+        kink = partial(_regions, problem, point, lambda_r, r, derivative, joint, log_penalty)
+        moved = equations.follow * np.repeat(basis.scale[: basis.q], count)
         follow = np.vstack(coefficient_errors(basis, family, moved))
     params, raw = coefficient_errors(basis, family, error, equations.shift)
     return Influence(
@@ -98,62 +113,109 @@ def ridge_influence(
     )
 
 
-class _Bound:
-    """The equation unfairness = r.
+def _regions(
+    problem: Problem,
+    point: Point,
+    lambda_r: float,
+    r: float,
+    derivative: Derivative,
+    joint: Array,
+    log_penalty: Array,
+    middle: Array,
+) -> KinkRegions | None:
+    """The intervals for α, given the covariance of ψ's mean.
 
-    Attributes:
-        unfairness: The error of the unfairness at a fixed λ_r, as a row that multiplies ψ's mean.
-        log_penalty: The error of log λ_r that undoes it; 0 where the bound is slack.
-        direction: The derivative of the flattened θ in log λ_r.
+    At any fixed penalty λ, α(λ) and the unfairness u(λ) are smooth in the data. The target is α(0)
+    if u(0) ≤ r, and otherwise α(λ) at the λ with u(λ) = r. Each λ is thus one hypothesis about
+    smooth quantities, under which the error of α is V (g / (λ + halving)) for one random vector g.
+    ``joint`` turns ψ's mean into g and, last, the error of the fit's own unfairness.
+
+    The bound is ‖α‖ ≤ k ‖α̂‖ (1 + c), with k = √(r / û). The relative error of ‖α‖ is known at each
+    penalty, and c, the rest, is taken from the fit's own. This is Fieller's form, which stays right
+    where ‖α‖ or the rest of the model is weak.
     """
+    basis, trajectory, cov = problem.basis, Trajectory(problem, point), joint @ middle @ joint.T
+    halving, vectors, count = trajectory.halving, point.curvature.factors[3], point.theta.shape[1]
+    # Penalties from 0 to far past any halving, close together within reach of the fit's own.
+    wide = np.arange(np.log(halving[0]) - 10, np.log(max(halving[-1], lambda_r)) + 7, 0.2)
+    step = np.clip(abs(log_penalty @ middle @ log_penalty) ** 0.5, _LEAST_ERROR, 0.8) / 4
+    penalties = np.unique(np.r_[0, np.exp(wide), lambda_r * np.exp(step * np.arange(-20, 21))])
+    thetas, own = trajectory(penalties), np.searchsorted(penalties, lambda_r)
+    thetas += point.theta - thetas[own]  # an engine may have left the fit a little off the path
+    values = np.nan_to_num(derivative.surrogate(thetas))
+    if not (value := values[own]) > 0:
+        return None
+    # The least penalty that meets the bound is taken, so only a new low can be the target's.
+    kept = values >= value
+    kept[own:] = (values[own:] <= np.minimum.accumulate(values[own:])) & (values[own:] > 0)
+    current, scale = kept[:own].sum(), np.repeat(basis.scale[: basis.q], count)
+    alphas = thetas[kept, basis.alpha].reshape(-1, len(scale))
+    gains = 1 / np.add.outer(penalties[kept], halving)
+    ratio = np.sqrt((value if lambda_r else r) / values[kept])
 
-    def __init__(
-        self,
-        problem: Problem,
-        point: Point,
-        lambda_r: float,
-        r: float,
-        derivative: Derivative,
-        equations: Equations,
-    ) -> None:
-        self.problem, self.point, self.lambda_r, self.r = problem, point, lambda_r, r
-        self.derivative, self.rotated = derivative, equations.rotated
-        basis, gradient, shift = problem.basis, derivative.gradient.ravel(), equations.shift
-        self.scale = np.repeat(basis.scale[: basis.q], point.theta.shape[1])
-        by_shift = (derivative.by_first_stage - derivative.gradient).ravel()[: len(shift)]
-        self.unfairness = gradient @ equations.error + by_shift @ shift
-        self.unfairness[1] += 1
-        values, vectors = point.curvature.factors[2:]
-        shrunk = lambda_r / (values * problem.unit + lambda_r)
-        alpha = point.theta[basis.alpha].ravel()
-        self.direction = -equations.follow @ (vectors @ (shrunk * (alpha @ vectors)))
-        self.log_penalty = np.zeros_like(self.unfairness)
-        if lambda_r > 0:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                self.log_penalty = -self.unfairness / (gradient @ self.direction)
+    # Each penalty's statistic T, as a combination of g and the unfairness.
+    statistic, rest, reach = np.zeros((len(alphas), len(cov))), np.zeros(len(cov)), None
+    rest[-1] = -0.5 / value
+    if derivative.metric is None:
+        rest /= ratio[current]
+    else:
+        matrix, added = derivative.metric[0], derivative.metric[1] * penalties[kept, None]
+        normal = alphas @ matrix + added * alphas
+        length = np.sum(normal * alphas, axis=1, keepdims=True)
+        if not (length > 0).all():
+            return None
+        statistic[:, :-1] = normal @ vectors * gains / length
+        rest += statistic[current]
+        sizes, axes = np.linalg.eigh(matrix)
+        widths = (1 / (np.maximum(sizes, 1e-14 * sizes[-1]) + added)) @ axes.T**2
+        reach = ratio[:, None] * np.sqrt(length * widths) / scale
+    statistic -= np.outer(ratio, rest)
+    shared = statistic @ cov
+    error = np.sqrt(np.maximum(np.sum(shared * statistic, axis=1), _LEAST_ERROR**2))
+    distance = (ratio - 1) / error
 
-    def regions(self, cov: Array) -> KinkRegions | None:
-        """The intervals for α, given the covariance of ψ's mean."""
-        problem, point, basis = self.problem, self.point, self.problem.basis
-        trajectory = Trajectory(problem, point)
-        log_error = abs(float(self.log_penalty @ cov @ self.log_penalty)) ** 0.5
-        penalties, current = penalty_grid(trajectory.halving, self.lambda_r, log_error)
-        # The path is moved onto the fit, which an engine may have left a little short of it.
-        thetas = trajectory(penalties)
-        thetas += point.theta - thetas[current]
-        path = Shrinkage(
-            penalties,
-            thetas[:, basis.alpha].reshape(len(penalties), -1),
-            self.derivative.surrogate(thetas),
-            current,
-            point.curvature.factors[3],
-            trajectory.halving,
-            self.derivative.metric,
-        )
-        joint = np.vstack([self.rotated * problem.unit, self.unfairness])
-        count = point.theta.shape[1]
-        at = np.add.outer((basis.sensitive + problem.family.has_intercept) * count, range(count))
-        return shrinkage_regions(path, self.r, joint @ cov @ joint.T, at.ravel(), self.scale)
+    slope = (shared[:, :-1] * gains) @ vectors.T / error[:, None] / scale
+    variance = _variances(vectors, halving, gains, cov[:-1, :-1]) / scale**2
+    spread = remaining_sd(variance, slope)
+    centre = alphas / scale + slope * distance[:, None]
+
+    # The first region is the slack bound. Each other joins two neighbouring penalties.
+    gap = np.diff(distance)[:, None]
+    joining = np.diff(centre, axis=0) / np.where(np.abs(gap) > 1e-9, gap, np.inf)
+    low = np.append(-np.inf, np.minimum(distance[:-1], distance[1:]))
+    high = np.append(distance[0], np.maximum(distance[:-1], distance[1:]))
+    near = (low < _FAR) & (high > -_FAR)
+    near[0] &= kept[0]
+    if not near.any():
+        return None
+    if reach is not None:
+        reach = np.vstack([reach[:1], np.maximum(reach[:-1], reach[1:])])[near]
+    return KinkRegions(
+        np.add.outer(
+            (basis.sensitive + problem.family.has_intercept) * count, range(count)
+        ).ravel(),
+        low[near],
+        high[near],
+        np.vstack([alphas[:1] / scale, centre[:-1] - joining * distance[:-1, None]])[near],
+        np.vstack([slope[:1], joining])[near],
+        np.vstack([spread[:1], (spread[:-1] + spread[1:]) / 2])[near],
+        reach,
+        abs(float(rest @ cov @ rest)) ** 0.5,
+    )
+
+
+def _variances(vectors: Array, halving: Array, gains: Array, cov: Array) -> Array:
+    """The variance of each element of vectors @ (gains[l] · g), (L, m).
+
+    Gains go as 1 / (λ + halving). The product of two is then a multiple of their difference, so
+    one product of matrices serves for every penalty.
+    """
+    gaps = halving - halving[:, None]
+    tied = np.abs(gaps) <= 1e-5 * halving
+    tied |= tied.T
+    apart = vectors * (vectors @ (cov / np.where(tied, np.inf, gaps)).T)
+    together = vectors * (vectors @ (cov * tied))
+    return 2 * gains @ apart.T + gains**2 @ together.T
 
 
 def _reference_terms(problem: Problem, fit: LikelihoodFit, rows: Rows, slope: Array) -> PerRow:

@@ -20,7 +20,7 @@ from pyfairml.engines.problem import Problem
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.inference.influence import Influence
 from pyfairml.models.influence import likelihood_scores, prior_curvature, prior_errors, squares
-from pyfairml.models.zafar.kink import Errors, Local, kink_regions
+from pyfairml.models.zafar.kink import Errors, Local, at_limit, kink_regions
 from pyfairml.models.zafar.programme import Constraints
 from pyfairml.rows.block import Block
 from pyfairml.rows.linear import Linear
@@ -65,10 +65,10 @@ def zafar_influence(
         pulled = (problem.fixed_penalty - prior_curvature(problem)) @ theta
         score[1:] += pulled[1:] * (of_x - family.quadratic * response / 2)
     noise = Errors(constraints.axes.T @ score, with_eta, of_s, of_eta[0])
-    local = Local.at(problem, constraints, noise, point)
-    binding = local.binding(c) if active else local.regime(np.zeros(0, np.intp), np.zeros(0))
+    local = Local(problem, constraints, noise, point)
+    binding = local.binding(c) if active else local.unbound
     multipliers = np.zeros((k, 1))
-    multipliers[binding.active, 0] = binding.signs * binding.multipliers_at(c)[:, 0]
+    multipliers[binding.active, 0] = binding.signs * at_limit(binding.multipliers, c)[:, 0]
     cov = space.moments.cov[:q, :q]
     standard = groups / np.sqrt(np.sum(groups * (cov @ groups), axis=0))
     towards = standard @ multipliers
@@ -96,7 +96,7 @@ def zafar_influence(
         return Linear(basis.centre, raw).uncentred()[at]
 
     constant, from_r = active and not theta[1:].any(), r is not None and active and c > 0
-    moved = (local.meeting(binding, c, r) if from_r and r else binding.z_at(c))[:, 1:]
+    moved = at_limit(binding.z, local.limit(binding, c, r) if from_r and r else c)[:, 1:]
     if constant:
         moved = np.zeros_like(moved)
         moved[0] = -score[0] / point.hessian[0, 0]

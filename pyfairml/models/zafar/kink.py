@@ -4,7 +4,7 @@ A *form* is an array whose rows hold a value, then its slopes on the error of th
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
@@ -12,8 +12,8 @@ from scipy.linalg import qr
 from pyfairml.core.linalg import share, solve
 from pyfairml.core.types import Array, Indices
 from pyfairml.engines.problem import Point, Problem
-from pyfairml.inference.kink import KinkRegions, remaining_sd, variances
-from pyfairml.models.zafar.programme import Constraints, Programme
+from pyfairml.inference.uncertainty import KinkRegions, remaining_sd, variances
+from pyfairml.models.zafar.programme import Constraints
 from pyfairml.models.zafar.search import quadratic_model
 
 # Regimes more than this many standard errors away are left out.
@@ -28,16 +28,9 @@ _EVEN = np.linspace(0, 1, 9)
 _GRADED = np.unique(np.r_[_EVEN, 0.125 * 0.6 ** np.arange(1, 16)])
 
 
-@dataclass(frozen=True, eq=False)
-class Errors:
-    """The matrices that turn the mean of ψ into errors of the estimating equations.
-
-    Attributes:
-        gradient: Of the Lagrangian in z.
-        covariance: Of each standardised sensitive column with η.
-        variance_s: Of each such column.
-        variance_eta: Of η.
-    """
+class Errors(NamedTuple):
+    """What turns ψ's mean into errors: of the Lagrangian's gradient in z, of each standardised
+    sensitive column's covariance with η, and of the variances of those columns and of η."""
 
     gradient: Array
     covariance: Array
@@ -45,81 +38,61 @@ class Errors:
     variance_eta: Array
 
 
-@dataclass(frozen=True, eq=False)
-class Regime:
-    """The solution under one active set: forms at c = 0, and their rates of change in c."""
+class Regime(NamedTuple):
+    """The solution under one active set: forms at c = 0, whose last column is their rate in c.
+
+    The multipliers are positive while the regime holds.
+    """
 
     active: Indices
     signs: Array
     z: Array
-    z_rate: Array
     multipliers: Array
-    multipliers_rate: Array
-
-    def z_at(self, c: float) -> Array:
-        """The form of z at a fixed limit."""
-        return _shifted(self.z, c * self.z_rate)
-
-    def multipliers_at(self, c: float) -> Array:
-        """The form of the multipliers, which are positive while the regime holds."""
-        return _shifted(self.multipliers, c * self.multipliers_rate)
 
 
-def _shifted(form: Array, change: Array) -> Array:
-    return np.column_stack([form[:, 0] + change, form[:, 1:]])
+def at_limit(form: Array, limit: Array | float) -> Array:
+    """One of a regime's forms at a limit c, which is a number or a form itself."""
+    found = form[:, :-1].copy()
+    found[:, : np.size(limit)] += np.outer(form[:, -1], limit)
+    return found
 
 
-@dataclass(frozen=True, eq=False)
 class Local:
     """The problem's quadratic model at one point, with the noise in it.
 
     Attributes:
         anchor: The z of that point.
         normals: The rows R for which Rz holds the covariances of the standardised S with η.
-        free: The form of the unconstrained z.
-        response: H⁻¹Rᵀ.
+        unbound: The regime with no active constraint.
     """
 
-    problem: Problem
-    constraints: Constraints
-    errors: Errors
-    programme: Programme
-    anchor: Array
-    normals: Array
-    free: Array
-    response: Array
-
-    @classmethod
-    def at(
-        cls, problem: Problem, constraints: Constraints, errors: Errors, point: Point
-    ) -> "Local":
-        """The model of the loss at a point."""
-        theta, axes = point.theta, constraints.axes
-        anchor = axes.T @ problem.gram @ theta[:, 0]
-        programme = quadratic_model(problem, constraints, point)
+    def __init__(
+        self, problem: Problem, constraints: Constraints, errors: Errors, point: Point
+    ) -> None:
+        self.problem, self.constraints, self.errors = problem, constraints, errors
+        self.programme, axes = quadratic_model(problem, constraints, point), constraints.axes
+        self.anchor = axes.T @ problem.gram @ point.theta[:, 0]
+        self.normals = constraints.relative(np.eye(axes.shape[1]))
         hessian = axes.T @ point.curvature.matrix @ axes
         hessian += _FLOOR * problem.null.curvature * np.eye(len(hessian))
-        normals = constraints.relative(np.eye(axes.shape[1]))
-        free = np.column_stack([programme.free, -solve(hessian, errors.gradient)])
-        response = solve(hessian, normals.T)
-        return cls(problem, constraints, errors, programme, anchor, normals, free, response)
+        free = [self.programme.free, -solve(hessian, errors.gradient), np.zeros(len(hessian))]
+        z, self._response = np.column_stack(free), solve(hessian, self.normals.T)
+        self.unbound = Regime(np.zeros(0, np.intp), np.zeros(0), z, z[:0])
 
-    def covariances(self, z: Array) -> Array:
-        """The form of Rz, given that of z."""
-        form = self.normals @ z
-        form[:, 1:] += self.errors.covariance
+    def room(self, z: Array, chosen: Indices, signs: Array) -> Array:
+        """How far some constraints are from binding, given a regime's z and in the same form."""
+        form = self.normals[chosen] @ z
+        form[:, 1:-1] += self.errors.covariance[chosen]
+        form *= -signs[:, None]
+        form[:, -1] += 1 / self.constraints.scale[chosen]
         return form
 
     def regime(self, active: Indices, signs: Array) -> Regime:
         """The solution on which these constraints hold with equality."""
-        response = self.response[:, active] * signs
+        response, free = self._response[:, active] * signs, self.unbound.z
         inner = signs[:, None] * self.normals[active] @ response
-        excess = signs[:, None] * self.covariances(self.free)[active]
-        solved = np.linalg.solve(
-            inner, np.column_stack([excess, -1 / self.constraints.scale[active]])
-        )
-        form, rate = solved[:, :-1].astype(float), solved[:, -1].astype(float)
-        return Regime(active, signs, self.free - response @ form, -response @ rate, form, rate)
+        multipliers = np.linalg.solve(inner, -self.room(free, active, signs)).astype(float)
+        return Regime(active, signs, free - response @ multipliers, multipliers)
 
     def binding(self, c: float) -> Regime:
         """The regime that holds at a limit."""
@@ -141,8 +114,8 @@ class Local:
 
     def limit(self, regime: Regime, c: float, r: float) -> Array:
         """The form of the limit, near c, at which the largest correlation is r."""
-        form = regime.z_at(c)
-        z, rate = form[:, 0], regime.z_rate
+        form = at_limit(regime.z, c)
+        z, rate = form[:, 0], regime.z[:, -1]
         values, moved = self.correlations(z[None], form[:, 1:])
         k = int(np.abs(self.normals @ self.anchor).argmax())
         value, variance = values[0, k], z[1:] @ z[1:]
@@ -150,10 +123,6 @@ class Local:
         if np.sign(value) * speed * c <= 1e-9 * r:  # lowering c would not lower the correlation
             return np.append(c, 0 * moved[0, k])
         return np.append(c + (np.copysign(r, value) - value) / speed, -moved[0, k] / speed)
-
-    def meeting(self, regime: Regime, c: float, r: float) -> Array:
-        """The form of z with the limit found from r."""
-        return regime.z + np.outer(regime.z_rate, self.limit(regime, c, r))
 
 
 def kink_regions(
@@ -167,13 +136,11 @@ def kink_regions(
 ) -> KinkRegions:
     """The coefficients under every active set, and every limit, that the data leave plausible."""
 
-    def region(z: Array, gap: Array | None, low: float, high: float) -> KinkRegions:
-        form = to_params @ z
-        slope = 0 * form[:, 0] if gap is None else form[:, 1:] @ (cov @ gap)
-        return KinkRegions.one(at, low, high, form[:, 0], slope, variances(form[:, 1:], cov))
-
-    def solution(regime: Regime) -> Array:
-        return regime.z + np.outer(regime.z_rate, limit)
+    def region(regime: Regime, gap: Array, low: float, high: float) -> KinkRegions:
+        form = to_params @ at_limit(regime.z, limit)
+        slope = gap[None] @ cov @ form[:, 1:].T
+        spread = remaining_sd(variances(form[:, 1:], cov), slope)
+        return KinkRegions(at, np.array([low]), np.array([high]), form.T[:1], slope, spread)
 
     found, limit = [], np.append(c, np.zeros(len(cov)))
     if r is not None and len(regime.active):
@@ -183,12 +150,12 @@ def kink_regions(
         limit[1:] /= max(1.0, 2 * np.sqrt(variances(limit[None, 1:], cov)[0]) / c)
     if r is None or len(regime.active):
         found = sorted(_neighbours(local, regime, limit, cov), key=lambda near: near[0])
-    parts = [region(solution(other), gap, distance, np.inf) for distance, gap, other in found]
+    parts = [region(other, gap, distance, np.inf) for distance, gap, other in found]
     if r is not None:
         parts += _along_path(local, c, r, at, to_params, cov)
     else:
-        distance, gap, _ = found[0] if found else (np.inf, None, regime)
-        parts.append(region(solution(regime), gap, -np.inf, distance))
+        distance, gap, _ = found[0] if found else (np.inf, np.zeros(len(cov)), regime)
+        parts.append(region(regime, gap, -np.inf, distance))
     return KinkRegions.union(parts)
 
 
@@ -197,14 +164,10 @@ def _neighbours(
 ) -> Iterator[tuple[float, Array, Regime]]:
     """Each regime that one constraint's turning on or off leads to: how many standard errors
     away it is, and the standardised error that leads there."""
-    active, signs, scale = regime.active, regime.signs, local.constraints.scale
-    multipliers = regime.multipliers + np.outer(regime.multipliers_rate, limit)
-    z = regime.z + np.outer(regime.z_rate, limit)
-    covariances = local.covariances(z)
-    idle = np.tile(np.delete(np.arange(len(scale)), active), 2)
+    active, signs, multipliers = regime.active, regime.signs, at_limit(regime.multipliers, limit)
+    idle = np.tile(np.delete(np.arange(len(local.normals)), active), 2)
     sides = np.repeat([1.0, -1.0], len(idle) // 2)
-    room = limit / scale[idle, None] - sides[:, None] * covariances[idle]
-    margins = np.vstack([multipliers, room])
+    margins = np.vstack([multipliers, at_limit(local.room(regime.z, idle, sides), limit)])
     errors = np.sqrt(variances(margins[:, 1:], cov))
     # A copy of an active constraint has neither room nor noise, beyond rounding.
     least = 1e-6 * np.sqrt(variances(local.errors.covariance, cov)).max()
@@ -245,8 +208,7 @@ def _along_path(
             top = near if side else local
             side = [tuple(part[::-1] for part in stretch) for stretch in side[::-1]]
         knots += side
-    unbound = top.regime(np.zeros(0, np.intp), np.zeros(0))
-    first = _knots(top, unbound, np.zeros(1), r, to_params, cov)
+    first = _knots(top, top.unbound, np.zeros(1), r, to_params, cov)
     d, values, spreads, slopes = (np.concatenate(part) for part in zip(first, *knots, strict=True))
     # Before the first knot the bound is slack, and past the last one c can fall no further.
     ends = [0, -1]
@@ -273,13 +235,10 @@ def _stretches(local: Local, c: float, direction: int) -> Iterator[tuple[Local, 
             limits[-1] = 1e-3 * c
         yield local, local.regime(piece.active, piece.signs), limits
         c, z = end, piece.base + end * piece.slope
-        if (
-            c > 0
-            and not problem.family.quadratic
-            and np.linalg.norm(z - local.anchor) > _STRIDE / 2
-        ):
+        is_far = np.linalg.norm(z - local.anchor) > _STRIDE / 2
+        if c > 0 and is_far and not problem.family.quadratic:
             point = problem.at((constraints.axes @ z)[:, None])
-            local = Local.at(problem, constraints, local.errors, point)
+            local = Local(problem, constraints, local.errors, point)
 
 
 def _knots(
@@ -291,21 +250,15 @@ def _knots(
     What is held fixed is the multiplier of max_j |cov(S_j, η)|, not c. That penalty is 0 for the
     unconstrained fit, so the errors are continuous where the bound starts to bind.
     """
-    noise = regime.z[:, 1:]
+    noise, z = regime.z[:, 1:-1], regime.z[:, 0] + np.outer(limits, regime.z[:, -1])
     if len(regime.active):
-        weights = 1 / local.constraints.scale[regime.active]
-        on_limit = weights @ regime.multipliers[:, 1:] / (weights @ regime.multipliers_rate)
-        noise = noise - np.outer(regime.z_rate, on_limit)
-    z = regime.z[:, 0] + np.outer(limits, regime.z_rate)
+        penalty = 1 / local.constraints.scale[regime.active] @ regime.multipliers
+        noise = noise - np.outer(regime.z[:, -1], penalty[1:-1] / penalty[-1])
     values, moved = local.correlations(z, noise)
     errors = np.sqrt(np.maximum(np.sum(moved @ cov * moved, axis=-1), 1e-24))
     excess = (np.abs(values) - r) / errors
     worst = np.arange(len(z)), excess.argmax(axis=1)
     d, noise = -excess[worst], to_params @ noise
     slope = (np.sign(values) / errors)[worst][:, None] * moved[worst] @ cov @ noise.T
-    return (
-        d,
-        z @ to_params.T + slope * d[:, None],
-        remaining_sd(variances(noise, cov), slope),
-        slope,
-    )
+    spread = remaining_sd(variances(noise, cov), slope)
+    return d, z @ to_params.T + slope * d[:, None], spread, slope
