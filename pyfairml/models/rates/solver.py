@@ -75,7 +75,8 @@ class Solver:
         usable = standardise if aware else without_proxies
         self.basis, self.notes = usable(found, layout, ridge=ridge > 0)
         space = Space(rows, Binomial(), self.basis, found)
-        self.problem, self.point, separated = solve_finite(space, ridge)
+        self.problem, point, separated = solve_finite(space, ridge)
+        self.point = self.problem.at(point.theta)  # Newton's last Hessian may be from a step back
         if len(separated):
             text = (
                 "Separation: one class never or hardly ever occurs with "
