@@ -12,7 +12,6 @@ from pyfairml.core.linalg import independent, share
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import Space
 from pyfairml.engines.problem import Point
-from pyfairml.fairness.influence import Gains
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.rows.per_row import PerRow
@@ -95,6 +94,8 @@ class Definition(ABC):
     squared: bool = True
     #: Whether ``influence`` needs the rows in the order of ``individual.by_position``.
     pairwise: bool = False
+    #: Whether the value is a ratio of gains in deviance, whose ``influence`` has further columns.
+    of_gains: bool = False
 
     def __init__(self, context: Context) -> None:
         self.context, self.space, self.basis = context, context.space, context.space.basis
@@ -121,8 +122,4 @@ class Definition(ABC):
 
     def influence(self, theta: Array, rows: Rows) -> PerRow | None:
         """Each row's influence on the value at a fixed η: see ``UnfairnessInfluence.terms``."""
-        return None
-
-    def gains(self, theta: Array) -> Gains | None:
-        """More on ``influence``, if the value is a ratio of gains in deviance."""
         return None

@@ -16,22 +16,6 @@ from pyfairml.rows.products import Factors, Products, Terms, leading
 from pyfairml.rows.rows import Rows
 
 
-@dataclass(frozen=True)
-class Gains:
-    """What makes a ratio of two gains in deviance, part / whole, look better on the training rows.
-
-    A gain is about slope − curvature, and only the slope has an error. Coefficients that were
-    fitted in k directions follow that error, which adds (k − 1) Var(gain) / slope to the gain.
-
-    Attributes:
-        slopes: The slope of the part and of the whole, each over the whole.
-        n_directions: For the part, and for what the whole has besides it.
-    """
-
-    slopes: tuple[float, float]
-    n_directions: tuple[int, int]
-
-
 @dataclass(frozen=True, eq=False)
 class UnfairnessInfluence:
     """The influence of each row on the unfairness of a model that is held fixed.
@@ -43,8 +27,9 @@ class UnfairnessInfluence:
             first order. For a value that is a squared length ‖v‖², the other columns are the
             influence on v, which gives the second order; that is all there is where v = 0.
         squared: Whether the value is a square, whose root is closer to normal than it is itself.
-        gains: Given for a ratio of gains in deviance. The second and last column of ``terms`` is
-            then the influence on the log of the whole.
+        gains: For a ratio of two gains in deviance, part / whole: the number of coefficients behind
+            the part, and behind the rest of the whole. The other columns of ``terms`` are then the
+            influence on the log of the whole, and the linear term of each gain over the whole.
         draws: For a value that is not smooth. Given the covariance of the mean of ``terms``, and
             whether the rows are held out, it gives numbers whose quantiles are the limits.
     """
@@ -54,7 +39,7 @@ class UnfairnessInfluence:
     terms: PerRow
     squared: bool = True
     draws: Callable[[Array, bool], Array] | None = None
-    gains: Gains | None = None
+    gains: tuple[int, int] | None = None
 
 
 def variance_share_influence(
@@ -68,10 +53,8 @@ def variance_share_influence(
     found, q, d = space.moments, rows.layout.q, len(space.basis.centre)
     at = np.r_[:q, d : len(found.mean) if of_fit else d]
     joint, mean, coefs = found.cov[np.ix_(at, at)], found.mean[at], space.basis.linear(theta).coefs
-    cross, eta_of = (
-        found.cov[at, :d] @ coefs[1:],
-        Linear(found.mean[:d], coefs * (np.arange(1 + d) > 0)[:, None]),
-    )
+    cross, eta_of = found.cov[at, :d] @ coefs[1:], Linear(found.mean[:d], coefs)
+    coefs[0] = 0.0
     # The value is ‖v‖² for v = Rᵀφ, where RRᵀ is the covariance of S over the denominator.
     used = slice(None if given else q)
     inverse = np.zeros(joint.shape)

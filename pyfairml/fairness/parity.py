@@ -1,6 +1,5 @@
 """Statistical parity: the share of the model that the sensitive attributes account for."""
 
-from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from pyfairml.core.types import Array
 from pyfairml.engines.basis import is_indicator
 from pyfairml.engines.problem import Point, for_each_output
 from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate, rank
-from pyfairml.fairness.influence import Gains, variance_share_influence
+from pyfairml.fairness.influence import variance_share_influence
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.families.pointwise import Pointwise
@@ -104,13 +103,14 @@ class KomiyamaDeviance(Definition):
         "sensitive attributes' coefficients were set to zero (statistical parity)"
     )
     vanishes = is_parity = True
-    squared = False
+    squared, of_gains = False, True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         basis, size = self.basis, len(self.space.cov)
         assert isinstance(self.space.family, Pointwise)
         self.family = self.space.family
+        self._latest: tuple[Array, Fairness] | None = None  # which saves the errors a pass
         # The intercept at S = 0 is this combination of the rows of θ.
         self.only_intercept = np.zeros(size)
         self.only_intercept[0] = 1
@@ -125,6 +125,8 @@ class KomiyamaDeviance(Definition):
         return without_alpha, neither
 
     def measure(self, theta: Array) -> Fairness:
+        if self._latest and np.array_equal(self._latest[0], theta):
+            return self._latest[1]
         without_alpha, neither = self.reduced(theta)
         family, level = self.family, neither[0]
         both, only_u = self.basis.linear(theta), self.basis.linear(without_alpha)
@@ -149,7 +151,9 @@ class KomiyamaDeviance(Definition):
             components["r_squared_eta"] = VarianceParity(self.context).r_squared(theta)
         whole = float(total) / self.space.rows.layout.nobs
         ratios = ({"": (value * whole, whole)},)
-        return Fairness(value, self.name, components, notes=self._origin_notes(), ratios=ratios)
+        found = Fairness(value, self.name, components, notes=self._origin_notes(), ratios=ratios)
+        self._latest = theta, found
+        return found
 
     def near(self, point: Point) -> Surrogate:
         return self._expand(point)[0]
@@ -172,36 +176,25 @@ class KomiyamaDeviance(Definition):
         return Derivative(gradient * unit, surrogate, moved * unit, metric=metric)
 
     def influence(self, theta: Array, rows: Rows) -> PerRow:
-        gains, (part, whole, *_) = self._gains(theta)
-        weights = (
-            np.array([[1.0, 0.0], [-part / whole, 1.0]]) / whole if whole else np.zeros((2, 2))
-        )
-        return PerRow(lambda block: gains(block)[:, :2] @ weights)
-
-    def gains(self, theta: Array) -> Gains:
-        _, (_, whole, *slopes) = self._gains(theta)
-        free, q = self.family.n_free(theta.shape[1]), self.basis.q
-        of_part, of_whole = share(np.array(slopes), whole).tolist()
-        return Gains((of_part, of_whole), (free * q, free * (len(theta) - 1 - q)))
-
-    def _gains(self, theta: Array) -> tuple[Callable[[Block], Array], Array]:
-        """What gives each row's D_0b − D_ab, D_00 − D_ab and their linear parts, and the means."""
-        family, rows = self.family, self.space.rows
-        linears = [self.basis.linear(part) for part in (theta, *self.reduced(theta))]
+        """From each row's D_0b − D_ab and D_00 − D_ab, and their linear parts."""
+        (without_alpha, neither), family = self.reduced(theta), self.family
+        both, only_u, level = self.basis.linear(theta), self.basis.linear(without_alpha), neither[0]
+        part, whole = self.measure(theta).ratios[0][""]
+        # Without α the first two models are the same, but for rounding.
+        weights = np.diag([theta[self.basis.alpha].any(), 1.0] * 2) / (whole or np.inf)
+        weights[1, 0] = -part * weights[1, 1] ** 2
 
         def of_block(block: Block) -> Array:
-            full, *others = (block.with_offset(linear(block)) for linear in linears)
+            full, values = block.with_offset(both(block)), np.empty((4, len(block)))
             with np.errstate(over="ignore", invalid="ignore"):
-                values, own = np.empty((len(block), 4), order="F"), family.terms(block.y, full)[0]
-                for j, eta in enumerate(others):
+                own = family.row_deviance(block.y, full)
+                for j, eta in enumerate(map(block.with_offset, (only_u(block), 0 * full + level))):
                     deviance, slope, _ = family.terms(block.y, eta)
-                    values[:, j] = deviance - own
-                    values[:, 2 + j] = 2 * np.einsum("ik,ik->i", slope, eta - full)
-                # Without α the first two models are the same, but for rounding.
-                return values * [has_alpha, 1, has_alpha, 1]
+                    values[j] = deviance - own
+                    values[2 + j] = 2 * np.einsum("ik,ik->i", slope, eta - full)
+                return (weights.T @ values).T
 
-        has_alpha = float(theta[self.basis.alpha].any())
-        return of_block, rows.sum(lambda block: block.weights @ of_block(block)) / rows.layout.nobs
+        return PerRow(of_block)
 
     def _expand(self, point: Point) -> tuple[Surrogate, Array, Array]:
         """A surrogate, and the loss over the point's and the gradient of each of the three models.

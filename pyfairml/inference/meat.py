@@ -68,13 +68,14 @@ def require_clusters(count: int) -> None:
 
 
 class Meat(NamedTuple):
-    """The covariance of a mean, and the number of independent rows or clusters behind it.
+    """A mean, its covariance, and the number of independent rows or clusters behind it.
 
     ``residuals`` has sums for each regression among the terms, by its position in their products.
     With residuals v and working weights c, they are Σ v vᵀ, weighted as in the sandwich, Σ w c,
     Σ w v² and Σ w v⁴.
     """
 
+    mean: Array
     cov: Array
     n_units: float
     residuals: dict[int, tuple[Array, float, Array, Array]]
@@ -99,7 +100,7 @@ def mean_covariance(
     products = enumerate(psi.products if corrected else ())
     hats = {j: _Hat(part, rows, lone) for j, part in products if part.information is not None}
     by_unit = _by_cluster if layout.has_groups else _by_row
-    gram, count, residuals = by_unit(rows, psi, hats, corrected)
+    mean, gram, count, residuals = by_unit(rows, psi, hats, corrected)
     if n <= n_parameters:
         factor = np.nan
     elif corrected:
@@ -107,7 +108,7 @@ def mean_covariance(
     else:
         factor = 1.0 if cov_type == "HC0" else count / (count - 1) * (n - 1) / (n - n_parameters)
     cov = psi.from_stored(psi.from_stored(gram).T)
-    return Meat(cov * (factor / layout.nobs**2), count, residuals)
+    return Meat(psi.from_stored(mean), cov * (factor / layout.nobs**2), count, residuals)
 
 
 def left_out_share(weights: Array, layout: Layout) -> Array:
@@ -227,7 +228,7 @@ def _by_row(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool) ->
     gram, mean, residuals = _pass(rows, terms, of_block)
     half = np.outer(mean, gram[0, 1:] - gram[0, 0] * mean / 2)
     count = layout.nobs if layout.frequency else layout.n_rows
-    return Meat(gram[1:, 1:] - half - half.T, count, residuals)
+    return Meat(mean, gram[1:, 1:] - half - half.T, count, residuals)
 
 
 def _by_cluster(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool) -> Meat:
@@ -257,7 +258,7 @@ def _by_cluster(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool
             found[at] = _left_out(rows, terms, hats, codes[heavy], centred[at])
         gram, count = gram + found.T @ found, count + len(codes)
     require_clusters(count)
-    return Meat(gram, count, residuals)
+    return Meat(mean, gram, count, residuals)
 
 
 def _left_out(rows: Rows, terms: Terms, hats: dict[int, _Hat], codes: Any, scores: Array) -> Array:

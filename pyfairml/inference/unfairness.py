@@ -8,7 +8,6 @@ from scipy.special import chndtr, chndtrinc, chndtrix, ndtr, ndtri, stdtrit
 from pyfairml.core.errors import InputError, UnavailableError
 from pyfairml.core.records import Record
 from pyfairml.core.types import Array
-from pyfairml.fairness.influence import Gains
 from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.meat import mean_covariance
 from pyfairml.inference.resample import numbered, resample
@@ -118,12 +117,14 @@ def unfairness_error(
         return replace(found, draws=influence.draws(meat.cov, held_out))
     found = replace(found, variance=max(float(meat.cov[0, 0]), 0.0), df=meat.n_units - 1)
     if influence.gains is not None:
-        return replace(
-            found,
-            squared=False,
-            whole=(float(meat.cov[0, 1]), max(float(meat.cov[1, 1]), 0.0)),
-            optimism=(0.0, 0.0) if held_out else _optimism(influence.gains, found.value, meat.cov),
-        )
+        # Only a gain's linear term has an error. Coefficients that were fitted in k directions
+        # follow it, which adds (k − 1) Var(gain) over that term to the gain, and no more than it.
+        cov, slopes, (own, others) = meat.cov[:2, :2], np.maximum(meat.mean[2:], 0), influence.gains
+        added = [(own - 1) * ([1, found.value] @ cov @ [1, found.value]), others * cov[1, 1]]
+        part, rest = np.minimum(added / np.maximum(slopes, 1e-300), slopes).tolist()
+        optimism = (0.0, 0.0) if held_out else (part, part + rest)
+        whole = float(cov[0, 1]), max(float(cov[1, 1]), 0.0)
+        return replace(found, squared=False, whole=whole, optimism=optimism)
     second = meat.cov[1:, 1:]
     return replace(
         found,
@@ -132,14 +133,6 @@ def unfairness_error(
         squared=influence.squared,
         held_out=held_out,
     )
-
-
-def _optimism(gains: Gains, value: float, cov: Array) -> tuple[float, float]:
-    """What fitting added to the two gains. It cannot be more than their slopes."""
-    slopes, (own, others) = np.maximum(gains.slopes, 0.0), gains.n_directions
-    variances = np.array([np.array([1, value]) @ cov @ [1, value], cov[1, 1]])
-    part, rest = np.minimum([own - 1, others] * variances / np.maximum(slopes, 1e-300), slopes)
-    return float(part), float(part + rest)
 
 
 def _resampled(estimator: Estimator, fit: Fit, rows: Rows) -> Array:

@@ -147,7 +147,9 @@ def test_bootstrap(name):
     assert resampled.cov_type == "bootstrap" != res.cov_type
     assert_allclose(resampled.tidy()["estimate"], res.tidy()["estimate"])
     # Twelve replicates give no more than the order of magnitude.
-    assert 0.5 < np.median(resampled.tidy()["std_error"] / res.tidy()["std_error"]) < 2
+    # This zlm is nearly a constant, so its errors are raised to reach the fits beyond a kink.
+    ratio = np.median(resampled.tidy()["std_error"] / res.tidy()["std_error"])
+    assert (0.2 < ratio < 1) if name == "zlm" else (0.5 < ratio < 2)
     # A Gaussian process gives a posterior sd, so its bootstrap is set against the plain sandwich.
     sandwich = fitted("kernel, gp's mean" if name == "kernel, gp" else name).get_prediction(NEW)
     assert 0.3 < np.nanmedian(resampled.get_prediction(NEW).se / sandwich.se) < 2

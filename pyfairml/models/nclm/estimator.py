@@ -92,7 +92,7 @@ class Nclm(LikelihoodModel):
 
     def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         assert isinstance(fit, LikelihoodFit)
-        return definition_influence(((KomiyamaVariance.name, 1.0),), fit.space(rows), fit.theta)
+        return definition_influence(((KomiyamaVariance.name, 1.0),), fit, rows)
 
 
 class _Solver:

@@ -100,7 +100,7 @@ class Ridge(LikelihoodModel):
 
     def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence | None:
         assert isinstance(fit, LikelihoodFit)
-        return definition_influence(self._used(fit), fit.space(rows), fit.theta, fit.reference)
+        return definition_influence(self._used(fit), fit, rows)
 
     def at_penalty_of(self, fit: Fit) -> "Ridge":
         return replace(self, r=None, lambda_r=fit.settings["lambda_r"])

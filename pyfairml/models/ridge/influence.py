@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from pyfairml.core.types import Array
-from pyfairml.engines.basis import Space, decorrelate
+from pyfairml.engines.basis import decorrelate
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Point, Problem, Trajectory
 from pyfairml.engines.separation import solve_finite
-from pyfairml.fairness.base import Derivative
+from pyfairml.fairness.base import Definition, Derivative
 from pyfairml.fairness.individual import by_position
 from pyfairml.fairness.influence import UnfairnessInfluence, first_order
 from pyfairml.fairness.registry import Mixture, prepare_for_fit
@@ -27,19 +27,25 @@ _FAR = 40.0
 _LEAST_ERROR = 1e-9
 
 
+def _definition(mixture: Mixture, fit: LikelihoodFit, rows: Rows, held_out: bool) -> Definition:
+    """A definition on some rows: the search's own, with the work that it has done, if it can be."""
+    search = getattr(fit.solver, "search", None)
+    if search and fit.solver.rows is rows and search.definition.name == fit.fairness.definition:
+        return search.definition
+    return prepare_for_fit(mixture, fit.space(rows), fit.reference, held_out)
+
+
 def definition_influence(
-    mixture: Mixture, space: Space, theta: Array, reference: Array | None = None
+    mixture: Mixture, fit: LikelihoodFit, rows: Rows
 ) -> UnfairnessInfluence | None:
     """How each row moves the unfairness of a two-stage fit that is held fixed."""
-    definition = prepare_for_fit(mixture, space, reference, held_out=True)
-    rows = by_position(space.rows, space.family) if definition.pairwise else space.rows
-    terms = definition.influence(theta, rows)
-    if terms is None:
+    definition, theta, q = _definition(mixture, fit, rows, True), fit.theta, fit.basis.q
+    rows = by_position(rows, fit.family) if definition.pairwise else rows
+    if (terms := definition.influence(theta, rows)) is None:
         return None
-    value = definition.measure(theta).value
-    return UnfairnessInfluence(
-        rows, value, terms, definition.squared, gains=definition.gains(theta)
-    )
+    free, value = fit.family.n_free(theta.shape[1]), definition.measure(theta).value
+    gains = (free * q, free * (len(theta) - 1 - q)) if definition.of_gains else None
+    return UnfairnessInfluence(rows, value, terms, definition.squared, gains=gains)
 
 
 def ridge_influence(
@@ -54,13 +60,13 @@ def ridge_influence(
     if searched and (at_zero or np.isinf(lambda_r)):
         return None  # λ_r is where the unfairness is least or level, so it has no slope there
     problem = fit.problem(rows)
-    point, space, rows = problem.at(fit.theta), problem.space, problem.rows
+    point, rows = problem.at(fit.theta), problem.rows
     if not point.is_exact:
         return None
 
     derivative = extra = None
     if searched:
-        definition = prepare_for_fit(mixture, space, fit.reference)
+        definition = _definition(mixture, fit, problem.space.rows, False)
         derivative = definition.derivative(point)
         if derivative is None:
             return None
