@@ -27,6 +27,8 @@ from pyfairml.rows.rows import Rows
 MARGIN = 1e-4
 #: The range of an estimated alpha. At the lower end the family is Poisson's, to rounding.
 _ALPHAS = (1e-6, 1e4)
+#: The least curvature of a row, as a share of its deviance.
+_PLATEAU = 1e-6
 
 
 @dataclass(unsafe_hash=True)
@@ -37,14 +39,9 @@ class Glm(Pointwise):
     just inside, μ instead approaches that end exponentially. A row's deviance, if it is falling
     there, does the same; if it is rising, it follows its Taylor series. So every η has a valid
     mean and a finite deviance, and a fit with no row past an edge is statsmodels' own.
-
-    Attributes:
-        call: The family, as ``calls.write_call`` gives it.
-        expected: Whether the curvature is Fisher's, μ′² / V(μ), and not the observed one.
     """
 
     call: str
-    expected: bool = False
 
     def __post_init__(self) -> None:
         self.source = source = read_call(self.call)
@@ -63,7 +60,8 @@ class Glm(Pointwise):
         self.eta_meaning = meanings.get(self.link, f"the {self.link} link of {mean}")
         if self.link == "log" or (self.name, self.link) == ("binomial", "cloglog"):
             self.ratio = ratio if self.link == "log" else "hazard"
-        self._power = power if self.link == "log" and power > 1 else None
+        self._power = power if self.link == "log" and 1 < power <= 2 else None
+        self._has_units = hasattr(source.link, "power")
         is_tweedie = self.name == "tweedie"
         self.has_quantiles = (
             1 < power < 2 if is_tweedie else self.name not in ("binomial", "poisson")
@@ -114,7 +112,7 @@ class Glm(Pointwise):
         return eta
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
-        if self._power is not None and not self.expected:
+        if self._power is not None:
             return _log_power_terms(y, eta, self._power)
         y, eta = y[:, 0], eta[:, 0]
         deviance, slope, curvature = self._inner_terms(y, eta)
@@ -127,7 +125,9 @@ class Glm(Pointwise):
             deviance[rows] = level + 2 * rise + ~falling * second * step**2
             slope[rows] = np.where(falling, first * decay, first + second * step)
             curvature[rows] = np.where(falling, -first * rate * decay, second)
-        return deviance, slope[:, None], curvature[:, None]
+        # Some deviances level off, and a step along such a plateau would be rounding noise.
+        floor = 0.0 if self._has_units else _PLATEAU * deviance
+        return deviance, slope[:, None], np.where(abs(curvature) < floor, floor, curvature)[:, None]
 
     def _inner_terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         source, link = self.source, self.source.link
@@ -136,14 +136,15 @@ class Glm(Pointwise):
             first = link.inverse_deriv(eta)
             variance, error = source.variance(mean), mean - y
             weight = first / variance
-            curvature = first * weight
-            if not self.expected:
-                second = link.inverse_deriv2(eta)
-                curvature += error / variance * (second - curvature * source.variance.deriv(mean))
-            return source.resid_dev(y, mean) ** 2, error * weight, curvature
+            bend = link.inverse_deriv2(eta) - first * weight * source.variance.deriv(mean)
+            return (
+                source.resid_dev(y, mean) ** 2,
+                error * weight,
+                first * weight + error * bend / variance,
+            )
 
     def expected_curvature(self, eta: Array, curvature: Array) -> Array:
-        return replace(self, expected=True).terms(self.inverse_link(eta), eta)[2][:, 0]
+        return self.terms(self.inverse_link(eta), eta)[2][:, 0]
 
     def block_hessian(self, block: Block, curvature: Array, centre: Array) -> Array:
         hessian = super().block_hessian(block, np.maximum(curvature, 0.0), centre)
@@ -153,9 +154,9 @@ class Glm(Pointwise):
         return hessian
 
     def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
-        """Where the observed Hessian is not positive definite, Fisher's stands in."""
+        """If the Hessian is not positive definite, no row's curvature is let under Fisher's."""
         found = super().expand(rows, linear, hessian)
-        if found.hessian is None or self.expected or not np.isfinite(found.hessian).all():
+        if found.hessian is None or not np.isfinite(found.hessian).all():
             return found
         matrix = found.hessian[:, 0, :, 0]
         sizes = np.sqrt(np.abs(np.diag(matrix)))
@@ -163,12 +164,19 @@ class Glm(Pointwise):
         # Redundant columns give eigenvalues of 0, which do no harm: a fit leaves them out.
         if np.linalg.eigvalsh(matrix / np.outer(sizes, sizes))[0] > -1e-10:
             return found
-        return replace(replace(self, expected=True).expand(rows, linear, True), is_exact=False)
+
+        def stand_in(block: Block) -> Array:
+            eta = block.with_offset(linear(block))
+            observed = self.terms(block.y, eta)[2]
+            larger = np.maximum(observed, self.expected_curvature(eta, observed)[:, None])
+            return self.block_hessian(block, larger, linear.centre)
+
+        return replace(found, hessian=rows.sum(stand_in), is_exact=False)
 
     def null(self, rows: Rows) -> Null:
         found = super().null(rows)
-        has_units = hasattr(self.source.link, "power")
-        return replace(found, unit=abs(float(found.intercept[0])) or 1.0) if has_units else found
+        unit = abs(float(found.intercept[0])) or 1.0
+        return replace(found, unit=unit) if self._has_units else found
 
     def signs(self, y: Array, eta: Array) -> Array:
         return np.sign(y - self.inverse_link(eta))[:, 0]
@@ -265,16 +273,16 @@ class NegativeBinomial(Glm):
 
 
 def _log_power_terms(y: Array, eta: Array, power: float) -> tuple[Array, Array, Array]:
-    """``terms`` for a log link and a variance of μ^power, which tariffs fit to millions of rows.
+    """``terms`` for the Gamma and Tweedie models of a tariff: a log link, and a variance μ^power.
 
     Written out, they take a fifth of the time of statsmodels' separate functions.
     """
     low, high = 1 - power, 2 - power
     with np.errstate(all="ignore"):
-        observed = y * np.exp(low * eta)
-        expected = np.exp(high * eta) if high else 1.0
-        if high:
-            half = y**high / (low * high) - observed / low + expected / high
-        else:
-            half = observed - 1 - np.log(observed)
-        return 2 * half[:, 0], expected - observed, high * expected - low * observed
+        factor = np.exp(low * eta)
+        observed = y * factor
+        if not high:
+            return 2 * (observed - 1 - np.log(observed))[:, 0], 1 - observed, observed
+        expected = 1 / factor if power == 1.5 else np.exp(high * eta)
+        deviance = y**high * (2 / low / high) - observed * (2 / low) + expected * (2 / high)
+        return deviance[:, 0], expected - observed, high * expected - low * observed

@@ -100,7 +100,7 @@ class Descent:
         """A first point that meets a tighter limit. From there on, the loss only falls."""
         problem = self.problem
         points = [problem.at(theta, start.point)]
-        if problem.size(theta - start.point.theta) > 1 or not np.isfinite(points[0].loss):
+        if problem.size(theta - start.point.theta) > 1 or not points[0].loss <= problem.start.loss:
             # A long step can land far out, whereas shrinking the slopes is always safe.
             null = problem.start.theta
             points.append(problem.at(null + (start.point.theta - null) * (c / start.c)))
