@@ -23,7 +23,7 @@ from pyfairml.families.gaussian import Gaussian
 from pyfairml.families.pointwise import Pointwise
 from pyfairml.inference.estimator import Coefficients, Estimator, LinearFit
 from pyfairml.responses import POSITIVE, Numeric
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Linear
 from pyfairml.rows.moments import moments
 from tests.figures import close_figures  # noqa: F401
 from tests.simulate import simulate

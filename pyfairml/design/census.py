@@ -18,9 +18,8 @@ from pyfairml.responses import Survival
 from pyfairml.responses.base import refuse_rows, rows_text
 from pyfairml.rows.block import Block, Layout
 from pyfairml.rows.moments import Moments, block_moments, moments
-from pyfairml.rows.parts import Extent, Parts
 from pyfairml.rows.quantiles import near_ties, tied
-from pyfairml.rows.rows import Rows, add
+from pyfairml.rows.rows import Extent, Parts, Rows, add
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The ``Design``: all that is needed to encode new rows as the training rows were."""
 
+import ast
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.types import Indices
-from pyfairml.design.expression import Factor, variables_of
 from pyfairml.design.table import Table, open_data
 from pyfairml.design.variable import ColumnType
 from pyfairml.responses import Numeric, Response
@@ -17,6 +17,75 @@ from pyfairml.rows.terms import Product, Term
 
 #: The labels of a term's factors, and the products that give its columns.
 Coded = tuple[tuple[str, ...], tuple[Product, ...]]
+
+
+def slot(position: int) -> str:
+    """The identifier by which code refers to one of its variables."""
+    return f"_column{position}"
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """One factor of a term: how to compute it, and what it has learnt from the training rows.
+
+    Attributes:
+        label: The factor as it is named in the results.
+        variables: The columns that it reads.
+        code: Python that calls them by their ``slot``. It is empty for a column used as it is.
+        helpers: The caller's own functions and modules that the code uses. A function that was
+            lost in saving is None.
+        types: The types in which the code sees its columns.
+        states: What each stateful call learnt, such as a spline's knots, by its place in the code.
+        levels: Its levels in order, or None if it is numeric.
+        width: Its number of columns, if it is numeric.
+        values: The distinct values of one number, if there are two, or 12 or fewer in S.
+    """
+
+    label: str
+    variables: tuple[str, ...]
+    code: str = ""
+    helpers: Mapping[str, Any] = field(default_factory=dict)
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    states: dict[int, dict[str, Any]] = field(default_factory=dict)
+    levels: tuple[Any, ...] | None = None
+    width: int = 1
+    values: tuple[Any, ...] = ()
+
+    @property
+    def column(self) -> str | None:
+        """The column, if the factor is no more than one column or ``C()`` of it."""
+        direct = not self.code or self.code.startswith((f"C({slot(0)})", f"C({slot(0)},"))
+        return self.variables[0] if direct else None
+
+    @property
+    def name(self) -> str:
+        """Its ``column`` if it has one, else its label."""
+        return self.column or self.label
+
+    @property
+    def groups(self) -> tuple[Any, ...]:
+        """The values by which it divides the rows: its levels, or a number's two values."""
+        return self.levels or (self.values if len(self.values) == 2 else ())
+
+
+def variables_of(factors: Iterable[Factor]) -> tuple[str, ...]:
+    """The columns that some factors read, each once."""
+    return tuple(dict.fromkeys(name for factor in factors for name in factor.variables))
+
+
+@dataclass(frozen=True)
+class Module:
+    """A module that a formula uses, kept by name so that it can be pickled."""
+
+    name: str
+
+
+def dotted(node: ast.AST) -> str | None:
+    """The text of a name such as ``x`` or ``np.log``, or None for any other node."""
+    if isinstance(node, ast.Attribute):
+        base = dotted(node.value)
+        return base and f"{base}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else None
 
 
 @dataclass(frozen=True, eq=False)

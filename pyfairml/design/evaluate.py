@@ -15,7 +15,7 @@ import pandas as pd
 
 from pyfairml.core.errors import InputError
 from pyfairml.core.types import Mask
-from pyfairml.design.expression import Factor, Module, dotted, slot
+from pyfairml.design.design import Factor, Module, dotted, slot
 from pyfairml.design.frame import Frame
 from pyfairml.design.levels import Value, unseen_error
 from pyfairml.design.transforms import (
@@ -29,8 +29,8 @@ from pyfairml.design.transforms import (
 from pyfairml.design.variable import ColumnType, Variable, read_variable, widen
 from pyfairml.responses.base import RowError, rows_text
 from pyfairml.rows.block import Block
-from pyfairml.rows.parts import Parts
 from pyfairml.rows.quantiles import VALUES, value_block
+from pyfairml.rows.rows import Parts
 
 
 def evaluate(factor: Factor, frame: Frame) -> Value:

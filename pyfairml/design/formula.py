@@ -1,23 +1,36 @@
-"""The text of a formula as a list of terms. formulaic does the algebra."""
+"""A formula's text as terms, and each name in them as a column, a constant or a helper.
 
+formulaic does the algebra.
+"""
+
+import ast
+import builtins
+import contextlib
+import copy
 import keyword
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos import tokenize
+from formulaic.transforms import TRANSFORMS
 
-from pyfairml.core.errors import InputError
+from pyfairml.core.errors import InputError, suggestion
 from pyfairml.core.memory import require_memory
+from pyfairml.design.design import Factor, Module, dotted, slot
+from pyfairml.design.table import Table
+from pyfairml.design.transforms import NAMESPACE
 
 _PIECES = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[(\[{}\])~]""")
 # A name in backticks; quoted text; or a word, and the sign that makes it a function or a keyword.
@@ -27,6 +40,17 @@ _MOST_PRODUCTS = 500_000  # formulaic takes some seconds to multiply out this ma
 
 #: About how many d × d matrices a fit holds at once.
 SQUARE_MATRICES = 8
+_LONGEST_CONSTANT = 1000
+_FROM_R = {
+    "factor": "Write C(x).",
+    "as.factor": "Write C(x).",
+    "ns": "Write cr(x, df=4) for a natural spline.",
+    "offset": "For offset(log(t)), pass exposure='t'. For offset(x), pass offset='x'.",
+    "Surv": 'It must be the whole response, as in "Surv(time, status) ~ x".',
+    "cbind": 'It must be the whole response, as in "cbind(successes, failures) ~ x".',
+    "strata": 'It must be a whole term right of "~", as in "~ x + strata(site)".',
+    "cluster": 'It must be a whole term right of "~", as in "~ x + cluster(school)".',
+}
 
 
 @dataclass(frozen=True)
@@ -263,3 +287,124 @@ def mentions(texts: Iterable[str], formula: str | None = None) -> Mentions:
     added = {token.text for term in side.terms for token in term}
     unused = frozenset(name for name in side.written if name not in added and counts[name] == 1)
     return Mentions(frozenset(names - {""}), None, unused)
+
+
+def resolve(token: Token, table: Table, scope: Mapping[str, Any], where: str) -> Factor:
+    """Find what a factor reads, in the table and in the caller's ``scope``."""
+    if not token.is_code:
+        if token.text not in table:
+            raise table.unknown(token.text, where)
+        return Factor(token.text, (token.text,))
+    tree = ast.parse(token.text, mode="eval")
+    resolver = _Resolver(tree, table, scope, f"the term {token.label!r}")
+    code = ast.unparse(resolver.visit(tree))
+    if not resolver.variables:
+        raise InputError(
+            f"The term {token.label!r} reads no column of the data, so it could not be computed "
+            "for new rows. Add its values to the data as a column, and use that."
+        )
+    code = "" if code == slot(0) else code
+    return Factor(token.label, tuple(resolver.variables), code, resolver.helpers)
+
+
+class _Resolver(ast.NodeTransformer):
+    def __init__(self, tree: ast.AST, table: Table, scope: Mapping[str, Any], where: str) -> None:
+        self.table, self.scope, self.where = table, scope, where
+        self.helpers: dict[str, Any] = {}
+        self.variables: list[str] = []
+        nodes = list(ast.walk(tree))
+        self.called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+        self.local = {node.arg for node in nodes if isinstance(node, ast.arg)} | {
+            node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store
+        }
+
+    def column(self, name: str) -> ast.AST:
+        if name not in self.table:
+            raise self.table.unknown(name, self.where)
+        if name not in self.variables:
+            self.variables.append(name)
+        return ast.Name(slot(self.variables.index(name)), ast.Load())
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if dotted(node.func) != "Q":
+            return self.generic_visit(node)
+        name = self.visit(node.args[0]) if len(node.args) == 1 else None
+        if not isinstance(name, ast.Constant):
+            raise InputError(f'Q, in {self.where}, takes one name in quotes, as in Q("net pay").')
+        return self.column(str(name.value))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        name = dotted(node)
+        if name is None:
+            return self.generic_visit(node)
+        if name in self.table and id(node) not in self.called:
+            return self.column(name)
+        base = name.partition(".")[0]
+        if base in ("np", "contr"):
+            return node
+        prefixes = [name.rsplit(".", cut)[0] for cut in range(1, name.count(".") + 1)]
+        known = base in self.scope or base in self.local or reveal(base) != base
+        if not known and not any(prefix in self.table for prefix in prefixes):
+            if id(node) in self.called and not suggestion(prefixes[0], self.table.names):
+                raise self.unknown_function(name)
+            raise self.table.unknown(prefixes[0] if id(node) in self.called else name, self.where)
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        name, is_called = node.id, id(node) in self.called
+        if name in self.local:
+            return node
+        if reveal(name) != name or (name in self.table and not is_called):
+            return self.column(reveal(name))
+        if name in self.scope and (callable(self.scope[name]) or not is_called):
+            return self.helper(node, self.scope[name])
+        if name in NAMESPACE or hasattr(builtins, name):
+            return node
+        raise self.unknown_function(name) if is_called else self.table.unknown(name, self.where)
+
+    def helper(self, node: ast.Name, value: Any) -> ast.AST:
+        """Write a constant or a part of numpy into the code. Keep anything else beside it."""
+        is_patsy = callable(value) and str(getattr(value, "__module__", "")).startswith("patsy")
+        if node.id in NAMESPACE and (value is TRANSFORMS[node.id] or is_patsy):
+            return node
+        text = _as_code(value)
+        if text is not None:
+            return ast.parse(text, mode="eval").body
+        if isinstance(value, ModuleType):
+            value = Module(value.__name__)
+        elif not callable(value):
+            with contextlib.suppress(TypeError, copy.Error):
+                value = copy.deepcopy(value)
+        self.helpers[node.id] = value
+        return node
+
+    def unknown_function(self, name: str) -> InputError:
+        advice = f" {_FROM_R[name]}" if name in _FROM_R else suggestion(name, NAMESPACE)
+        if name not in _FROM_R and hasattr(np, name):
+            advice = f" Write np.{name}."
+        return InputError(f"{name!r}, in {self.where}, is not a known function.{advice}")
+
+
+def _as_code(value: Any) -> str | None:
+    if value is np:
+        return "np"
+    if callable(value):
+        name = getattr(value, "__name__", "")
+        return f"np.{name}" if vars(np).get(name) is value else None
+    if isinstance(value, np.ndarray):
+        small = value.size <= _LONGEST_CONSTANT and value.dtype.kind in "fiubU"
+        cells = _as_code(value.tolist()) if small else None
+        return cells and f"np.array({cells})"
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if type(value) in (list, tuple) and len(value) <= _LONGEST_CONSTANT:
+        items = [_as_code(item) for item in value]
+        text = "".join(f"{item}," for item in items)
+        return None if None in items else f"[{text}]" if type(value) is list else f"({text})"
+    if type(value) is dict and len(value) <= _LONGEST_CONSTANT:
+        pairs = [(_as_code(key), _as_code(item)) for key, item in value.items()]
+        text = "".join(f"{key}: {item}," for key, item in pairs)
+        return None if any(None in pair for pair in pairs) else f"{{{text}}}"
+    if type(value) is float and not np.isfinite(value):
+        return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
+    return repr(value) if value is None or type(value) in (bool, int, float, str) else None

@@ -10,16 +10,16 @@ import pandas as pd
 
 from pyfairml.core.errors import InputError
 from pyfairml.core.types import Indices
-from pyfairml.design.design import Design
+from pyfairml.design.design import Design, Factor
 from pyfairml.design.evaluate import evaluate, learn_states
-from pyfairml.design.expression import Factor, resolve
+from pyfairml.design.formula import resolve
 from pyfairml.design.frame import Frame
 from pyfairml.design.levels import LevelCounts, Value
 from pyfairml.design.request import listed_terms
 from pyfairml.design.table import Table
 from pyfairml.design.transforms import Categorised
 from pyfairml.design.variable import as_numbers, widen
-from pyfairml.rows.parts import Parts
+from pyfairml.rows.rows import Parts
 
 #: The levels of each column, or None if it holds numbers.
 Levels: TypeAlias = dict[str, tuple[Any, ...] | None]

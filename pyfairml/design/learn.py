@@ -18,10 +18,9 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts, Treatment
 
 from pyfairml.core.errors import InputError, Note, listing
 from pyfairml.core.memory import require_memory
-from pyfairml.design.design import Coded, Design
-from pyfairml.design.encoder import group_codes
+from pyfairml.design.design import Coded, Design, Factor, variables_of
+from pyfairml.design.encoder import group_codes, require_room
 from pyfairml.design.evaluate import checked, evaluate, learn_states, stateful_calls
-from pyfairml.design.expression import Factor, variables_of
 from pyfairml.design.formula import full_rank, quote
 from pyfairml.design.frame import OUTCOME, Frame, WeightTotals
 from pyfairml.design.levels import (
@@ -34,11 +33,10 @@ from pyfairml.design.levels import (
     stray_text,
     stray_text_note,
 )
-from pyfairml.design.matrix import require_room
 from pyfairml.design.variable import MOST_LEVELS, ColumnError
 from pyfairml.responses import Binary, Survival
 from pyfairml.responses.base import Observed
-from pyfairml.rows.parts import Parts
+from pyfairml.rows.rows import Parts
 from pyfairml.rows.terms import Coding, Product, combine
 
 

@@ -9,9 +9,18 @@ from typing import Any
 
 from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError
-from pyfairml.design.design import Design
-from pyfairml.design.expression import Factor, dotted, resolve, slot, variables_of
-from pyfairml.design.formula import Side, Token, hide, parse_side, restore, reveal, sides, split
+from pyfairml.design.design import Design, Factor, dotted, slot, variables_of
+from pyfairml.design.formula import (
+    Side,
+    Token,
+    hide,
+    parse_side,
+    resolve,
+    restore,
+    reveal,
+    sides,
+    split,
+)
 from pyfairml.design.table import ScopeTable, Table
 from pyfairml.responses import Binary, Numeric, Response, Survival
 from pyfairml.responses.base import LeftSide

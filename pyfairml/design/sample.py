@@ -27,8 +27,7 @@ from pyfairml.design.table import ScopeTable, Table, is_path, open_data, open_ta
 from pyfairml.design.variable import ColumnError, Variable
 from pyfairml.responses import Binary, Inferred, Response, Survival
 from pyfairml.rows.block import require_positions, uniform
-from pyfairml.rows.parts import Parts, refuse_gathering
-from pyfairml.rows.rows import PresortedRows, Rows
+from pyfairml.rows.rows import Parts, PresortedRows, Rows, refuse_gathering
 
 #: Reads some rows anew as frames, whose partitions then also have the columns named.
 _Frames = Callable[[Collection[str]], Parts]

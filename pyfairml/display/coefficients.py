@@ -78,7 +78,7 @@ def baselines(designs: Iterable[Design], sensitive: bool) -> list[str]:
         for coding in (c for term in terms for part in term.products for c in part.codings):
             factor = design.factors[coding.factor]
             if factor.levels is not None and coding.indicators and coding.omitted is not None:
-                name = factor.expression.column or coding.factor
+                name = factor.column or coding.factor
                 found[f"{name} = {factor.levels[coding.omitted]}"] = True
     return [f"Baseline level{'s' * (len(found) > 1)}: {'; '.join(found)}."] if found else []
 

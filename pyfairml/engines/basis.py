@@ -11,8 +11,7 @@ from pyfairml.core.linalg import independent, solve, varying
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.families.base import Family
 from pyfairml.families.pointwise import Pointwise
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Block, Layout, Linear
 from pyfairml.rows.moments import Moments, moments
 from pyfairml.rows.rows import Rows
 

@@ -10,8 +10,7 @@ from pyfairml.core.errors import ConvergenceError
 from pyfairml.core.linalg import cholesky
 from pyfairml.core.types import Array
 from pyfairml.engines.problem import Point, Problem, Trajectory, for_each_output
-from pyfairml.rows.block import Layout
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Layout, Linear
 
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40

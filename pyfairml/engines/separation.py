@@ -7,8 +7,7 @@ from pyfairml.core.types import Array, Indices
 from pyfairml.engines.basis import Space
 from pyfairml.engines.newton import Newton, SeparationError
 from pyfairml.engines.problem import Point, Problem
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Block, Linear
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 

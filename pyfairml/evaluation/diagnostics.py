@@ -14,7 +14,7 @@ from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.scores import each_class, scorers_of
 from pyfairml.fitted.model import FittedModel
 from pyfairml.responses import Survival
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Columns
 
 _link = partial(extra_columns, slice(None))
 

@@ -17,7 +17,7 @@ from pyfairml.evaluation.scores import Scores
 from pyfairml.inference.meat import mean_covariance
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments, moments
-from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import PerRow
 
 _COLUMNS = ["attribute", "predictor", "estimate", "conf_low", "conf_high"]
 _LISTED = 10
@@ -51,7 +51,7 @@ def _pairs(found: Moments, design: Design, attributes: list[Grouping], q: int) -
     widths = [q, *(len(term.names) for term in terms), *(one.width for one in attributes)]
     places = np.split(np.arange(len(found.mean)), np.cumsum(widths))[1:-1]
     whitener = cache(lambda *parts: _whitener(found, np.concatenate([places[k] for k in parts])))
-    reads = [{v for f in design.factors_of([t]) for v in f.expression.variables} for t in terms]
+    reads = [{v for f in design.factors_of([t]) for v in f.variables} for t in terms]
     for own, one in enumerate(attributes, start=len(terms)):
         others = [k for k in range(len(terms)) if one.name not in reads[k]]
         sets = {terms[k].label: [k] for k in others} | ({ALL: others} if len(others) > 1 else {})

@@ -18,9 +18,7 @@ from pyfairml.families.base import Baseline, Family
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.estimator import Fit
 from pyfairml.responses import Binary, Numeric, Response, Survival
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Predictor
+from pyfairml.rows.block import Block, Columns, Predictor
 from pyfairml.rows.quantiles import quantiles
 from pyfairml.rows.rows import Rows
 

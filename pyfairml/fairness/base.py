@@ -14,8 +14,7 @@ from pyfairml.engines.basis import Space
 from pyfairml.engines.problem import Point
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 #: Gives the unfairness at θ, or at each θ along leading axes, with no pass over the rows.
 Surrogate: TypeAlias = Callable[[Array], Array]

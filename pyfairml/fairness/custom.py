@@ -13,8 +13,7 @@ from pyfairml.engines.problem import Point
 from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
 from pyfairml.fairness.influence import weighted_sum
 from pyfairml.fairness.value import Fairness
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 
 @dataclass(frozen=True, eq=False)

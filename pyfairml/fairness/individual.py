@@ -13,10 +13,8 @@ from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
 from pyfairml.fairness.influence import centred_sensitive
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.block import Block, Columns
+from pyfairml.rows.rows import PerRow, Rows
 
 _VACUOUS = Note(
     "No two rows count as having different responses (for Cox, that takes an event and a censored "

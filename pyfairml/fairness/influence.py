@@ -9,11 +9,9 @@ import numpy as np
 from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import Space
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Linear
-from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.block import Block, Linear
 from pyfairml.rows.products import Factors, Products, Terms, leading
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 
 @dataclass(frozen=True, eq=False)

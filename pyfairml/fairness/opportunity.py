@@ -20,12 +20,9 @@ from pyfairml.families.base import Family
 from pyfairml.families.binomial import Binomial
 from pyfairml.families.pointwise import Pointwise
 from pyfairml.responses import Binary
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Block, Columns, Linear
 from pyfairml.rows.moments import Moments, moments
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 # A class that is predicted for fewer rows than this tells nothing about who gets it.
 _FEW_ROWS = 10

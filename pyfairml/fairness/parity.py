@@ -14,8 +14,7 @@ from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.families.pointwise import Pointwise
 from pyfairml.rows.block import Block
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 
 class VarianceParity(Definition):

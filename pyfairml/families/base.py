@@ -10,10 +10,8 @@ import numpy as np
 from pyfairml.core.errors import Note, UnavailableError
 from pyfairml.core.types import Array, Indices
 from pyfairml.responses import Binary, Classes, Response
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.linear import Linear, Predictor
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.block import Block, Layout, Linear, Predictor
+from pyfairml.rows.rows import PerRow, Rows
 
 
 @dataclass(frozen=True, eq=False)

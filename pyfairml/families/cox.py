@@ -15,11 +15,8 @@ from pyfairml.families.concordance import concordance
 from pyfairml.families.pointwise import weighted_mean
 from pyfairml.families.risk_sets import Emphasis, RiskSets, Timeline, accumulate, runs
 from pyfairml.responses import Survival
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Linear, Predictor
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.block import Block, Columns, Layout, Linear, Predictor
+from pyfairml.rows.rows import PerRow, Rows
 
 _NO_COLUMNS = np.zeros(0)
 _TIMELINES: WeakKeyDictionary[Rows, Timeline] = WeakKeyDictionary()

@@ -10,8 +10,7 @@ from pyfairml.core.types import Array
 from pyfairml.families.base import Likelihood, Null
 from pyfairml.families.pointwise import Pointwise, weighted_mean
 from pyfairml.responses import Numeric
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Predictor
+from pyfairml.rows.block import Block, Predictor
 from pyfairml.rows.rows import Rows
 
 

@@ -18,9 +18,7 @@ from pyfairml.families.pointwise import Pointwise
 from pyfairml.families.poisson import overdispersion
 from pyfairml.families.quantiles import matched_quantile
 from pyfairml.responses import NOT_NEGATIVE, POSITIVE, Binary, Count, Numeric, Support
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Linear, Predictor
+from pyfairml.rows.block import Block, Columns, Linear, Predictor
 from pyfairml.rows.rows import Rows
 
 #: How near a mean comes to an end of its range before the link bends, if η can reach that end.

@@ -8,10 +8,8 @@ import numpy as np
 from pyfairml.core.linalg import share
 from pyfairml.core.types import Array
 from pyfairml.families.base import Expansion, Family, Null
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Linear, Predictor, constant
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.block import Block, Linear, Predictor, constant
+from pyfairml.rows.rows import PerRow, Rows
 
 
 class Pointwise(Family):

@@ -22,11 +22,8 @@ from scipy.linalg import eigh_tridiagonal
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
 from pyfairml.responses import Survival
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Predictor
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.block import Block, Columns, Predictor
+from pyfairml.rows.rows import PerRow, Rows
 
 #: Gives a weight for each event time.
 Emphasis: TypeAlias = Callable[[Array], Array] | None

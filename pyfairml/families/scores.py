@@ -11,8 +11,7 @@ from pyfairml.families.base import Family
 from pyfairml.families.gaussian import Gaussian
 from pyfairml.families.pointwise import weighted_mean
 from pyfairml.responses import Binary, Classes
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.linear import Predictor
+from pyfairml.rows.block import Block, Layout, Predictor
 from pyfairml.rows.rows import Rows
 
 

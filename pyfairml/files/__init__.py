@@ -1,8 +1,7 @@
 """Reading tables from files as people save them, and writing files safely."""
 
-from pyfairml.files.atomic import atomic_write, check_output
 from pyfairml.files.read import read_table, read_with_defaults, reading_of
-from pyfairml.files.write import write_table
+from pyfairml.files.write import atomic_write, check_output, write_table
 
 __all__ = [
     "atomic_write",

@@ -17,8 +17,7 @@ from pyfairml.design.design import Design
 from pyfairml.design.sample import encode
 from pyfairml.inference.estimator import Fit
 from pyfairml.responses.base import RowError
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Block, Columns
 
 _STEP = 1e-4
 _CELLS = 2**22
@@ -68,7 +67,7 @@ class Averager:
         for term in self.design.sensitive + self.design.predictors:
             for coding in (coding for part in term.products for coding in part.codings):
                 factor = self.design.factors[coding.factor]
-                if factor.levels is not None and factor.expression.column == name:
+                if factor.levels is not None and factor.column == name:
                     first = coding.omitted or 0
                     return (
                         factor.levels[first],
@@ -109,7 +108,7 @@ class Averager:
         x = np.broadcast_to(np.asarray(given.get(name, column), dtype=float), len(column))
         step = np.maximum(_STEP * (column.std() or np.abs(x).max() or 1.0), 1e-13 * np.abs(x))
         computed = any(
-            f.expression.code and name in f.expression.variables
+            f.code and name in f.variables
             for f in self.design.factors.values()
         )
         # A log or a root must not be taken below 0, and bends sharply near it.

@@ -13,8 +13,7 @@ from pyfairml.core.types import Array, Indices
 from pyfairml.design.sample import Sample
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.estimator import Fit, LinearFit
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Block, Columns
 
 
 def _contributions(fit: Fit, parts: Sequence[Indices]) -> Callable[[Block], Array]:
@@ -161,7 +160,7 @@ def _interacting(model: FittedModel) -> list[tuple[list[str], Indices]]:
     """
     found: list[tuple[list[str], Indices]] = []
     for term, at in _read_terms(model):
-        names = [v for f in model.design.factors_of([term]) for v in f.expression.variables]
+        names = [v for f in model.design.factors_of([term]) for v in f.variables]
         joined = [part for part in found if set(part[0]) & set(names)]
         found = [part for part in found if not set(part[0]) & set(names)]
         names = list(dict.fromkeys([*(name for part in joined for name in part[0]), *names]))

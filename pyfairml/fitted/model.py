@@ -18,8 +18,7 @@ from pyfairml.inference.sandwich import sandwich
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.inference.unfairness import UnfairnessError, unfairness_error
 from pyfairml.responses import Survival
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Block, Columns, Layout
 from pyfairml.rows.rows import Rows
 
 T = TypeVar("T")

@@ -45,7 +45,7 @@ def partial_dependence(model: FittedModel, names: list[str], data: Any) -> list[
     weights = sample.rows.collect(lambda block: block.weights)[chosen]
     table = sample.table([*design.predictor_variables, *sensitive]).iloc[chosen]
     factors = design.factors_of(design.predictors)
-    coded = {name for f in factors if f.levels is not None for name in f.expression.variables}
+    coded = {name for f in factors if f.levels is not None for name in f.variables}
 
     def along(name: str) -> PartialDependence:
         column, grid = table[name], table[name].drop_duplicates().sort_values()

@@ -22,10 +22,8 @@ from pyfairml.fitted.model import FittedModel
 from pyfairml.fitted.predictions import for_rows
 from pyfairml.inference.estimator import LinearFit
 from pyfairml.responses import Survival
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Linear, constant
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.block import Block, Linear, constant
+from pyfairml.rows.rows import PerRow, Rows
 
 OVERALL = "Overall"
 

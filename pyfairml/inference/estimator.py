@@ -20,9 +20,7 @@ from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.inference.influence import Influence
 from pyfairml.responses import Response
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Linear, Predictor
+from pyfairml.rows.block import Block, Columns, Layout, Linear, Predictor
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 

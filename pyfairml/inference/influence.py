@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
 from pyfairml.inference.uncertainty import KinkRegions
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -18,12 +18,10 @@ from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError
 from pyfairml.core.linalg import cholesky, independent, regression, share
 from pyfairml.core.types import Array, Indices
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Block, Columns, Layout
 from pyfairml.rows.moments import moments
-from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.products import Factors, Products, Terms, anchored, stored
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 _Named: TypeAlias = Literal["HC3", "jackknife", "HC0", "HC1", "cluster"]
 #: How errors are found. ``None`` is ``"HC3"`` for rows, and ``"jackknife"`` for clusters.

@@ -20,8 +20,7 @@ from pyfairml.inference.meat import (
     left_out_share,
 )
 from pyfairml.inference.uncertainty import Uncertainty
-from pyfairml.rows.block import Block, uniform
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Block, Linear, uniform
 from pyfairml.rows.moments import moments
 from pyfairml.rows.products import Terms
 from pyfairml.rows.rows import Rows

@@ -12,12 +12,9 @@ from pyfairml.core.types import Array
 from pyfairml.engines.basis import Basis, Space
 from pyfairml.engines.problem import Point, Problem, for_each_output
 from pyfairml.families.base import Family
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Linear, constant
-from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.block import Block, Columns, Linear, constant
 from pyfairml.rows.products import Factors, Products, Terms, leading
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 
 def _coordinates(basis: Basis, anchor: Array, n_outputs: int) -> Products:

@@ -17,8 +17,7 @@ from pyfairml.engines.separation import solve_finite
 from pyfairml.families.base import Family
 from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit, fit_predictors
 from pyfairml.responses import Response
-from pyfairml.rows.block import Layout
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Layout, Linear
 from pyfairml.rows.moments import Moments, moments
 from pyfairml.rows.rows import Rows
 

@@ -14,8 +14,7 @@ from pyfairml.partitions import tasks
 from pyfairml.partitions.shuffle import addressed, exchange
 from pyfairml.partitions.tasks import Graph, Kept, Step, Task, has_room, new_name
 from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.parts import Extent, Parts, refuse_gathering
-from pyfairml.rows.rows import Rows, add, join_small
+from pyfairml.rows.rows import Extent, Parts, Rows, add, join_small, refuse_gathering
 
 T = TypeVar("T")
 

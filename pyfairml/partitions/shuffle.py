@@ -11,8 +11,7 @@ import numpy as np
 from pyfairml.core.types import Array, Indices
 from pyfairml.partitions.tasks import Graph, Step, Task, new_name
 from pyfairml.rows.block import Block
-from pyfairml.rows.parts import Parts
-from pyfairml.rows.rows import cut_sorted
+from pyfairml.rows.rows import Parts, cut_sorted
 
 #: Rows on their way, with the key and the final partition of each; or None if there are none.
 _Moving: TypeAlias = tuple[Block, Any, Indices] | None

@@ -5,8 +5,7 @@ A family states the response that it needs as an instance, such as ``Count()`` o
 """
 
 from pyfairml.responses.base import Response
-from pyfairml.responses.classes import Binary, Classes
-from pyfairml.responses.inferred import Inferred
+from pyfairml.responses.classes import Binary, Classes, Inferred
 from pyfairml.responses.numeric import NOT_NEGATIVE, POSITIVE, Count, Numeric, Support
 from pyfairml.responses.survival import Survival
 

@@ -1,4 +1,4 @@
-"""Responses that are classes: two of them, or any number."""
+"""Responses that are classes, and one whose type is left to the formula and the data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +10,8 @@ import pandas as pd
 from pyfairml.core.errors import InputError, listing
 from pyfairml.core.types import Array, Indices
 from pyfairml.responses.base import LeftSide, Observed, Response, T, refuse_rows
+from pyfairml.responses.numeric import Numeric
+from pyfairml.responses.survival import Survival
 
 
 @dataclass(frozen=True)
@@ -127,3 +129,30 @@ def _classes(part: Observed) -> tuple[Any, ...]:
             "cbind(successes, failures) ~ x."
         )
     return part.values
+
+
+@dataclass(frozen=True)
+class Inferred(Numeric):
+    """Binary if it is 0/1, boolean or two labels; classes if more labels; otherwise numbers.
+
+    Attributes:
+        survival: Whether ``Surv(time, status)`` is allowed too.
+    """
+
+    survival: bool = False
+
+    def read(self, left: LeftSide[T]) -> tuple[Response, dict[str, T]]:
+        if left.function == "cbind":
+            return Binary().read(left)
+        if left.function == "Surv":
+            return Survival().read(left) if self.survival else super().read(left)
+        if len(left.arguments) == 1:
+            return replace(self, label=left.label), {"value": left.arguments[0]}
+        return Numeric(left.label), {f"value {k}": a for k, a in enumerate(left.arguments, 1)}
+
+    def learn(self, parts: Mapping[str, Observed]) -> Response:
+        part = parts["value"]
+        if part.is_numeric:
+            is_binary = set(part.values) <= {0, 1}
+            return (Binary if is_binary else Numeric)(self.label).learn(parts)
+        return (Binary if len(part.values) == 2 else Classes)(self.label).learn(parts)

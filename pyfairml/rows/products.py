@@ -9,9 +9,8 @@ import numpy as np
 from scipy import sparse as sp
 
 from pyfairml.core.types import Array
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.block import Block, Columns
+from pyfairml.rows.rows import PerRow
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,7 @@ import numpy as np
 
 from pyfairml.core.types import Array
 from pyfairml.responses import Numeric
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Block, Columns, Layout
 from pyfairml.rows.rows import MemoryRows, Rows
 
 #: The layout of rows that hold just one number, as their y.

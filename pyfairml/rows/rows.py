@@ -2,18 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import accumulate, pairwise
-from typing import Any, TypeVar
+from itertools import accumulate, pairwise, repeat
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from pyfairml.core.errors import UnavailableError
 from pyfairml.core.threads import in_order
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.responses import Numeric
-from pyfairml.rows.block import Block, Layout, require_positions
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Block, Columns, Layout, require_positions
 from pyfairml.rows.terms import Coding, Product, Term
 
 T = TypeVar("T")
@@ -259,13 +259,6 @@ class MemoryRows(Rows):
     def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
         return Block.stack(list(self.each(lambda block: block)) if self._steps else self._blocks)
 
-    def reweighted(self, counts: Indices) -> "MemoryRows":
-        """The sample in which row i occurs ``counts[i]`` times, as a bootstrap draws it."""
-        whole, kept = self.to_arrays(), np.flatnonzero(counts)
-        weights = whole.weights[kept] * counts[kept]
-        layout = self.layout.resized(len(kept), float(weights.sum()))
-        return MemoryRows.split(replace(whole.take(kept), weights=weights), layout)
-
 
 class PresortedRows(MemoryRows):
     """Rows in the table's order that are stored in the order which a fit will sort them into.
@@ -321,3 +314,89 @@ class PresortedRows(MemoryRows):
         found = MemoryRows(self._stored.cached()._blocks, self.layout, order=name)
         found.known_moments = self.known_moments
         return found
+
+
+@dataclass(frozen=True, eq=False)
+class PerRow:
+    """A function for a pass over some ``Rows``, with the lists that the pass must carry to it.
+
+    Attributes:
+        function: Takes a block, then that block's item from each list, and gives values for each
+            of its rows.
+        carried: Lists with one item for each block, as ``Rows.scan`` returns.
+    """
+
+    function: Callable[..., Any]
+    carried: tuple[Sequence[Any], ...] = ()
+
+    @classmethod
+    def join(cls, combine: Callable[..., Any], *parts: "PerRow") -> "PerRow":
+        """``combine(block, *values)``, where the values are those of parts on the same rows."""
+        functions = [(part.function, len(part.carried)) for part in parts]
+
+        def function(block: Block, *items: Any) -> Any:
+            rest = iter(items)
+            return combine(block, *(f(block, *map(next, repeat(rest, n))) for f, n in functions))
+
+        return cls(function, tuple(items for part in parts for items in part.carried))
+
+
+def refuse_gathering(what: str, remedy: str = "") -> NoReturn:
+    """Refuse work that would bring all the rows of a partitioned table into this process."""
+    remedy = remedy or (
+        "Fit on a pandas table instead: a sample such as data.sample(frac=0.01).compute(), or all "
+        "the rows, from data.compute() or pandas.read_parquet, if they fit in memory."
+    )
+    raise UnavailableError(
+        f"{what} needs all the rows in memory at once, and these are partitioned (a Dask frame or "
+        f"a folder of Parquet files). {remedy}"
+    )
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much one partition holds."""
+
+    n_blocks: int
+    n_rows: int
+    weight: float
+    n_bytes: int
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block]) -> "Extent":
+        """Measure a partition."""
+        weight = float(sum(block.weights.sum() for block in blocks))
+        return cls(len(blocks), sum(map(len, blocks)), weight, sum(b.n_bytes for b in blocks))
+
+
+class Parts:
+    """The one value of a table in memory. ``Partitions`` has the same methods, for many.
+
+    Learning and encoding are written as passes over these, as algorithms are over ``Rows``.
+    """
+
+    #: Whether the value is at hand. Otherwise every pass makes the values anew.
+    in_memory = True
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def then(self, function: Callable[..., Any], *own: Sequence[Any]) -> "Parts":
+        """What a function makes of each value. It first gets that partition's ``own`` items."""
+        return Parts(function(*(items[0] for items in own), self._value))
+
+    def gather(self) -> list[Any]:
+        """All the values, which must be small."""
+        return [self._value]
+
+    def total(self) -> Any:
+        """The sum of the values, as ``add`` makes it."""
+        return self._value
+
+    def kept(self, n_bytes: float = 0.0) -> "Parts":
+        """The same values, made just once if there is room for their ``n_bytes``."""
+        return self
+
+    def rows(self, layout: Layout, extents: Sequence[Extent] | None = None) -> Rows:
+        """Values that are lists of blocks, as rows. Without ``extents``, that takes a pass."""
+        return MemoryRows(self._value, layout)

@@ -19,8 +19,7 @@ import pandas as pd
 
 from pyfairml.core.errors import InputError
 from pyfairml.core.memory import require_memory
-from pyfairml.design.design import Coded, Design
-from pyfairml.design.expression import Factor, Module, variables_of
+from pyfairml.design.design import Coded, Design, Factor, Module, variables_of
 from pyfairml.design.variable import ColumnType
 from pyfairml.responses import Binary, Classes, Count, Numeric, Support, Survival
 from pyfairml.rows.terms import Coding, Product

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.errors import InputError
-from pyfairml.design.expression import Factor, dotted, slot
+from pyfairml.design.design import Factor, dotted, slot
 
 _NUMPY = """abs absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cos cosh
     divide exp exp2 expm1 fabs floor floor_divide hypot log log10 log1p log2 logical_and logical_not

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.errors import InputError, Note, listing
-from pyfairml.design.design import Design
-from pyfairml.design.expression import Module
+from pyfairml.design.design import Design, Module
 from pyfairml.files.source import local_path
 from pyfairml.fitted.model import FittedModel
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Block, Columns
 from pyfairml.storage import format_1
 from pyfairml.storage.archive import Archive, not_a_model, open_archive, write_archive
 from pyfairml.storage.design import design_from_data, design_to_data

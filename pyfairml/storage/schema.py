@@ -26,7 +26,7 @@ from pyfairml.fitted.prediction_intervals import residual_squares
 from pyfairml.inference.estimator import Coefficients, Estimator, LinearFit, Statistics
 from pyfairml.inference.uncertainty import UNCERTAINTY
 from pyfairml.inference.unfairness import UNFAIRNESS_ERROR
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Linear
 
 FORMAT = "pyfairml-model"
 VERSION = 2

@@ -8,7 +8,7 @@ from pyfairml.design.request import Request
 from pyfairml.design.sample import prepare
 from pyfairml.families import find_family
 from pyfairml.rows import rows as rows_module
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Linear
 from tests.families.forms import RIGHT, table
 from tests.simulate import RESPONSES, SENSITIVE
 

@@ -10,7 +10,7 @@ from scipy import sparse as sp
 
 import pyfairml as pf
 from pyfairml.inference.sandwich import sandwich
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Columns
 from pyfairml.rows.products import Terms, anchored, stored
 from pyfairml.rows.rows import MemoryRows
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate

@@ -7,7 +7,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from pyfairml.rows import rows as rows_module
-from pyfairml.rows.columns import Columns
+from pyfairml.rows.block import Columns
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import MemoryRows
 

@@ -54,7 +54,7 @@ def _fitting_call(model: FittedModel) -> list[str]:
     design = model.design
 
     def factor(label: str) -> str:
-        is_column = design.factors[label].expression.column == label
+        is_column = design.factors[label].column == label
         return quote(label) if is_column else label
 
     sensitive = [

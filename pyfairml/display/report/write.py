@@ -19,7 +19,7 @@ from pyfairml.display.report.layout import FORMATS, Format
 from pyfairml.evaluation.audit import Findings
 from pyfairml.evaluation.comparators import audit_model
 from pyfairml.evaluation.options import AuditOptions
-from pyfairml.files.atomic import atomic_write, check_output
+from pyfairml.files.write import atomic_write, check_output
 from pyfairml.fitted.model import FittedModel
 
 

@@ -16,9 +16,7 @@ from pyfairml.models.facil.dependence import Dependence
 from pyfairml.models.facil.features import Features, Nystrom, Scaling, by_pieces
 from pyfairml.models.facil.smoothers import Dual
 from pyfairml.models.facil.tradeoff import Solution, Tradeoff
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Linear, Predictor
+from pyfairml.rows.block import Block, Columns, Linear, Predictor
 from pyfairml.rows.rows import Rows
 
 # The sandwich has one term for each feature and response.

@@ -25,13 +25,10 @@ from pyfairml.models.facil.features import Features, Scaling, by_pieces
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit
 from pyfairml.models.facil.smoothers import Primal
 from pyfairml.models.facil.tradeoff import NOISE, solve_on_features
-from pyfairml.rows.block import Block
-from pyfairml.rows.columns import Columns
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Block, Columns, Linear
 from pyfairml.rows.moments import moments
-from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.products import Factors, Products, Terms
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 # No more of a strength than this is put down to chance, or the correction would have no limit.
 _MOST_CHANCE = 0.5

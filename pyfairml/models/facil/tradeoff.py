@@ -20,8 +20,7 @@ from pyfairml.models.facil.dependence import Covariances
 from pyfairml.models.facil.features import Scaling, by_pieces
 from pyfairml.models.facil.kernels import Kernel
 from pyfairml.models.facil.smoothers import Dual, Primal, centred_kernel, factorise
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Predictor
+from pyfairml.rows.block import Block, Predictor
 
 #: A dependence under this share of the most that is possible is rounding noise.
 NOISE = 1e-24

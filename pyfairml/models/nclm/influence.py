@@ -17,7 +17,7 @@ from pyfairml.inference.influence import Influence
 from pyfairml.inference.uncertainty import KinkRegions, remaining_sd, variances
 from pyfairml.models.influence import Equations, coefficient_errors
 from pyfairml.rows.block import Block
-from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.rows import PerRow
 
 # Displacements of κ, in standard errors, between which the coefficients are taken as linear.
 _KNOTS = np.array([0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 9, 14, 22, 40])

@@ -20,11 +20,9 @@ from pyfairml.inference.resample import Folds
 from pyfairml.models.influence import likelihood_scores, prior_errors
 from pyfairml.models.rates.cells import Cells
 from pyfairml.models.rates.solver import RateFit, Solver
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Linear
-from pyfairml.rows.per_row import PerRow
+from pyfairml.rows.block import Block, Linear
 from pyfairml.rows.products import Terms
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 _LEVELS = (np.arange(4000) + 0.5) / 4000
 # The shift's variance counts once for its own noise, and twice more because ``confidence`` tries

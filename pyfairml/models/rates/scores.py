@@ -18,8 +18,7 @@ from pyfairml.core.linalg import cholesky
 from pyfairml.core.types import Array, Mask
 from pyfairml.engines.problem import Point, Problem
 from pyfairml.models.rates.cells import Cells
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Block, Linear
 from pyfairml.rows.rows import Rows
 
 _HALF, _FINEST, _WIDEST = 512, 1e-5, 50.0

@@ -19,8 +19,7 @@ from pyfairml.inference.influence import Influence
 from pyfairml.inference.uncertainty import KinkRegions, remaining_sd
 from pyfairml.models.influence import Equations, coefficient_errors
 from pyfairml.models.likelihood import LikelihoodFit
-from pyfairml.rows.per_row import PerRow
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 # No p-value tells distances beyond this many standard errors apart.
 _FAR = 40.0

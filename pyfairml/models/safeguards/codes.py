@@ -6,8 +6,7 @@ from scipy.special import fdtrc
 from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array
 from pyfairml.inference.estimator import Estimator, Fit, aim, sensitive_share
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.linear import Predictor
+from pyfairml.rows.block import Block, Layout, Predictor
 from pyfairml.rows.rows import Rows
 from pyfairml.rows.terms import Term
 

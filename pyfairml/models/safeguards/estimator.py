@@ -40,8 +40,7 @@ from pyfairml.models.safeguards.levels import (
 )
 from pyfairml.models.safeguards.wild import Wild, wild_inputs, wild_scores
 from pyfairml.responses.base import rows_text
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Linear, constant
+from pyfairml.rows.block import Block, Linear, constant
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 

@@ -16,8 +16,7 @@ from pyfairml.engines.newton import SeparationError, has_events
 from pyfairml.engines.separation import column_effects, diverging_columns
 from pyfairml.families.base import Family
 from pyfairml.responses import Survival
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Linear, Predictor
+from pyfairml.rows.block import Block, Linear, Predictor
 from pyfairml.rows.moments import moments
 from pyfairml.rows.quantiles import quantiles
 from pyfairml.rows.rows import Rows

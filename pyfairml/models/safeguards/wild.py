@@ -11,8 +11,7 @@ import numpy as np
 
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.responses import Numeric
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Predictor
+from pyfairml.rows.block import Block, Predictor
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 

@@ -22,12 +22,10 @@ from pyfairml.inference.influence import Influence
 from pyfairml.models.influence import likelihood_scores, prior_curvature, prior_errors, squares
 from pyfairml.models.zafar.kink import Errors, Local, at_limit, kink_regions
 from pyfairml.models.zafar.programme import Constraints
-from pyfairml.rows.block import Block
-from pyfairml.rows.linear import Linear
+from pyfairml.rows.block import Block, Linear
 from pyfairml.rows.moments import moments
-from pyfairml.rows.per_row import PerRow
 from pyfairml.rows.products import Factors, Terms, leading
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import PerRow, Rows
 
 _LEVELS = (np.arange(10_000) + 0.5) / 10_000
 
