@@ -10,7 +10,7 @@ from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import Space
 from pyfairml.rows.block import Block, Linear
-from pyfairml.rows.products import Factors, Products, Terms, leading
+from pyfairml.rows.products import Psi, RowScores, ScoreForm, leading
 from pyfairml.rows.rows import PerRow, Rows
 
 
@@ -42,7 +42,7 @@ class UnfairnessInfluence:
 
 def variance_share_influence(
     space: Space, rows: Rows, theta: Array, *, of_fit: bool = False, given: bool = False
-) -> Terms:
+) -> Psi:
     """The influence of rows on Var(Sφ) / Var(η), where φ are the slopes of η on S.
 
     With ``of_fit`` the denominator is the variance of the regression of η on [S, y*], and with
@@ -76,15 +76,15 @@ def variance_share_influence(
         explained = eta if fitted is None else columns.dot(fitted, mean)
         first = (columns.dot(of_s, mean) ** 2 - value * explained * (2 * eta - explained)) * unit
         first += columns.dot(pull, mean) * residuals
-        return [first.sum(axis=1), Factors(columns, residuals)]
+        return [first.sum(axis=1), RowScores(columns, residuals)]
 
     matrix = np.column_stack([(origin - mean) @ whiten, whiten.T])
-    return Terms(of_block, products=(Products(origin, matrix, theta.shape[1], of_design=False),))
+    return Psi(of_block, products=(ScoreForm(origin, matrix, theta.shape[1], of_design=False),))
 
 
-def weighted_sum(parts: Sequence[PerRow], weights: Sequence[float], squared: bool) -> Terms:
+def weighted_sum(parts: Sequence[PerRow], weights: Sequence[float], squared: bool) -> Psi:
     """The influence on a weighted sum of values, which is ‖v‖² if all of them are ``squared``."""
-    terms = list(map(Terms.of, parts))
+    terms = list(map(Psi.of, parts))
 
     def combine(block: Block, *found: Any) -> list[Any]:
         plain = [np.reshape(values[0], (len(block), -1)) for values in found]
@@ -97,12 +97,12 @@ def weighted_sum(parts: Sequence[PerRow], weights: Sequence[float], squared: boo
     pairs = zip(terms, weights, strict=True) if squared else ()
     products = [replace(p, matrix=w**0.5 * p.matrix) for part, w in pairs for p in part.products]
     joined = PerRow.join(combine, *terms)
-    return Terms(joined.function, joined.carried, tuple(products))
+    return Psi(joined.function, joined.carried, tuple(products))
 
 
 def first_order(terms: PerRow) -> PerRow:
     """The first column alone, (n, 1)."""
-    return PerRow.join(lambda b, found: np.reshape(found[0], (len(b), -1))[:, :1], Terms.of(terms))
+    return PerRow.join(lambda b, found: np.reshape(found[0], (len(b), -1))[:, :1], Psi.of(terms))
 
 
 def centred_sensitive(space: Space) -> Callable[[Block], Array]:

@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from pyfairml.core.errors import ConvergenceError, InfeasibleError, InputError, Note, announce
+from pyfairml.core.errors import (
+    ConvergenceError,
+    InfeasibleError,
+    InputError,
+    Note,
+    UnavailableError,
+    announce,
+)
 from pyfairml.core.linalg import cholesky, solve_factored
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Mask
@@ -31,8 +38,14 @@ _PROJECTED_ROWS = 5000
 
 def default_bootstrap(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty:
     """The bootstrap that stands in for the sandwich. If it will be slow, it says so first."""
-    n = estimator.as_fitted(fit, rows)[0].replicates or DEFAULT_REPLICATES
-    return bootstrap(estimator, fit, rows, Resampling(n, 0), forecast=True)
+    n = estimator.as_fitted(fit, rows)[0].replicates
+    if not (n or rows.in_memory):
+        raise UnavailableError(
+            "This model has no derivative, so its standard errors take the bootstrap, which would "
+            "read the partitions thousands of times. Ask for it with bootstrap(n=99), or use "
+            "summary(inference=False) or a smooth definition such as 'eo-conditional'."
+        )
+    return bootstrap(estimator, fit, rows, Resampling(n or DEFAULT_REPLICATES, 0), forecast=True)
 
 
 def bootstrap(

@@ -19,7 +19,7 @@ class Influence:
 
     Attributes:
         rows: The rows, in the order that ``terms`` needs.
-        terms: Gives ψ for a block, (n, m): an array, or ``Terms`` if it holds any scores.
+        terms: Gives ψ for a block, (n, m): an array, or ``Psi`` if it holds any scores.
         params: (PK, m), for ``Fit.coefficients()``; ``None`` if there are none. A coefficient that
             is fixed or dropped has a row of zeros, and gets no standard error.
         raw: (DK, m), for the coefficients of ``Fit.features``. In a linear fit those are

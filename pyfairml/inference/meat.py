@@ -20,7 +20,7 @@ from pyfairml.core.linalg import cholesky, independent, regression, share
 from pyfairml.core.types import Array, Indices
 from pyfairml.rows.block import Block, Columns, Layout
 from pyfairml.rows.moments import moments
-from pyfairml.rows.products import Factors, Products, Terms, anchored, stored
+from pyfairml.rows.products import Psi, RowScores, ScoreForm, anchored, stored
 from pyfairml.rows.rows import PerRow, Rows
 
 _Named: TypeAlias = Literal["HC3", "jackknife", "HC0", "HC1", "cluster"]
@@ -93,7 +93,7 @@ def mean_covariance(
     G / (G − 1) · (n − 1) / (n − k), and under ``"HC0"`` 1. ``lone`` has the directions that one
     unit determines, as coefficients on [1, Z − mean].
     """
-    layout, psi, corrected = rows.layout, Terms.of(terms), cov_type in CORRECTED
+    layout, psi, corrected = rows.layout, Psi.of(terms), cov_type in CORRECTED
     n = layout.nobs if layout.frequency or layout.has_groups else layout.n_rows
     products = enumerate(psi.products if corrected else ())
     hats = {j: _Hat(part, rows, lone) for j, part in products if part.information is not None}
@@ -129,7 +129,7 @@ def design_gram(rows: Rows) -> Array:
     return block_diag(1.0, moments(rows).cov[:d, :d])
 
 
-def in_coordinates(product: Products, rows: Rows, directions: Array) -> tuple[Array, Array]:
+def in_coordinates(product: ScoreForm, rows: Rows, directions: Array) -> tuple[Array, Array]:
     """Functions of [1, Z − mean] as coefficients of a regression on Z's first columns.
 
     Also gives the mean cross-products of what that regression leaves of them.
@@ -145,7 +145,7 @@ def in_coordinates(product: Products, rows: Rows, directions: Array) -> tuple[Ar
 class _Hat:
     """A regression's hat matrix less the lone directions. H⁻¹ is ``factor`` times its transpose."""
 
-    def __init__(self, product: Products, rows: Rows, lone: Array | None) -> None:
+    def __init__(self, product: ScoreForm, rows: Rows, lone: Array | None) -> None:
         assert product.information is not None
         information = product.information + product.penalty
         factor = inverse_factor(information)
@@ -164,7 +164,7 @@ class _Hat:
         found[: self.factor.shape[1]] = np.linalg.qr(self.factor.T, "r")
         return found
 
-    def __call__(self, part: Factors) -> Array:
+    def __call__(self, part: RowScores) -> Array:
         """Each row's working weight times [1, F] H⁻¹ [1, F]ᵀ, for ``anchored`` factors."""
         columns = part.columns
         dense = np.empty((len(columns), 1 + columns.dense.shape[1]), order="F")
@@ -184,13 +184,13 @@ class _Hat:
         return part.curvature * found
 
 
-def _pass(rows: Rows, terms: Terms, function: Callable[..., Any]) -> tuple[Any, Array, Any]:
+def _pass(rows: Rows, terms: Psi, function: Callable[..., Any]) -> tuple[Any, Array, Any]:
     """The total of ``function(block, [1, plain], factors)``, ψ̄ as ``stored``, and the residuals."""
     values, products, layout = terms.function, terms.products, rows.layout
     anchors = [part.anchor for part in products]
     regressions = [j for j, part in enumerate(products) if part.information is not None]
 
-    def residuals(part: Factors, w: Array) -> tuple[Any, ...]:
+    def residuals(part: RowScores, w: Array) -> tuple[Any, ...]:
         squares, v = part.values**2, part.values
         noise = (v.T * (w if layout.frequency else w**2)) @ v
         return noise, np.sum(w * part.curvature), w @ squares, w @ squares**2
@@ -209,11 +209,11 @@ def _pass(rows: Rows, terms: Terms, function: Callable[..., Any]) -> tuple[Any, 
     return found, totals[1:] / totals[0], sums
 
 
-def _by_row(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool) -> Meat:
+def _by_row(rows: Rows, terms: Psi, hats: dict[int, _Hat], corrected: bool) -> Meat:
     """Σ t tᵀ for independent rows."""
     layout = rows.layout
 
-    def of_block(block: Block, plain: Array, parts: list[Factors]) -> Array:
+    def of_block(block: Block, plain: Array, parts: list[RowScores]) -> Array:
         own = left_out_share(block.weights, layout) * corrected
         size = np.sqrt(block.weights) if layout.frequency else block.weights
         common = size / (1 - np.minimum(own, _MOST_LEVERAGE))
@@ -229,7 +229,7 @@ def _by_row(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool) ->
     return Meat(mean, gram[1:, 1:] - half - half.T, count, residuals)
 
 
-def _by_cluster(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool) -> Meat:
+def _by_cluster(rows: Rows, terms: Psi, hats: dict[int, _Hat], corrected: bool) -> Meat:
     """Σ t tᵀ for clusters, in as many batches as it takes to keep their totals small."""
     nobs, n_batches = rows.layout.nobs, 1
     widths = [(1 + len(part.anchor)) * part.n_outputs for part in terms.products]
@@ -237,7 +237,7 @@ def _by_cluster(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool
         seen = rows.sum(lambda b: _Totals.of(b.groups, Columns.of(b.y[:, :0]), b.weights))
         n_batches += len(seen.merged()[0]) * (8 + sum(widths)) // _CELLS
 
-    def of_block(batch: int, block: Block, plain: Array, parts: list[Factors]) -> _Totals:
+    def of_block(batch: int, block: Block, plain: Array, parts: list[RowScores]) -> _Totals:
         """The totals of [leverage, w, w ψ]."""
         leverage = sum((hat(parts[j]) for j, hat in hats.items()), 0 * block.weights) / nobs
         values = stored(np.column_stack([leverage, plain]), parts, [plain[:, 0]] * len(parts))
@@ -259,7 +259,7 @@ def _by_cluster(rows: Rows, terms: Terms, hats: dict[int, _Hat], corrected: bool
     return Meat(mean, gram, count, residuals)
 
 
-def _left_out(rows: Rows, terms: Terms, hats: dict[int, _Hat], codes: Any, scores: Array) -> Array:
+def _left_out(rows: Rows, terms: Psi, hats: dict[int, _Hat], codes: Any, scores: Array) -> Array:
     """(I − H_g H⁻¹)⁻¹ times some clusters' scores, by conjugate gradients on all of them at once.
 
     Each step multiplies a vector for each cluster by its H_g in one pass, so no H_g is ever held.
@@ -267,12 +267,12 @@ def _left_out(rows: Rows, terms: Terms, hats: dict[int, _Hat], codes: Any, score
     factors = [np.kron(hat.factor, np.eye(terms.products[j].n_outputs)) for j, hat in hats.items()]
     ends, factor = np.cumsum(list(map(len, factors)))[:-1], block_diag(*factors)
 
-    def times_own(vectors: Array, block: Block, plain: Array, parts: list[Factors]) -> _Totals:
+    def times_own(vectors: Array, block: Block, plain: Array, parts: list[RowScores]) -> _Totals:
         which, moved = np.minimum(np.searchsorted(codes, block.groups), len(codes) - 1), []
         for j, vector in zip(hats, np.split(vectors, ends, axis=1), strict=True):
             columns, curvature = parts[j].columns, np.reshape(parts[j].curvature, (-1, 1))
             coefs = vector.reshape(len(codes), 1 + columns.width, -1)
-            moved.append(Factors(columns, curvature * _row_by_row(columns, coefs, which)))
+            moved.append(RowScores(columns, curvature * _row_by_row(columns, coefs, which)))
         values = stored(plain[:, :0], moved, [plain[:, 0]] * len(moved))
         return _Totals.of(block.groups, values, block.weights * (codes[which] == block.groups))
 

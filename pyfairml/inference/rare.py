@@ -4,6 +4,7 @@ A direction is a function of the columns, given by its coefficients on [1, Z −
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import orth
@@ -22,7 +23,7 @@ from pyfairml.inference.meat import (
 from pyfairml.inference.uncertainty import Uncertainty
 from pyfairml.rows.block import Block, Linear, uniform
 from pyfairml.rows.moments import moments
-from pyfairml.rows.products import Terms
+from pyfairml.rows.products import Psi
 from pyfairml.rows.rows import Rows
 
 _ROUNDING = 1e-8
@@ -104,7 +105,7 @@ def unresampled(rows: Rows, columns: Indices) -> Array:
     return whiten @ orth(axes[:, inside], 1e-6) if inside.any() else directions[:, :0]
 
 
-def raise_thin(meat: Meat, terms: Terms, rows: Rows, pull: float, sensitive_only: bool) -> Array:
+def raise_thin(meat: Meat, terms: Psi, rows: Rows, pull: float, sensitive_only: bool) -> Array:
     """Raise the variance of each thin level's score to that which the model itself implies.
 
     A level with no events, say, has residuals that are all alike, and so would look precise. The
@@ -125,7 +126,7 @@ def raise_thin(meat: Meat, terms: Terms, rows: Rows, pull: float, sensitive_only
     for j, (noise, curvature, *_) in regressions.items() if levels.size else ():
         product, count = terms.products[j], terms.products[j].n_outputs
         coefs, left = in_coordinates(product, rows, levels)
-        pushed = product.information @ coefs
+        pushed = np.asarray(product.information) @ coefs
         information = np.sum(coefs * pushed, axis=0)
         kept = (np.diag(left) < 1e-6 * levels[0]) & (information > 0)
         coefs, shocks = coefs[:, kept], pushed[:, kept] / information[kept]
@@ -136,7 +137,7 @@ def raise_thin(meat: Meat, terms: Terms, rows: Rows, pull: float, sensitive_only
         x = np.sqrt(pull * (j == 0) * levels[0, kept] / nobs) / information[kept]
         wide = -np.log(np.maximum(1 - 1.96 * x, np.exp(-1.96 * _VAGUE))) / 1.96
         further = np.sqrt(np.maximum(wide**2 - x**2, 0)) * information[kept]
-        shape = share(noise, np.linalg.norm(noise))
+        shape = share(noise, float(np.linalg.norm(noise)))
         roots = [axes * np.sqrt(np.maximum(sizes, 0))[:, None], np.multiply.outer(further, shape)]
         missing = np.einsum("dl,lkm->dklm", shocks, np.concatenate(roots, axis=2))
         missing = missing.reshape(len(coefs) * count, -1)
@@ -150,6 +151,10 @@ def moved_columns(directions: Array, rows: Rows) -> Mask:
     moved = np.linalg.norm(directions[1:], axis=1) * np.sqrt(found.variance[:d]) > 1e-2
     intercepts = directions[0] - found.mean[:d][moved] @ directions[1:][moved]
     return np.append(np.linalg.norm(intercepts) > 1e-2, moved)
+
+
+def _hide(cov: Array, hidden: Mask) -> Array:
+    return np.where(hidden | hidden[:, None], np.nan, cov)
 
 
 def withhold(found: Uncertainty, fit: LinearFit, rows: Rows, directions: Array) -> Uncertainty:
@@ -173,16 +178,15 @@ def withhold(found: Uncertainty, fit: LinearFit, rows: Rows, directions: Array) 
     raw_cov += np.kron(directions @ directions.T, typical / others)
 
     hidden = np.repeat(moved[fit.params.at], count)
-    both = hidden | hidden[:, None]
-    changes = {"raw_cov": raw_cov, "cov": np.where(both, np.nan, found.cov)}
+    found = replace(found, raw_cov=raw_cov, cov=_hide(found.cov, hidden))
     if found.null_cov is not None:
         sensitive = np.repeat(moved[1 : 1 + rows.layout.q], count)
-        changes["null_cov"] = np.where(sensitive | sensitive[:, None], 0.0, found.null_cov)
+        found = replace(found, null_cov=np.nan_to_num(_hide(found.null_cov, sensitive)))
     if found.raw_draws is not None and found.draws is not None:
         spread = np.kron(directions, np.diag(np.sqrt(np.diag(typical) / others)))
         noise = np.random.default_rng(0).normal(size=(len(found.draws), spread.shape[1]))
-        changes["raw_draws"] = found.raw_draws @ keep + noise @ spread.T
-        changes["draws"] = np.where(hidden, np.nan, found.draws)
+        raw_draws = found.raw_draws @ keep + noise @ spread.T
+        found = replace(found, draws=np.where(hidden, np.nan, found.draws), raw_draws=raw_draws)
     names = np.array(["Intercept", *rows.layout.names])[fit.params.at[moved[fit.params.at]]]
     units = "clusters" if rows.layout.has_groups else "rows"
     note = Note(
@@ -192,7 +196,7 @@ def withhold(found: Uncertainty, fit: LinearFit, rows: Rows, directions: Array) 
         advice="Merge it with another, or if it is the baseline, choose another baseline.",
     )
     regions = found.regions and found.regions.without(hidden)
-    return replace(found, **changes, regions=regions, notes=(*found.notes, note))
+    return replace(found, regions=regions, notes=(*found.notes, note))
 
 
 def with_set_aside_levels(found: Uncertainty, fit: LinearFit, rows: Rows) -> Uncertainty:
@@ -214,18 +218,18 @@ def with_set_aside_levels(found: Uncertainty, fit: LinearFit, rows: Rows) -> Unc
     if family.n_free(count) < count:
         raw = np.kron(np.eye(size), np.eye(count) - 1 / count) @ raw
 
-    def of_params(values: Array) -> Array:
+    def of_params(values: Any) -> Array:
         """With a first stage, a and α do not move."""
         moved = Linear(fit.linear.centre, values.reshape(size, -1)).uncentred()
         moved[: (1 + rows.layout.q) * fit.needs_sensitive] = 0.0
         return moved[fit.params.at].reshape(len(found.params), -1)
 
     moved, params = of_params(raw), fit.params.values.ravel()
-    touched = np.abs(of_params(directions)) > 1e-6
+    touched: Any = np.abs(of_params(directions)) > 1e-6
     # Wild rows alone tell nothing of an effect that has no prior.
     hidden = np.isnan(found.errors) & ~(np.isnan(found.params) & ~np.isnan(params))
     hidden |= touched[:, np.diag(information) < _ROUNDING].any(axis=1)
-    cov = np.where(hidden | hidden[:, None], np.nan, np.nan_to_num(found.cov) + moved @ moved.T)
+    cov = _hide(np.nan_to_num(found.cov) + moved @ moved.T, hidden)
     regions = found.regions and found.regions.without(touched.any(axis=1))
     return replace(
         found, params=params, cov=cov, raw_cov=found.raw_cov + raw @ raw.T, regions=regions

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import pdtr
@@ -106,7 +107,7 @@ class Folds:
     def training(self) -> Iterator[Rows]:
         """For each fold, the rows of the others."""
         for fold in range(_N_FOLDS):
-            yield self.rows.where(lambda block, fold=fold: block.extra[:, 0] != fold)
+            yield self.rows.where(partial(lambda own, block: block.extra[:, 0] != own, fold))
 
     def scored(self, functions: Sequence[Callable[[Block], Array]]) -> Rows:
         """The rows, with the values (n, k) of their own fold's function in ``Block.extra``."""

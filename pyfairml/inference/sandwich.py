@@ -15,7 +15,7 @@ from pyfairml.inference.rare import (
     withhold,
 )
 from pyfairml.inference.uncertainty import Uncertainty, critical_value
-from pyfairml.rows.products import Terms
+from pyfairml.rows.products import Psi
 from pyfairml.rows.rows import Rows
 
 # With fewer clusters than this, their plain sandwich is too small.
@@ -34,7 +34,7 @@ def sandwich(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty | None:
         return None
     if isinstance(core, LinearFit) and influence.n_parameters < kept.layout.nobs:
         lone = lone_directions(kept, estimated_columns(core))
-    terms, corrected = Terms.of(influence.terms), cov_type in CORRECTED
+    terms, corrected = Psi.of(influence.terms), cov_type in CORRECTED
     meat = mean_covariance(influence.rows, terms, influence.n_parameters, cov_type, lone)
     middle = meat.cov
     # Under another name than the default, what has a twin in statsmodels keeps its numbers.

@@ -13,16 +13,16 @@ from pyfairml.engines.basis import Basis, Space
 from pyfairml.engines.problem import Point, Problem, for_each_output
 from pyfairml.families.base import Family
 from pyfairml.rows.block import Block, Columns, Linear, constant
-from pyfairml.rows.products import Factors, Products, Terms, leading
+from pyfairml.rows.products import Psi, RowScores, ScoreForm, leading
 from pyfairml.rows.rows import PerRow, Rows
 
 
-def _coordinates(basis: Basis, anchor: Array, n_outputs: int) -> Products:
+def _coordinates(basis: Basis, anchor: Array, n_outputs: int) -> ScoreForm:
     """The terms [1, S̃, Ũ] ⊗ v. With an ``anchor`` for S alone, they are [1, S̃] ⊗ v."""
     uncentre = np.eye(1 + len(basis.centre), 1 + len(anchor))
     uncentre[1 : 1 + len(anchor), 0] = anchor - basis.centre[: len(anchor)]
     size = 1 + np.count_nonzero(basis.kept < len(anchor))
-    return Products(anchor, basis.pull(uncentre)[:size], n_outputs)
+    return ScoreForm(anchor, basis.pull(uncentre)[:size], n_outputs)
 
 
 def _on_sensitive(space: Space, slopes: Array) -> Linear:
@@ -32,13 +32,15 @@ def _on_sensitive(space: Space, slopes: Array) -> Linear:
     return space.basis.linear(theta)
 
 
-def likelihood_scores(problem: Problem, point: Point, rows: Rows) -> tuple[Products, PerRow]:
-    """The scores in θ, and what gives their ``Factors``, for rows that the family has arranged."""
+def likelihood_scores(problem: Problem, point: Point, rows: Rows) -> tuple[ScoreForm, PerRow]:
+    """The scores in θ, and what gives their values, for rows that the family has arranged."""
     basis, family, n_outputs = problem.basis, problem.family, point.theta.shape[1]
 
-    def as_factors(block: Block, found: tuple[Array, Array | None, Array]) -> Factors:
+    def as_factors(block: Block, found: tuple[Array, Array | None, Array]) -> RowScores:
         slope, rest, curvature = found
-        return Factors(block.columns, slope, curvature, None if rest is None else rest[:, 1:, None])
+        return RowScores(
+            block.columns, slope, curvature, None if rest is None else rest[:, 1:, None]
+        )
 
     factors = PerRow.join(as_factors, family.scores(rows, basis.linear(point.theta)))
     if family.quadratic or (family.is_canonical and n_outputs == 1):
@@ -73,11 +75,11 @@ def prior_errors(problem: Problem, n_outputs: int) -> Array:
     if root.size and family.has_scale:
         root *= family.likelihood(problem.rows, constant(problem.null.intercept), nobs).scale ** 0.5
     free = np.eye(n_outputs) - (family.n_free(n_outputs) < n_outputs) / n_outputs
-    return np.kron(root / nobs, free)
+    return np.asarray(np.kron(root / nobs, free), float)
 
 
-def squares(space: Space, of_u: bool) -> tuple[Products, Callable[[Block], Factors]]:
-    """The terms S̃², then Ũ² if asked, each less a constant, and what gives their ``Factors``.
+def squares(space: Space, of_u: bool) -> tuple[ScoreForm, Callable[[Block], RowScores]]:
+    """The terms S̃², then Ũ² if asked, each less a constant, and what gives their ``RowScores``.
 
     For a sparse x with fitted value f, (x − f)² is x (x − 2f), which is as sparse, plus f², which
     is linear in the products of [1, S̃].
@@ -100,12 +102,12 @@ def squares(space: Space, of_u: bool) -> tuple[Products, Callable[[Block], Facto
     to_s = _on_sensitive(space, slopes[1:, full])
     width = matrix.shape[1] - 1
 
-    def of_block(block: Block) -> Factors:
+    def of_block(block: Block) -> RowScores:
         columns, n = block.columns, len(block)
         dense = columns.array(at[full], slopes[0, full])
         dense = (dense - to_s(block) if of_u else dense) ** 2
         if len(thin) == 0:
-            return Factors(Columns(dense, np.zeros(width)), np.ones((n, 1)))
+            return RowScores(Columns(dense, np.zeros(width)), np.ones((n, 1)))
         assert columns.sparse_at is not None
         x = sp.coo_array(columns.sparse[:, np.searchsorted(columns.sparse_at, at[thin])])
         fitted = slopes[0, thin[x.col]]
@@ -116,10 +118,10 @@ def squares(space: Space, of_u: bool) -> tuple[Products, Callable[[Block], Facto
             dense = np.hstack([dense, (head[:, :, None] * head[:, None]).reshape(n, -1)])
         values = sp.csr_array((x.data * (x.data - 2 * fitted), (x.row, x.col)), x.shape)
         places = np.arange(dense.shape[1], width)
-        return Factors(Columns(dense, np.zeros(width), values, places), np.ones((n, 1)))
+        return RowScores(Columns(dense, np.zeros(width), values, places), np.ones((n, 1)))
 
     matrix /= basis.scale[: len(at), None] ** 2
-    return Products(np.zeros(width), matrix, of_design=False), of_block
+    return ScoreForm(np.zeros(width), matrix, of_design=False), of_block
 
 
 class Equations:
@@ -214,7 +216,7 @@ def coefficient_errors(
 
 def _terms(
     problem: Problem, point: Point, slopes: Array, rows: Rows, extra: PerRow | None
-) -> tuple[Terms, float]:
+) -> tuple[Psi, float]:
     """ψ and κ, given the slopes C⁻¹μ."""
     basis, space, family, n_outputs = problem.basis, problem.space, problem.family, slopes.shape[1]
     scores, factors = likelihood_scores(problem, point, rows)
@@ -228,16 +230,22 @@ def _terms(
     outcome = family.outcome(rows) if family.quadratic else None
     mean, unit = space.outcome_mean, problem.unit
 
-    def combine(block: Block, score: Factors, *more: Array) -> list[Any]:
+    def combine(block: Block, score: RowScores, *more: Array) -> list[Any]:
         s = leading(block.columns, q)
         added = s.dot(towards.coefs[1 : 1 + q], towards.centre[:q])
         y = 0 * block.weights if outcome is None else (outcome(block) - mean) / unit
         score = replace(score, values=score.values + added)
         rest = None if score.rest is None else -kappa * score.rest[:, :q]
-        marginal = Factors(s, u_beta(block) - kappa * score.values, rest=rest)
-        return [np.column_stack([y**2, *more]), score, marginal, Factors(s, added), squared(block)]
+        marginal = RowScores(s, u_beta(block) - kappa * score.values, rest=rest)
+        return [
+            np.column_stack([y**2, *more]),
+            score,
+            marginal,
+            RowScores(s, added),
+            squared(block),
+        ]
 
     on_s = _coordinates(basis, space.moments.origin[:q], n_outputs)
     first_stage = replace(on_s, information=problem.gram[: 1 + basis.q, : 1 + basis.q])
     joined = PerRow.join(combine, factors, *([] if extra is None else [extra]))
-    return Terms.of(joined, scores, first_stage, on_s, scales), kappa
+    return Psi.of(joined, scores, first_stage, on_s, scales), kappa

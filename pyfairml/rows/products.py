@@ -14,7 +14,7 @@ from pyfairml.rows.rows import PerRow
 
 
 @dataclass(frozen=True, eq=False)
-class Products:
+class ScoreForm:
     """The terms (M [1, F − anchor]) ⊗ v, flattened as coefficients (D, K) are.
 
     Attributes:
@@ -36,8 +36,8 @@ class Products:
 
 
 @dataclass(frozen=True, eq=False)
-class Factors:
-    """What ``Products`` multiplies in one block.
+class RowScores:
+    """What ``ScoreForm`` multiplies in one block.
 
     Attributes:
         columns: F.
@@ -60,18 +60,18 @@ class Factors:
 
 
 @dataclass(frozen=True, eq=False)
-class Terms(PerRow):
+class Psi(PerRow):
     """ψ: some plain columns, then those of ``products``.
 
-    The function gives a list: the plain columns (n, k), then the ``Factors`` of each product.
+    The function gives a list: the plain columns (n, k), then the ``RowScores`` of each product.
     """
 
-    products: tuple[Products, ...] = ()
+    products: tuple[ScoreForm, ...] = ()
 
     @classmethod
-    def of(cls, terms: PerRow, *products: Products) -> "Terms":
+    def of(cls, terms: PerRow, *products: ScoreForm) -> "Psi":
         """With no products, the function may give the plain columns alone."""
-        if isinstance(terms, Terms):
+        if isinstance(terms, Psi):
             return terms
         found = terms if products else PerRow.join(lambda _, values: [values], terms)
         return cls(found.function, found.carried, products)
@@ -107,10 +107,15 @@ class Terms(PerRow):
         widths = [(1 + len(part.anchor)) * part.n_outputs for part in self.products]
         plain, *parts = np.split(values, len(values) - np.cumsum(widths[::-1], dtype=int)[::-1])
         mapped = [
-            (product.matrix @ part.reshape(1 + len(product.anchor), -1))
+            _thinned(product.matrix) @ part.reshape(1 + len(product.anchor), -1)
             for product, part in zip(self.products, parts, strict=True)
         ]
         return np.concatenate([plain, *(part.reshape(-1, *values.shape[1:]) for part in mapped)])
+
+
+def _thinned(matrix: Array) -> Any:
+    """M for a factor with hundreds of levels is little more than a diagonal."""
+    return sp.csr_array(matrix) if 20 * np.count_nonzero(matrix) < matrix.size else matrix
 
 
 def leading(columns: Columns, count: int) -> Columns:
@@ -123,7 +128,7 @@ def leading(columns: Columns, count: int) -> Columns:
     return Columns(dense, origin, columns.sparse[:, :n_sparse], at[:n_sparse])
 
 
-def anchored(factors: Factors, anchor: Array) -> Factors:
+def anchored(factors: RowScores, anchor: Array) -> RowScores:
     """The same, with F − anchor as its columns and an origin of 0."""
     columns, zero = factors.columns, np.zeros(len(anchor))
     if factors.rest is not None and columns.sparse is not None:
@@ -133,7 +138,7 @@ def anchored(factors: Factors, anchor: Array) -> Factors:
     return replace(factors, columns=replace(columns, dense=dense, origin=zero))
 
 
-def stored(plain: Array, parts: Sequence[Factors], scales: Sequence[Array]) -> Columns:
+def stored(plain: Array, parts: Sequence[RowScores], scales: Sequence[Array]) -> Columns:
     """The plain columns, then [1, F] ⊗ v for ``anchored`` factors, each row times its scale."""
     n_dense = sum((1 + part.columns.dense.shape[1]) * part.values.shape[1] for part in parts)
     dense, sparse, sparse_at = np.empty((len(plain), plain.shape[1] + n_dense), order="F"), [], []

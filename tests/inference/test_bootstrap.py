@@ -126,6 +126,18 @@ def test_partitions_give_the_same_replicates(family, groups):
     assert_allclose(spread.bootstrap(10, groups=groups).conf_int(0.2), expected.conf_int(0.2), 1e-5)
 
 
+def test_on_partitions_it_does_not_start_unasked():
+    res = fit("binomial", partitioned(TABLE, [0, 300]), r=0.9, definition="eo-komiyama")
+    with pytest.raises(pf.FairModelError, match=r"bootstrap\(n=99\)"):
+        res.summary()
+
+
+def test_limits_of_many_predictions_take_little_memory():
+    found, many = fit("gaussian", TABLE, r=0.05).bootstrap(39), pd.concat([TABLE] * 200)
+    limits = found.get_prediction(many).conf_int()
+    assert_allclose(limits[-300:], found.get_prediction(TABLE).conf_int())
+
+
 def fail_every(monkeypatch, step):
     calls, original = [], Ridge.fit
 

@@ -11,7 +11,7 @@ from scipy import sparse as sp
 import pyfairml as pf
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.rows.block import Columns
-from pyfairml.rows.products import Terms, anchored, stored
+from pyfairml.rows.products import Psi, anchored, stored
 from pyfairml.rows.rows import MemoryRows
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
@@ -75,7 +75,7 @@ def nudged(rows, step):
 
 
 def derivative_of_mean(rows, terms):
-    terms = Terms.of(terms)
+    terms = Psi.of(terms)
 
     def dense(block, *items):
         plain, *parts = terms.function(block, *items)

@@ -27,7 +27,7 @@ from pyfairml.models.facil.smoothers import Primal
 from pyfairml.models.facil.tradeoff import NOISE, solve_on_features
 from pyfairml.rows.block import Block, Columns, Linear
 from pyfairml.rows.moments import moments
-from pyfairml.rows.products import Factors, Products, Terms
+from pyfairml.rows.products import Psi, RowScores, ScoreForm
 from pyfairml.rows.rows import PerRow, Rows
 
 # No more of a strength than this is put down to chance, or the correction would have no limit.
@@ -98,7 +98,7 @@ class _Derivative:
         self.pull = self.steps * tradeoff.loading  # ν, in those coordinates
         self.coefs = tradeoff.solution(fit.mu, fit.nobs).coefs
 
-    def scores(self, rows: Rows) -> Products:
+    def scores(self, rows: Rows) -> ScoreForm:
         """[1, φ] ⊗ e. Linear features are read from Z itself."""
         found, scaling = self.covariances, self.covariances.of_x
         information = np.eye(1 + scaling.width)
@@ -110,7 +110,7 @@ class _Derivative:
             matrix = np.eye(1 + len(anchor))[np.append(0, 1 + scaling.at)]
             matrix[1:, 0] = anchor[scaling.at] - scaling.centre
             matrix[1:] /= scaling.scale[:, None]
-        return Products(anchor, matrix, found.y.stop, information, penalty, self.is_linear)
+        return ScoreForm(anchor, matrix, found.y.stop, information, penalty, self.is_linear)
 
     def __call__(self, block: Block) -> list[Any]:
         found, n, multiplier = self.covariances, len(block), self.turn @ self.pull
@@ -125,7 +125,7 @@ class _Derivative:
         ]
         columns = block.columns if self.is_linear else Columns(row.x, np.zeros(row.x.shape[1]))
         residuals = row.y - row.x @ self.coefs - pulled
-        return [np.hstack([part.reshape(n, -1) for part in plain]), Factors(columns, residuals)]
+        return [np.hstack([part.reshape(n, -1) for part in plain]), RowScores(columns, residuals)]
 
     def _unconstrained_change(self, row: Centred) -> Array:
         found, tradeoff = self.covariances, self.tradeoff
@@ -241,7 +241,7 @@ def fit_influence(fit: KernelFit, rows: Rows, follows_r: bool) -> Influence:
         raw, notes = np.nan * raw, [_FLEXIBLE]
     return Influence(
         rows=rows,
-        terms=Terms(derivative, products=(derivative.scores(rows),)),
+        terms=Psi(derivative, products=(derivative.scores(rows),)),
         params=params,
         raw=raw,
         n_parameters=1 + slopes,

@@ -21,7 +21,7 @@ from pyfairml.rows.rows import PerRow
 
 # Displacements of κ, in standard errors, between which the coefficients are taken as linear.
 _KNOTS = np.array([0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 9, 14, 22, 40])
-# Further knots, at the values of κ where f bends most.
+# Values of κ where f bends most. They are knots too if κ's error is so large as to step over them.
 _BENDS = 1.05 ** np.arange(32)
 
 
@@ -95,7 +95,8 @@ def _regions(
     error = float(np.sqrt(variances(on_kappa[None], cov)[0]))
     if not error > 0 or kappa + _KNOTS[-1] * error < 1:
         return None
-    d = np.r_[-_KNOTS, 0, _KNOTS, (_BENDS - kappa) / error]
+    bends = _BENDS if error > kappa / 3 else 1.0
+    d = np.r_[-_KNOTS, 0, _KNOTS, (bends - kappa) / error]
     d = np.unique(np.clip(d, -_KNOTS[-1], _KNOTS[-1]))
     direction = cov @ on_kappa / error
     # Every coefficient but the intercept is a multiple of its unconstrained form.

@@ -21,7 +21,7 @@ from pyfairml.models.influence import likelihood_scores, prior_errors
 from pyfairml.models.rates.cells import Cells
 from pyfairml.models.rates.solver import RateFit, Solver
 from pyfairml.rows.block import Block, Linear
-from pyfairml.rows.products import Terms
+from pyfairml.rows.products import Psi
 from pyfairml.rows.rows import PerRow, Rows
 
 _LEVELS = (np.arange(4000) + 0.5) / 4000
@@ -37,7 +37,7 @@ def unbounded_influence(solver: Solver) -> Influence:
     raw = -problem.basis.linear(np.linalg.inv(solver.point.curvature.matrix)).coefs
     return Influence(
         rows=solver.rows,
-        terms=Terms.of(PerRow.join(lambda block, f: [block.y[:, :0], f], factors), scores),
+        terms=Psi.of(PerRow.join(lambda block, f: [block.y[:, :0], f], factors), scores),
         params=Linear(axes.centre, raw).uncentred()[solver.at],
         raw=raw,
         n_parameters=raw.shape[1],

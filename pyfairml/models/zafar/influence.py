@@ -24,7 +24,7 @@ from pyfairml.models.zafar.kink import Errors, Local, at_limit, kink_regions
 from pyfairml.models.zafar.programme import Constraints
 from pyfairml.rows.block import Block, Linear
 from pyfairml.rows.moments import moments
-from pyfairml.rows.products import Factors, Terms, leading
+from pyfairml.rows.products import Psi, RowScores, leading
 from pyfairml.rows.rows import PerRow, Rows
 
 _LEVELS = (np.arange(10_000) + 0.5) / 10_000
@@ -73,7 +73,7 @@ def zafar_influence(
     outcome = family.outcome(rows) if family.quadratic and problem.ridge else None
     mean, size = space.outcome_mean, problem.unit
 
-    def combine(block: Block, own: Factors) -> list[Any]:
+    def combine(block: Block, own: RowScores) -> list[Any]:
         s = leading(block.columns, q).dot(standard, linear.centre[:q])
         eta = linear(block) - theta[0]
         y = 0 * eta if outcome is None else (outcome(block) - mean) / size
@@ -105,7 +105,7 @@ def zafar_influence(
     to_params = params_of(raw_of(np.eye(len(moved))))[kept]
     return Influence(
         rows=rows,
-        terms=Terms.of(PerRow.join(combine, factors), *products),
+        terms=Psi.of(PerRow.join(combine, factors), *products),
         params=params_of(raw),
         raw=raw,
         n_parameters=family.has_intercept + (0 if constant else len(theta) - 1),
