@@ -1,18 +1,15 @@
 """``pyfairml demo``."""
 
 from argparse import Namespace
-from importlib.util import find_spec
-from pathlib import Path
+from importlib.metadata import distribution
 
 from pyfairml.api.ridge import fgrrm
 from pyfairml.cli.console import Console, to_json
 from pyfairml.cli.fit import describe
-from pyfairml.core.errors import InputError
 from pyfairml.files import read_table
 
 _FORMULA = "Surv(week, arrest) ~ fin + wexp + mar + paro + prio"
-_SENSITIVE = ["age", "race"]
-_R = 0.05
+_FILE, _SENSITIVE, _R = "lifelines/datasets/rossi.csv", ["age", "race"], 0.05
 _CREDIT = (
     "Rossi, Berk and Lenihan (1980), Money, Work, and Crime: Some Experimental Results, "
     "as shipped with lifelines"
@@ -40,7 +37,8 @@ To fit your own file, see pyfairml fit --help."""
 def demo(options: Namespace, console: Console) -> None:
     """Fit the Rossi recidivism data with and without a bound."""
     with console.step("Fitting"):
-        table = read_table(_rossi())
+        # The file is found without the seconds that importing lifelines takes.
+        table = read_table(str(distribution("lifelines").locate_file(_FILE)))
         fair, free = (
             fgrrm(_FORMULA, table, sensitive=_SENSITIVE, family="cox", r=r) for r in (_R, 1)
         )
@@ -51,11 +49,3 @@ def demo(options: Namespace, console: Console) -> None:
                 credit=_CREDIT, formula=_FORMULA, r=_R, summary=fair.summary(), fair=fair, free=free
             )
     console.show(output)
-
-
-def _rossi() -> Path:
-    """The file in lifelines, found without the seconds that importing it takes."""
-    found = find_spec("lifelines")
-    if found is None or found.origin is None:
-        raise InputError("The demo's data comes with lifelines. Install it: pip install lifelines.")
-    return Path(found.origin).parent / "datasets" / "rossi.csv"

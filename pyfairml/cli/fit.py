@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyfairml.api import CrossValidation, Results, cross_validate
@@ -17,7 +18,7 @@ from pyfairml.cli.messages import flag
 from pyfairml.cli.options import AUDIT, CHOICE, DECISION, FOLDS, given, model_keywords
 from pyfairml.cli.reading import read_data, read_for_model, report_faults
 from pyfairml.core.arguments import check_count, check_level
-from pyfairml.core.errors import InputError, UnavailableError
+from pyfairml.core.errors import InputError, UnavailableError, listing
 from pyfairml.design.sample import encode
 from pyfairml.evaluation.options import DECISION_OPTIONS, AuditOptions
 from pyfairml.files import check_output
@@ -39,6 +40,7 @@ def fit(options: Namespace, console: Console) -> None:
     _check_options(options, of_audit, limits)
 
     table, test = read_data(options, console, columns_named(options), options.formula), None
+    labels = table.index
     if options.test is not None:
         table, test = _hold_out(options, console, planned, table)
     validation, best = None, None
@@ -51,6 +53,9 @@ def fit(options: Namespace, console: Console) -> None:
     with console.step("Fitting"):
         results = in_empty_scope(fit_model, model, options.formula, table, **arguments, **bound)
         results = Results(replace(results._model, choice=best.reason)) if best else results
+    aside = np.flatnonzero(labels.isin(results.set_aside.index)) + 1
+    if len(aside):
+        console.tell(f"The rows set aside, counting the data's from 1: {listing(aside, 20)}.")
     with console.step("Finding the standard errors"):
         if options.bootstrap is not None:
             results = results.bootstrap(options.bootstrap, options.seed or 0, options.n_jobs)
@@ -74,7 +79,7 @@ def fit(options: Namespace, console: Console) -> None:
         chosen = {"chosen_r": results._model.estimator.r, "reason": reason}
         folds = validation and {"candidates": validation.to_frame(), "notes": validation.notes}
         more = {"cross_validation": folds and chosen | folds, "audit": audit and audit.to_dict()}
-        console.show(to_json(describe(results) | more))
+        console.show(to_json(describe(results) | {"rows_set_aside": aside} | more))
     else:
         parts = [validation and validation.summary(), reason, summary, audit and audit.summary()]
         console.show("\n\n".join(str(part) for part in parts if part))

@@ -1,7 +1,9 @@
 """What the estimators share: ``fit``, ``predict`` and ``score`` over a ``Results``."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from inspect import Parameter, Signature
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,11 +11,11 @@ import pandas as pd
 from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from pyfairml.api.common import fit_model
+from pyfairml.api.common import MODELS, fit_model
 from pyfairml.api.scope import in_empty_scope
 from pyfairml.core.errors import InputError, listing
 from pyfairml.core.types import Array
@@ -24,31 +26,47 @@ from pyfairml.responses import Numeric
 from pyfairml.sklearn.inputs import (
     Columns,
     feature_columns,
+    require_length,
     require_one_order,
     sensitive_columns,
     sensitive_terms,
 )
 
 _REQUESTED = {"sensitive_features": True}
+# The keywords that describe the rows, which an estimator gets from ``fit`` or not at all.
+_OF_ROWS = {"formula", "data", "weights", "offset", "exposure", "id", "groups", "missing", "ties"}
+_INSTEAD_OF_R = ("lambda_r", "max_abs_cov", "min_ratio", "mu")
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class FairEstimator(BaseEstimator):
-    """An estimator whose parameters, but for ``sensitive``, are those of a fitting function."""
+    """``class Name(FairRegressor, model="nclm")`` makes an estimator of any registered model."""
 
     # Under metadata routing, the attributes arrive with no call of set_fit_request.
-    __metadata_request__fit = _REQUESTED
-    __metadata_request__predict = _REQUESTED
-    __metadata_request__score = _REQUESTED
+    __metadata_request__fit = __metadata_request__predict = __metadata_request__score = _REQUESTED
 
-    #: The name of the fitting function.
     _model: ClassVar[str]
-    #: The parameter that overrides ``r`` when it is set.
-    _instead_of_r: ClassVar[str] = ""
+    __init__: Callable[..., None]
+    sensitive: Any
+    r: float | None
 
-    sensitive: Any = None
-    r: float | None = 0.05
-    weight_type: str = "sampling"
+    def __init_subclass__(cls, model: str | None = None, **defaults: Any) -> None:
+        """Give a class its model's keywords as parameters, with any other ``defaults``."""
+        super().__init_subclass__()
+        if model is None:
+            return
+        own = {n: p.default for n, p in MODELS[model].signature.parameters.items()}
+        defaults = own | {"sensitive": None, "r": 0.05} | defaults
+        kind, names = Parameter.KEYWORD_ONLY, [name for name in own if name not in _OF_ROWS]
+        keywords = [Parameter(name, kind, default=defaults[name]) for name in names]
+        signature = Signature([Parameter("self", Parameter.POSITIONAL_ONLY), *keywords])
+
+        def __init__(self: Self, /, **given: Any) -> None:
+            call = signature.bind(self, **given)
+            call.apply_defaults()
+            vars(self).update(call.kwargs)
+
+        __init__.__signature__ = signature  # type: ignore[attr-defined]
+        cls.__init__, cls._model = __init__, model
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
@@ -65,31 +83,28 @@ class FairEstimator(BaseEstimator):
         if y is None:
             name = type(self).__name__
             raise InputError(f"{name} requires y to be passed, but the target y is None.")
-        require_one_order(
-            X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features
-        )
-        table = feature_columns(self, X, reset=True)
-        terms = sensitive_terms(self.sensitive, list(table), hasattr(self, "feature_names_in_"))
-        n_rows = _length(table)
-        if n_rows < 2:
+        given = {"y": y, "sample_weight": sample_weight, "sensitive_features": sensitive_features}
+        require_one_order(X=X, **given)
+        table, terms = feature_columns(self, X, reset=True), []
+        if self.sensitive is not None:
+            is_named = hasattr(self, "feature_names_in_")
+            terms = sensitive_terms(self.sensitive, list(table), is_named)
+        if (n_rows := len(next(iter(table.values())))) < 2:
             raise InputError(f"X has {n_rows} sample(s), which is too few to fit to.")
         beside = self._beside(table, terms, sensitive_features)
-        if set(table) <= set(terms):
+        if set(table) <= {*terms, *mentions(terms).names}:
             raise InputError(
                 f"X has {len(table)} feature(s), and every one is sensitive. Add a predictor."
             )
-        weights = _weights(sample_weight, n_rows)
-        table |= beside
-        responses = _named(self._responses(y, n_rows, weights), y, table)
-        formula = f"{' + '.join(map(quote, responses))} ~ ."
-        self._beside_names = tuple(beside)
+        weights = None if sample_weight is None else _weights(sample_weight, n_rows)
+        table, self._beside_names = table | beside, tuple(beside)
+        responses = _named(self._responses(y, table, weights), y, table)
         self.results_ = in_empty_scope(
             fit_model,
-            formula=formula,
+            formula=f"{' + '.join(map(quote, responses))} ~ .",
             data=table | responses,
             sensitive=[*terms, *(name for name in beside if name not in mentions(terms).names)],
-            weights=weights,
-            missing="raise",
+            **({} if weights is None else {"weights": weights}),
             **self._arguments(),
         )
         return self
@@ -100,7 +115,7 @@ class FairEstimator(BaseEstimator):
                 f"{type(self).__name__} needs the sensitive attributes. Name columns of X, as in "
                 "sensitive=['sex'], or pass sensitive_features= to fit."
             )
-        beside = {} if given is None else sensitive_columns(given, _length(table))
+        beside = {} if given is None else sensitive_columns(given, table)
         if twice := [name for name in beside if name in table]:
             raise InputError(
                 f"{listing(twice)} is in both X and sensitive_features. Drop it from X, or name it "
@@ -109,14 +124,18 @@ class FairEstimator(BaseEstimator):
             )
         return beside
 
-    def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
+    def _responses(self, y: Any, table: Columns, weights: Array | None) -> list[Any]:
         raise NotImplementedError
 
     def _arguments(self) -> dict[str, Any]:
         arguments = {"model": self._model, **self.get_params(deep=False)}
         del arguments["sensitive"]
-        if arguments.get(self._instead_of_r) is not None:
+        if "missing" in MODELS[self._model].signature.parameters:
+            arguments["missing"] = "raise"
+        if any(arguments.get(name) is not None for name in _INSTEAD_OF_R):
             arguments["r"] = None
+        if not isinstance(seed := arguments.get("random_state", 0), Integral):
+            arguments["random_state"] = check_random_state(seed).randint(2**31 - 1)
         return arguments
 
     def _predict(self, X: Any, sensitive_features: Any, scale: str) -> Array:
@@ -130,7 +149,7 @@ class FairEstimator(BaseEstimator):
                     "predict too. Named scorers and cross_val_predict cannot pass them on: for "
                     "those, put the attributes in X and name them in sensitive=."
                 )
-            table |= sensitive_columns(sensitive_features, _length(table), self._beside_names)
+            table |= sensitive_columns(sensitive_features, table, self._beside_names)
         sample = predictions.rows_to_predict(model, table)
         if sample.missing_counts:
             raise InputError(
@@ -155,23 +174,24 @@ class FairEstimator(BaseEstimator):
 class FairRegressor(RegressorMixin, FairEstimator):
     """An estimator of a numeric response."""
 
+    _is_multi_output: ClassVar[bool] = False
     score = FairEstimator.score
 
     def _response(self) -> Any:
-        return find_family(getattr(self, "family", None) or "gaussian").response
+        return find_family(getattr(self, "family", "gaussian")).response
 
-    def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
+    def _responses(self, y: Any, table: Columns, weights: Array | None) -> list[Any]:
         if not isinstance(self._response(), Numeric):
             raise InputError(
                 f"{type(self).__name__} needs a family of numbers, such as 'gaussian' or 'gamma'. "
                 "For classes use a classifier, and for survival times pyfairml.fgrrm or zglm."
             )
         values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        if not self.__sklearn_tags__().target_tags.multi_output:
+        if not self._is_multi_output:
             values = column_or_1d(values, warn=True)
-        _require_length("y", values, n_rows)
+        require_length("y", values, table)
         self._row_shape = values.shape[1:]
-        return list(values.reshape(n_rows, -1).T)
+        return list(values.reshape(len(values), -1).T)
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> Array:
         """The mean response. ``sensitive_features`` is ignored by a model that does not use it."""
@@ -184,6 +204,7 @@ class FairRegressor(RegressorMixin, FairEstimator):
         tags = super().__sklearn_tags__()
         with suppress(InputError, AttributeError):  # a wrong family is for fit to refuse
             tags.target_tags.positive_only = self._response().support.low >= 0
+        tags.target_tags.multi_output = self._is_multi_output
         tags.regressor_tags.poor_score = self.r != 1  # a bound may cost any amount of accuracy
         return tags
 
@@ -191,18 +212,16 @@ class FairRegressor(RegressorMixin, FairEstimator):
 class FairClassifier(ClassifierMixin, FairEstimator):
     """An estimator of classes."""
 
-    __metadata_request__predict_proba = _REQUESTED
-    __metadata_request__predict_log_proba = _REQUESTED
+    __metadata_request__predict_proba = __metadata_request__predict_log_proba = _REQUESTED
     __metadata_request__decision_function = _REQUESTED
 
     _is_binary: ClassVar[bool] = False
     score = FairEstimator.score
 
-    def _responses(self, y: Any, n_rows: int, weights: Array | None) -> list[Any]:
-        labels = check_array(
-            column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y"
-        )
-        _require_length("y", labels, n_rows)
+    def _responses(self, y: Any, table: Columns, weights: Array | None) -> list[Any]:
+        labels = column_or_1d(y, warn=True)
+        labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+        require_length("y", labels, table)
         check_classification_targets(labels)
         self.classes_ = np.unique(labels if weights is None else labels[weights > 0])
         if len(self.classes_) < 2:
@@ -248,25 +267,12 @@ class FairClassifier(ClassifierMixin, FairEstimator):
         return tags
 
 
-def _length(table: Columns) -> int:
-    return len(next(iter(table.values())))
-
-
-def _require_length(name: str, values: np.ndarray, n_rows: int) -> None:
-    if len(values) != n_rows:
-        raise InputError(
-            f"{name} has {len(values):,} rows but X has {n_rows:,}. Give one for each row of X."
-        )
-
-
-def _weights(given: Any, n_rows: int) -> Array | None:
-    if given is None or np.isscalar(given):
-        weights = None if given is None else np.full(n_rows, given, dtype=np.float64)
-    else:
-        weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    if weights is not None and weights.shape != (n_rows,):
+def _weights(given: Any, n_rows: int) -> Array:
+    given = np.full(n_rows, given) if np.isscalar(given) else given
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_rows,):
         raise InputError(f"sample_weight must have shape ({n_rows},), not {weights.shape}.")
-    if weights is not None and ((weights < 0).any() or not weights.any()):
+    if (weights < 0).any() or not weights.any():
         raise InputError("No sample_weight may be negative, and the weights cannot all be zero.")
     return weights
 

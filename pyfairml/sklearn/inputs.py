@@ -15,14 +15,13 @@ from pyfairml.core.errors import InputError, listing
 Columns = dict[str, Any]
 
 
-def _frame_columns(table: Any) -> list[tuple[Any, Any]] | None:
-    """The names and columns of a data frame, with their types kept; None for anything else."""
+def _frame_columns(table: Any) -> list[tuple[Any, Any]]:
+    """The names and columns of a data frame, with their types kept; none for anything else."""
     if isinstance(table, pd.DataFrame):
         return [(name, column.array) for name, column in table.items()]
     frame = nw.from_native(table, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        return [(name, frame.get_column(name).to_native()) for name in frame.columns]
-    return None
+    names = frame.columns if isinstance(frame, nw.DataFrame) else []
+    return [(name, frame.get_column(name).to_native()) for name in names]
 
 
 def _typed(cells: np.ndarray) -> np.ndarray:
@@ -57,26 +56,31 @@ def require_one_order(**arguments: Any) -> None:
             seen.setdefault(name, part.index)
 
 
+def require_length(name: str, values: Any, table: Columns) -> None:
+    """Refuse values that are not one for each row of X."""
+    if len(values) != (n_rows := len(next(iter(table.values())))):
+        raise InputError(
+            f"{name} has {len(values):,} rows but X has {n_rows:,}. Give one for each row of X."
+        )
+
+
 def feature_columns(estimator: Any, X: Any, reset: bool) -> Columns:
     """X's columns, checked as scikit-learn does. Those of an array are named x0, x1, ..."""
-    found = _frame_columns(X)
-    if found:
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-        columns = [column for _, column in found]
-    else:
-        columns = [
-            _typed(cells) for cells in validate_data(estimator, X, reset=reset, dtype=None).T
-        ]
-    names = list(getattr(estimator, "feature_names_in_", (f"x{j}" for j in range(len(columns)))))
+    columns = [column for _, column in _frame_columns(X)]
+    checked = validate_data(estimator, X, reset=reset, skip_check_array=bool(columns), dtype=None)
+    columns = columns or [_typed(cells) for cells in checked.T]
+    names = getattr(estimator, "feature_names_in_", [f"x{j}" for j in range(len(columns))])
+    return _by_name("X", names, columns)
+
+
+def _by_name(owner: str, names: Collection[str], columns: Iterable[Any]) -> Columns:
     if len(set(names)) < len(names):
-        raise InputError("X has columns that share a name. Rename or remove them.")
+        raise InputError(f"{owner} has columns that share a name. Rename or remove them.")
     return dict(zip(names, columns, strict=True))
 
 
 def sensitive_terms(sensitive: Any, names: list[str], is_named: bool) -> list[str]:
     """``sensitive`` as names and terms, with each position replaced by its column's name."""
-    if sensitive is None:
-        return []
     is_many = isinstance(sensitive, Iterable) and not isinstance(sensitive, str)
     terms = []
     for entry in sensitive if is_many else [sensitive]:
@@ -101,25 +105,25 @@ def sensitive_terms(sensitive: Any, names: list[str], is_named: bool) -> list[st
     return terms
 
 
-def sensitive_columns(given: Any, n_rows: int, expected: Collection[str] | None = None) -> Columns:
+def sensitive_columns(given: Any, table: Columns, expected: Collection[str] = ()) -> Columns:
     """The columns of ``sensitive_features``. At prediction, ``expected`` has their names."""
-    if isinstance(given, Mapping):
-        found = [(name, _vector(column)) for name, column in given.items()]
-    elif (found := _frame_columns(given) or []) == []:
-        found = _unframed(given)
-    for _, column in found:
-        if len(column) != n_rows:
+    if hasattr(given, "dtype") and np.ndim(given) == 1:
+        given = {getattr(given, "name", None): given}
+    found = list(given.items()) if isinstance(given, Mapping) else _frame_columns(given)
+    if not found:
+        cells = np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
+        if cells.ndim not in (1, 2) or cells.size == 0:
             raise InputError(
-                f"sensitive_features has {len(column):,} rows but X has {n_rows:,}. Give one "
-                "value of each attribute for each row of X."
+                "sensitive_features must hold the attributes' values, with one row for each row "
+                "of X. To name columns of X instead, give the estimator sensitive=."
             )
-    names = [
-        name if isinstance(name, str) and name else f"sensitive_feature_{j}"
-        for j, (name, _) in enumerate(found)
-    ]
-    if len(set(names)) < len(names):
-        raise InputError("sensitive_features has columns that share a name. Rename them.")
-    if expected is not None and set(names) != set(expected):
+        found = [(None, column) for column in cells.reshape(len(cells), -1).T]
+    names, columns = [], []
+    for j, (name, column) in enumerate(found):
+        require_length("sensitive_features", column, table)
+        names.append(name if isinstance(name, str) and name else f"sensitive_feature_{j}")
+        columns.append(column.array if isinstance(column, pd.Series) else column)
+    if expected and set(names) != set(expected):
         unnamed = any(name.startswith("sensitive_feature_") for name in (*names, *expected))
         if len(names) != len(expected) or not unnamed:
             raise InputError(
@@ -127,20 +131,4 @@ def sensitive_columns(given: Any, n_rows: int, expected: Collection[str] | None 
                 f"{listing(expected)}. Pass the same attributes."
             )
         names = list(expected)
-    return {name: column for name, (_, column) in zip(names, found, strict=True)}
-
-
-def _vector(values: Any) -> Any:
-    return values.array if isinstance(values, pd.Series) else values
-
-
-def _unframed(given: Any) -> list[tuple[Any, Any]]:
-    if hasattr(given, "name") or isinstance(given, pd.api.extensions.ExtensionArray):
-        return [(getattr(given, "name", None), _vector(given))]
-    cells = np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
-    if cells.ndim not in (1, 2) or cells.size == 0:
-        raise InputError(
-            "sensitive_features must hold the attributes' values, with one row for each row of X. "
-            "To name columns of X instead, give the estimator sensitive=."
-        )
-    return [(None, column) for column in cells.reshape(len(cells), -1).T]
+    return _by_name("sensitive_features", names, columns)

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -86,6 +87,62 @@ def test_each_model_equals_the_python_call(run, table, response, flags, model, a
     assert_allclose(pf.load("model.pfm").predict(table), expected.predict(table))
 
 
+@pytest.mark.parametrize(
+    ("formula", "model", "arguments"),
+    [
+        ("count ~ x1", "fgrrm", {"family": "negative-binomial", "exposure": "w"}),
+        ("count ~ x1", "fgrrm", {"family": "tweedie"}),
+        ("event ~ x1", "fgrrm", {"family": "probit"}),
+        ("event ~ x1", "fgrrm", {"family": "Binomial(CLogLog())"}),
+        ("time ~ x1", "fgrrm", {"family": "InverseGaussian(Log())"}),
+        ("count + w ~ x1", "fgrrm", {"family": "binomial"}),
+        ("cbind(count, w) ~ x1 + x2", "zglm", {"family": "binomial"}),
+        ("count ~ x1 + x2", "zglm", {"family": "poisson", "exposure": "w"}),
+        ("Surv(time, status) ~ x1 + strata(region) + cluster(team)", "fgrrm", {"family": "cox"}),
+        ("Surv(start, time, status) ~ x1", "fgrrm", {"family": "cox", "id": "person"}),
+        ("Surv(start, time, status) ~ x1 + x2 + strata(region)", "zglm", {"family": "cox"}),
+        ("event ~ x1 + x2", "rate_logit", {"definition": "tpr-gap", "positive": 1}),
+    ],
+)
+def test_each_family_and_cox_form_is_fitted_tested_and_scored(
+    run, table, formula, model, arguments
+):
+    rows = table.assign(start=table.time / 3, person=range(150))
+    rows.to_csv("data.csv", index=False)
+    expected = getattr(pf, model)(formula, rows, sensitive="sex", r=0.05, **arguments)
+    flags = " ".join(f"--{name} '{value}'" for name, value in arguments.items())
+    line = f"fit data.csv --formula '{formula}' --sensitive sex --r 0.05 --model {model} {flags}"
+    assert_allclose(estimates(run(f"{line} --json --save m.pfm").json()), expected.params)
+    times = "--times 0.5" if "Surv" in formula else ""
+    scores = pd.DataFrame(run(f"predict m.pfm data.csv --json {times}").json()["predictions"])
+    assert_allclose(scores.iloc[:, rows.shape[1]], expected.predict(rows))
+    if times:
+        assert_allclose(scores[["survival_0.5"]], expected.predict_survival(rows, [0.5]))
+    held_out = run(f"{line} --test 0.3 --cv 2 --permutations 0 --json").json()
+    assert held_out["nobs"] < 0.8 * expected.nobs
+    assert held_out["audit"]["gaps"]
+
+
+def test_a_wild_row_is_set_aside_and_counted(run, table):
+    table.loc[7, ["x1", "y"]] = 9999, 7000
+    table.to_csv("data.csv", index=False)
+    outcome = run(f"{LINEAR} --r 0.05 --json")
+    expected = pf.frrm("y ~ x1 + x2", table.drop(7), sensitive=SENSITIVE, r=0.05)
+    assert_allclose(estimates(outcome.json()), expected.params)
+    assert outcome.json()["rows_set_aside"] == [8]
+    assert "from 1: '8'" in outcome.err
+    assert run(f"{LINEAR} --r 0.05 --json --outliers keep").json()["rows_set_aside"] == []
+
+
+def test_coded_groups_are_refused_with_advice_that_works(run, table):
+    rows = table.assign(race=table.w, x1=(table.w == 2) + table.x2 / 9)
+    rows.assign(y=rows.y + 9 * rows.x1).to_csv("data.csv", index=False)
+    line = "fit data.csv --formula y~x1 --r 0.05 --sensitive"
+    assert "'C(race)'" in run(f"{line} race").error()
+    assert "'C(race)'" in run(f"{line} race --cv 2").error()
+    assert run(f"{line} 'C(race)'").status == 0
+
+
 def test_every_model_and_every_argument_has_an_option(run):
     found = run("fit --help").out
     for name in ("fgrrm", "nclm", "zglm", "rate_logit", "facil", "gaussian_eo"):
@@ -124,14 +181,15 @@ def test_cross_validation_chooses_as_python_does(run, table):
 
 
 def test_cross_validation_chooses_by_the_impact_ratio_of_decisions(run, table):
-    decisions = {"rate": 0.5, "positive": 1, "by": ["sex"]}
+    decisions = {"rate": 0.5, "positive": 1, "by": ["I(age > 1)"]}
     validation = pf.cross_validate(
-        "zlrm", "event ~ x1 + x2", table, sensitive=SENSITIVE, r=[0.05, 1], cv=3, **decisions
+        "zlrm", "event ~ x1 + x2", table, sensitive="age", r=[0.05, 1], cv=3, **decisions
     )
-    ratios = validation.to_frame()["impact_ratio[sex]"]
+    ratios = validation.to_frame()["impact_ratio[I(age > 1)]"]
     assert ratios.iloc[0] > ratios.iloc[1]
-    flags = f"--r 0.05,1 --cv 3 --rate 0.5 --positive 1 --by sex --min-ratio {ratios.mean()}"
-    assert run(f"{FIT} --formula 'event ~ x1 + x2' --model zlrm {flags} --json").json()["r"] == 0.05
+    flags = f"--cv 3 --rate 0.5 --positive 1 --by 'I(age > 1)' --min-ratio {ratios.mean()}"
+    line = "fit data.csv --formula 'event ~ x1 + x2' --sensitive age --model zlrm --r 0.05,1"
+    assert run(f"{line} {flags} --json").json()["r"] == 0.05
 
 
 @pytest.mark.parametrize(

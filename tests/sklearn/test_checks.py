@@ -7,14 +7,16 @@ from sklearn.utils.estimator_checks import (
     check_estimator,
 )
 
-from pyfairml import InputError
+from pyfairml import InfeasibleError, InputError
 from pyfairml import sklearn as fair
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 WEIGHTS = "check_sample_weight_equivalence_on_dense_data"
-#: Two groups in any of the checks' tables, whose columns are all continuous.
-GROUPS = "I(np.sin(1000 * x0) > 0)"
+#: Two checks' first column holds 1, 2, 3 and 4, which is refused if it stands bare.
+AMOUNT = "I(x0)"
+#: Two groups in any of the checks' tables.
+GROUPS = "I(np.cos(1000 * x0) > 0)"
 UNPENALISED = [
     fair.FairRidgeRegressor,
     fair.FairRidgeClassifier,
@@ -34,20 +36,20 @@ def failures(estimator):
 @pytest.mark.parametrize(
     "estimator",
     [
-        fair.FairRidgeRegressor(sensitive=[0], lambda_=0.01),
-        fair.FairRidgeRegressor(sensitive=[0], lambda_=0.01, family="poisson"),
-        fair.FairRidgeClassifier(sensitive=[0], lambda_=0.01),
-        fair.NclmRegressor(sensitive=[0], lambda_=0.01),
-        fair.ZafarRegressor(sensitive=[0], lambda_=0.01, family="gamma"),
-        fair.ZafarClassifier(sensitive=[0], lambda_=0.01),
-        fair.RateLogitClassifier(sensitive=GROUPS, lambda_=0.01, r=0.2),
-        fair.FacilRegressor(sensitive=[0], weight_type="frequency"),
-        fair.FacilClassifier(sensitive=[0], weight_type="frequency"),
+        fair.FairRidgeRegressor(sensitive=AMOUNT, lambda_=0.01),
+        fair.FairRidgeRegressor(sensitive=AMOUNT, lambda_=0.01, family="poisson"),
+        fair.FairRidgeClassifier(sensitive=AMOUNT, lambda_=0.01),
+        fair.NclmRegressor(sensitive=AMOUNT, lambda_=0.01),
+        fair.ZafarRegressor(sensitive=AMOUNT, lambda_=0.01, family="gamma"),
+        fair.ZafarClassifier(sensitive=AMOUNT, lambda_=0.01),
+        fair.FacilRegressor(sensitive=AMOUNT, weight_type="frequency"),
+        fair.FacilClassifier(sensitive=AMOUNT, weight_type="frequency"),
         # At r = 1 the checks also demand a good score.
-        fair.FairRidgeRegressor(sensitive=[0], lambda_=0.01, r=1),
-        fair.FairRidgeClassifier(sensitive=[0], lambda_=0.01, r=1),
-        fair.FacilRegressor(sensitive=[0], lambda_=0.01, r=1),
-        fair.FacilClassifier(sensitive=[0], lambda_=0.01, r=1, aware=True),
+        fair.FairRidgeRegressor(sensitive=AMOUNT, lambda_=0.01, r=1),
+        fair.FairRidgeClassifier(sensitive=AMOUNT, lambda_=0.01, r=1),
+        fair.RateLogitClassifier(sensitive=GROUPS, lambda_=0.01, r=1),
+        fair.FacilRegressor(sensitive=AMOUNT, lambda_=0.01, r=1),
+        fair.FacilClassifier(sensitive=AMOUNT, lambda_=0.01, r=1, aware=True),
     ],
     ids=repr,
 )
@@ -58,7 +60,7 @@ def test_every_check_passes(estimator):
 @pytest.mark.parametrize("kind", UNPENALISED)
 def test_with_no_penalty_only_the_check_with_more_columns_than_rows_fails(kind):
     """It fits 30 columns to 15 rows. tests/sklearn/test_estimators.py checks weights instead."""
-    failed = failures(kind(sensitive=[0]))
+    failed = failures(kind(sensitive=AMOUNT))
     assert list(failed) == [WEIGHTS]
     assert isinstance(failed[WEIGHTS], InputError)
     assert "more columns" in str(failed[WEIGHTS])
@@ -67,7 +69,13 @@ def test_with_no_penalty_only_the_check_with_more_columns_than_rows_fails(kind):
 @pytest.mark.parametrize("kind", [fair.FacilRegressor, fair.FacilClassifier])
 def test_tuning_under_sampling_weights_is_facils_only_exception(kind):
     """Leave-one-out leaves out a whole row of weight 3, but only one of three repeated rows."""
-    assert set(failures(kind(sensitive=[0]))) <= {WEIGHTS}
+    assert set(failures(kind(sensitive=AMOUNT))) <= {WEIGHTS}
+
+
+def test_rate_logit_fails_only_where_a_dozen_rows_cannot_meet_its_bound():
+    model = fair.RateLogitClassifier(sensitive=GROUPS, lambda_=0.01, r=0.2, weight_type="frequency")
+    for error in failures(model).values():
+        assert isinstance(error.__context__ or error, InfeasibleError)
 
 
 @pytest.mark.parametrize("name", fair.__all__)

@@ -1,6 +1,5 @@
 """The estimators against the fitting functions, and inside scikit-learn's own tools."""
 
-import inspect
 import subprocess
 import sys
 
@@ -21,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 import pyfairml as pf
 from pyfairml import sklearn as fair
+from pyfairml.sklearn.base import FairRegressor
 from tests.simulate import SENSITIVE, simulate
 
 DATA = simulate(240)
@@ -268,6 +268,19 @@ def test_integer_codes_for_groups_are_refused_with_advice_that_works():
     assert scores.groupby(codes).transform("mean").var() / scores.var() < 0.051
 
 
+@pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
+@pytest.mark.parametrize("kind", [fair.FairRidgeRegressor, fair.NclmRegressor])
+def test_a_wild_row_is_set_aside_and_still_scored(kind):
+    X, y = DATA[COLUMNS].copy(), DATA.y.copy()
+    X.loc[7, "x1"], y[7] = 9999, 7000
+    model = kind(sensitive=SENSITIVE).fit(X, y)
+    assert model.results_.set_aside.index.tolist() == [7]
+    assert np.isfinite(model.predict(X)).all()
+    expected = kind(sensitive=SENSITIVE).fit(X.drop(7), y.drop(7)).predict(NEW[COLUMNS])
+    assert_allclose(model.predict(NEW[COLUMNS]), expected)
+    assert model.set_params(outliers="keep").fit(X, y).results_.set_aside.empty
+
+
 @pytest.mark.parametrize("kind", [fair.FairRidgeRegressor, fair.ZafarRegressor])
 @pytest.mark.parametrize("family", ["binomial", "probit", "cox"])
 def test_a_regressor_refuses_a_family_of_other_responses(kind, family):
@@ -275,12 +288,14 @@ def test_a_regressor_refuses_a_family_of_other_responses(kind, family):
         kind(sensitive=SENSITIVE, family=family).fit(DATA[COLUMNS], DATA.event)
 
 
-@cases
-def test_an_estimator_has_every_setting_of_its_model(estimator, response, model, options):
-    of_rows = {"formula", "data", "weights", "offset", "exposure", "id", "ties", "missing"}
-    of_errors = {"cov_type", "groups", "confidence"}
-    keywords = set(inspect.signature(getattr(pf, model)).parameters) - of_rows - of_errors
-    assert keywords <= set(estimator.get_params())
+def test_a_registered_model_becomes_an_estimator_in_one_line():
+    class Ridge(FairRegressor, model="frrm", lambda_=0.5): ...
+
+    expected = pf.frrm("y ~ x1 + x2 + region", DATA, sensitive=SENSITIVE, r=0.05, lambda_=0.5)
+    found = clone(Ridge(sensitive=SENSITIVE)).fit(DATA[COLUMNS], DATA.y)
+    assert_allclose(found.predict(NEW[COLUMNS]), expected.predict(NEW))
+    with pytest.raises(TypeError, match="kernel"):
+        Ridge(kernel="rbf")
 
 
 def test_scikit_learn_is_loaded_only_on_demand(pytestconfig):
