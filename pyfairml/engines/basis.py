@@ -1,7 +1,7 @@
 """The coordinates in which models are solved: standardised, and with X uncorrelated with S."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from pyfairml.core.linalg import independent, solve, varying
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.families.base import Family
 from pyfairml.families.pointwise import Pointwise
+from pyfairml.responses import Survival
 from pyfairml.rows.block import Block, Layout, Linear
 from pyfairml.rows.moments import Moments, moments
 from pyfairml.rows.rows import Rows
@@ -156,6 +157,13 @@ class Space:
         return self.moments.scatter[d:, d:] / self.moments.total
 
 
+def estimable_moments(rows: Rows, family: Family) -> Moments:
+    """``outcome_moments``, in which a predictor that the likelihood cannot see is constant."""
+    found = outcome_moments(rows, family)
+    seen = ~np.isin(np.arange(len(found.origin)), family.aliased(rows))
+    return replace(found, scatter=found.scatter * np.outer(seen, seen))
+
+
 def decorrelate(
     moments: Moments, layout: Layout, *, ridge: bool = False
 ) -> tuple[Basis, list[Note]]:
@@ -250,7 +258,8 @@ _COLLINEAR = "collinear with earlier columns"
 def _varying_predictors(moments: Moments, layout: Layout, notes: list[Note]) -> Indices:
     predictors = np.arange(layout.q, len(layout.names))
     kept = varying(moments.variance[predictors], moments.mean[predictors])
-    notes += dropped(layout, predictors[~kept], "constant in these rows")
+    where = "among those at risk" if isinstance(layout.response, Survival) else "in these rows"
+    notes += dropped(layout, predictors[~kept], f"constant {where}")
     return predictors[kept]
 
 

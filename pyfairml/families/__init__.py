@@ -55,12 +55,7 @@ def find_family(family: Any, ties: object = None) -> Family:
     return Cox(efron=True)
 
 
-def family_from_data(data: Any) -> Family:
+def family_from_data(name: str) -> Family:
     """The family of a saved fit, which may be one that no ``family`` argument names."""
-    name, margin = (data["scores"], data["margin"]) if isinstance(data, dict) else (data, 0.0)
-    scores = {
-        "least squares on numeric": Outputs(),
-        "least squares on binary": BinaryScore(margin),
-        "least squares on classes": ClassScores(margin),
-    }
-    return scores.get(name) or find_family(name)
+    scores = Outputs(), BinaryScore(), ClassScores(), BinaryScore(0.0), ClassScores(0.0)
+    return {family.to_data(): family for family in scores}.get(name) or find_family(name)

@@ -31,12 +31,9 @@ class Expansion:
 
 @dataclass(frozen=True, eq=False)
 class Null:
-    """The model with no slopes.
+    """The model with no slopes: its K linear predictors, and a row's typical curvature there.
 
-    Attributes:
-        intercept: Its K linear predictors.
-        curvature: A row's typical curvature there.
-        unit: The size of η that tolerances refer to. It is 1 unless η has units of its own.
+    Tolerances refer to an η of size ``unit``, which is 1 unless η has units of its own.
     """
 
     intercept: Array
@@ -48,9 +45,8 @@ class Null:
 class Baseline:
     """A cumulative hazard, at each event time, for a row whose linear predictor is ``level``.
 
-    Attributes:
-        strata: The stratum of each time. They rise, and the times rise within each.
-        ends: The end of each stratum's follow-up, past which its hazard is unknown.
+    ``strata`` holds the stratum of each time. They rise, and the times rise within each. ``ends``
+    holds the end of each stratum's follow-up, past which its hazard is unknown.
     """
 
     times: Array
@@ -75,12 +71,7 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """How well a predictor fits its training rows.
-
-    Attributes:
-        scale: The dispersion φ of Var(y) = φ V(μ). It is 1 unless the family estimates it.
-        notes: What the rows say against the family, such as that counts are overdispersed.
-    """
+    """How well a predictor fits, with the φ of Var(y) = φ V(μ) and any doubts of the family."""
 
     deviance: float
     llf: float
@@ -102,6 +93,8 @@ class Family(ABC):
     response: Response
     #: What η is, to complete "A coefficient is the change in …".
     eta_meaning: str = "the linear predictor"
+    #: What a marginal effect is a change in. The braces take the response's word for a prediction.
+    effect_on: str = "{}"
     #: What exp(coef) is a ratio of, such as "odds", if anything.
     ratio: str | None = None
     #: Whether effects and errors are those of η itself, which is then the prediction or its score.
@@ -126,10 +119,6 @@ class Family(ABC):
         """The arguments, of ``offset`` and ``exposure``, that mean something in this family."""
         return ("offset", "exposure") if self.link == "log" else ("offset",)
 
-    def effect_on(self, quantity: str) -> str:
-        """What a marginal effect is a change in, given the response's word for a prediction."""
-        return quantity
-
     @abstractmethod
     def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
         """The deviance and its derivatives in ``linear.coefs``, on rows from ``arrange``."""
@@ -151,9 +140,10 @@ class Family(ABC):
         """Predictions on the scale of the response."""
 
     @abstractmethod
-    def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
+    def goodness(self, rows: Rows, predict: Predictor, deviance: float) -> dict[str, float]:
         """The measures of fit that are customary in this family, by name."""
 
+    @abstractmethod
     def scores(self, rows: Rows, linear: Linear) -> PerRow:
         """Each row's influence on the gradient of ``expand``, on rows from ``arrange``.
 
@@ -161,10 +151,9 @@ class Family(ABC):
         (n, 1 + d), which is ``None`` if a row's likelihood does not depend on other rows; and the
         row's expected curvature, (n,), from which its leverage follows.
         """
-        raise UnavailableError(f"A {self.name} model has no scores.")
 
-    def to_data(self) -> Any:
-        """The family in a saved model: a value of which ``find_family`` makes it again."""
+    def to_data(self) -> str:
+        """The family in a saved model: the text from which ``family_from_data`` makes it again."""
         return self.name
 
     def glmnet_name(self, layout: Layout) -> str | None:
@@ -188,22 +177,19 @@ class Family(ABC):
         return {}
 
     def quantile(self, share: float, mean: Array, error: Array, scale: Array, df: float) -> Array:
-        """The value that a share of new observations lie below.
+        """The value that a share of new observations lie below, given the dispersion ``scale``.
 
-        Args:
-            share: The probability.
-            mean: The predictions, (n, K).
-            error: Their standard errors, which widen the distribution.
-            scale: The dispersion, for each of K.
-            df: The degrees of freedom of the errors.
+        The standard errors of the means, which have ``df`` degrees of freedom, widen the spread.
         """
-        raise UnavailableError(
-            f"A {self.name} model has no interval for a new observation. Use that for the mean."
-        )
+        raise NotImplementedError
 
     def arrange(self, rows: Rows) -> Rows:
         """The rows in the order that ``expand`` needs."""
         return rows
+
+    def aliased(self, rows: Rows) -> Indices:
+        """The positions in Z of predictors that vary, but not in a way that the likelihood sees."""
+        return np.zeros(0, np.intp)
 
     def pin(self, hessian: Array, curvature: float) -> None:
         """Add curvature, in place, along directions that the likelihood cannot see."""
@@ -236,9 +222,7 @@ class Family(ABC):
             return (self.inverse_link(eta)[:, 0] > 0.5).astype(np.intp)
         if isinstance(self.response, Classes):
             return eta.argmax(axis=1)
-        raise UnavailableError(
-            f"A {self.name} model has no classes. Use type='response' or type='link'."
-        )
+        raise UnavailableError(f"A {self.name} model has no classes. Use type='response'.")
 
     def baseline(self, rows: Rows, predict: Predictor) -> Baseline:
         """The baseline cumulative hazard."""

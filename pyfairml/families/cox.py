@@ -8,16 +8,19 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import xlogy
 
+from pyfairml.core.linalg import independent, varying
 from pyfairml.core.memory import require_memory
-from pyfairml.core.types import Array
+from pyfairml.core.types import Array, Indices
 from pyfairml.families.base import Baseline, Expansion, Family, Null, finite_exp
 from pyfairml.families.concordance import concordance
 from pyfairml.families.pointwise import weighted_mean
 from pyfairml.families.risk_sets import Emphasis, RiskSets, Timeline, accumulate, runs
 from pyfairml.responses import Survival
 from pyfairml.rows.block import Block, Columns, Layout, Linear, Predictor
+from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import PerRow, Rows
 
+_FEW_ROWS = 20_000
 _NO_COLUMNS = np.zeros(0)
 _TIMELINES: WeakKeyDictionary[Rows, Timeline] = WeakKeyDictionary()
 
@@ -26,14 +29,14 @@ _TIMELINES: WeakKeyDictionary[Rows, Timeline] = WeakKeyDictionary()
 class Cox(Family):
     """Deviance −2 Σ_events w (η − log Σ_{at risk} w exp(η)), in O(n) once the rows are sorted.
 
-    Attributes:
-        efron: Whether tied events leave the risk set by degrees. If not, the rule is Breslow's.
+    Under Efron's rule tied events leave the risk set by degrees, and under Breslow's all at once.
     """
 
     name = "cox"
     link = "log hazard ratio"
     response = Survival()
     eta_meaning = "the log of the hazard"
+    effect_on = "{} exp(η)"
     ratio = "hazard"
     has_intercept = False
     variance_form = True
@@ -46,9 +49,6 @@ class Cox(Family):
     def glmnet_name(self, layout: Layout) -> str | None:
         response = _response(layout)
         return None if self.efron or response.has_start or response.strata else self.name
-
-    def effect_on(self, quantity: str) -> str:
-        return f"{quantity} exp(η)"
 
     def facts(self, scale: float) -> dict[str, float | str]:
         return {"Ties": "Efron"} if self.efron else {}
@@ -111,6 +111,23 @@ class Cox(Family):
 
         sets, width = timeline.risk_sets(rows, linear, linear.centre)[0], 1 + len(linear.centre)
         return PerRow.join(of_block, sets, timeline.integrals(rows, sets, width))
+
+    def aliased(self, rows: Rows) -> Indices:
+        """Predictors that, given earlier columns, are the same for all who are at risk together."""
+        layout, found, d = rows.layout, moments(rows), len(rows.layout.names)
+        if not (_response(layout).strata or _response(layout).has_start):
+            return super().aliased(rows)
+        at = np.flatnonzero(varying(found.variance, found.mean)[:d])
+        at, rows = at[independent(found.cov[np.ix_(at, at)])], self.arrange(rows)
+        # Columns that a few rows tell apart need no pass over them all.
+        for step in dict.fromkeys([1 + layout.n_rows // _FEW_ROWS, 1]):
+            part = self.arrange(rows.thinned(step)) if step > 1 else rows
+            null = Linear(found.mean[:d], np.vstack([self.null(part).intercept, np.zeros((d, 1))]))
+            hessian = np.asarray(self.expand(part, null, True).hessian)[1:, 0, 1:, 0]
+            whole = 30 * max(self.sample_size(part), 1.0) * found.variance[at]
+            if (seen := independent(hessian[np.ix_(at, at)], whole)).all():
+                break
+        return at[~seen & (at >= layout.q)]
 
     def pin(self, hessian: Array, curvature: float) -> None:
         hessian[0, 0, 0, 0] += curvature
@@ -176,36 +193,27 @@ class Cox(Family):
     def baseline(self, rows: Rows, predict: Predictor) -> Baseline:
         return self.hazards(rows, predict)[0]
 
-    def martingale(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
-        """A function that gives a block's events less those that the model expects."""
+    def residuals(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
         response = _response(rows.layout)
         baseline, spared = self.hazards(rows, predict, RiskSets.spared)
 
         def of_block(block: Block) -> Array:
             y, eta = block.y, block.with_offset(predict(block))[:, 0]
-            at = baseline.steps(response.time(y), response.stratum(y))
+            at, event = baseline.steps(response.time(y), response.stratum(y)), response.event(y)
             totals = np.append(baseline.hazard, 0.0)
-            hazard = totals[at] - response.event(y) * np.append(spared, 0.0)[at]
+            hazard = totals[at] - event * np.append(spared, 0.0)[at]
             if (start := response.start(y)) is not None:
                 hazard -= totals[baseline.steps(start, response.stratum(y))]
-            return response.event(y) - hazard * finite_exp(eta - baseline.level)
-
-        return of_block
-
-    def residuals(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
-        martingale, event = self.martingale(rows, predict), _response(rows.layout).event
-
-        def of_block(block: Block) -> Array:
-            status, excess = event(block.y), martingale(block)
-            squared = -2 * (excess + xlogy(status, status - excess))
-            return np.sign(excess) * np.sqrt(np.maximum(squared, 0.0))
+            expected = hazard * finite_exp(eta - baseline.level)
+            squared = 2 * (expected - event - xlogy(event, expected))
+            return np.sign(event - expected) * np.sqrt(np.maximum(squared, 0.0))
 
         return of_block
 
     def inverse_link(self, eta: Array) -> Array:
         return finite_exp(eta)
 
-    def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
+    def goodness(self, rows: Rows, predict: Predictor, deviance: float) -> dict[str, float]:
         response, measures = _response(rows.layout), {"No. events": self.sample_size(rows)}
         if rows.in_memory:
             eta = rows.collect(lambda block: block.with_offset(predict(block)))[:, 0]

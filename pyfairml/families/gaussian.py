@@ -69,9 +69,6 @@ class Gaussian(Pointwise):
         multiple = stdtrit(df, share) if np.isfinite(df) else ndtri(share)
         return mean + multiple * np.sqrt(scale + error**2)
 
-    def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
-        return {"R-squared": self.explained(rows, predict)}
-
     def outcome(self, rows: Rows) -> Callable[[Block], Array]:
         return _net_of_offset
 

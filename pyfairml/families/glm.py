@@ -141,16 +141,6 @@ class Glm(Pointwise):
                 first * weight + error * bend / variance,
             )
 
-    def expected_curvature(self, eta: Array, curvature: Array) -> Array:
-        return self.terms(self.inverse_link(eta), eta)[2][:, 0]
-
-    def block_hessian(self, block: Block, curvature: Array, centre: Array) -> Array:
-        hessian = super().block_hessian(block, np.maximum(curvature, 0.0), centre)
-        concave = np.flatnonzero(curvature < 0)
-        if len(concave):
-            hessian -= super().block_hessian(block.take(concave), -curvature[concave], centre)
-        return hessian
-
     def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
         """If the Hessian is not positive definite, no row's curvature is let under Fisher's."""
         found = super().expand(rows, linear, hessian)
@@ -175,9 +165,6 @@ class Glm(Pointwise):
         found = super().null(rows)
         unit = abs(float(found.intercept[0])) or 1.0
         return replace(found, unit=unit) if self._has_units else found
-
-    def signs(self, y: Array, eta: Array) -> Array:
-        return np.sign(y - self.inverse_link(eta))[:, 0]
 
     def likelihood(self, rows: Rows, predict: Predictor, df_resid: float) -> Likelihood:
         """As in statsmodels: Pearson's dispersion, and weights that divide a row's variance."""
@@ -219,8 +206,6 @@ class Glm(Pointwise):
         return own | ({"Dispersion": scale} if self.has_scale else {})
 
     def quantile(self, share: float, mean: Array, error: Array, scale: Array, df: float) -> Array:
-        if not self.has_quantiles:
-            return super().quantile(share, mean, error, scale, df)
         variance = scale * self.source.variance(mean) + error**2
         return matched_quantile(self.name, self.source, share, mean, variance)
 

@@ -4,11 +4,13 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import entr
 
 from pyfairml.core.linalg import share
 from pyfairml.core.types import Array
 from pyfairml.families.base import Expansion, Family, Null
 from pyfairml.rows.block import Block, Linear, Predictor, constant
+from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import PerRow, Rows
 
 
@@ -29,15 +31,20 @@ class Pointwise(Family):
 
     def block_hessian(self, block: Block, curvature: Array, centre: Array) -> Array:
         """A block's share of the Hessian, from the last of ``terms``."""
-        return block.columns.gram(block.weights * curvature[:, 0], centre)[:, None, :, None]
+        weights = block.weights * curvature[:, 0]
+        hessian = block.columns.gram(np.maximum(weights, 0.0), centre)
+        if len(concave := np.flatnonzero(weights < 0)):
+            hessian -= block.columns.take(concave).gram(-weights[concave], centre)
+        return hessian[:, None, :, None]
 
     def expected_curvature(self, eta: Array, curvature: Array) -> Array:
-        """The expected value, (n,), of the last of ``terms``. A canonical link's is not random."""
-        return curvature[:, 0]
+        """The expected value, (n,), of the last of ``terms``, which is linear in y."""
+        found = curvature if self.is_canonical else self.terms(self.inverse_link(eta), eta)[2]
+        return found[:, 0]
 
     def signs(self, y: Array, eta: Array) -> Array:
         """The sign of each deviance residual."""
-        return -np.sign(self.terms(y, eta)[1][:, 0])
+        return np.sign(y - self.inverse_link(eta))[:, 0]
 
     def null(self, rows: Rows) -> Null:
         """Beside an offset, the intercept takes damped Newton steps."""
@@ -106,13 +113,17 @@ class Pointwise(Family):
 
         return of_block
 
-    def explained(self, rows: Rows, predict: Predictor) -> float:
-        """The share of the null model's deviance that the predictor removes."""
-        null = self.deviance(rows, constant(self.null(rows).intercept))
-        return float(share(null - self.deviance(rows, predict), null))
-
-    def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
-        return {"Deviance explained": self.explained(rows, predict)}
+    def goodness(self, rows: Rows, predict: Predictor, deviance: float) -> dict[str, float]:
+        """The share of the null model's deviance that is removed. Moments often give the former."""
+        found, y = moments(rows), slice(len(rows.layout.names), None)
+        if rows.layout.has_offset or not (self.quadratic or rows.layout.response.classes):
+            null = self.deviance(rows, constant(self.null(rows).intercept))
+        elif self.quadratic:
+            null = np.trace(found.scatter[y, y])
+        else:
+            null = 2 * found.total * entr(self.response.events(found.mean[None, y])).sum()
+        name = "R-squared" if self.quadratic else "Deviance explained"
+        return {name: float(share(null - deviance, null))}
 
 
 def weighted_mean(rows: Rows, values: Callable[[Block], Array]) -> Array:

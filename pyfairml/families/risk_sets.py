@@ -41,6 +41,11 @@ def runs(values: Any) -> Indices:
     return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
 
 
+def _distinct(keys: Any) -> Any:
+    """``np.unique``, which would hash the keys first, at three times the cost."""
+    return (keys := np.sort(keys))[runs(keys)[:-1]]
+
+
 def accumulate(values: Array, bounds: Indices, step: int = 1) -> Array:
     """Running sums, in place, that start afresh at each of ``bounds``; backwards if step is −1."""
     for start, stop in pairwise(bounds.tolist()):
@@ -170,7 +175,7 @@ class Timeline:
         self.response, self.efron = rows.layout.response, efron
         self._frequency = rows.layout.frequency
         ends, events, starts = map(np.concatenate, zip(*rows.each(self._own_marks), strict=True))
-        self.marks = np.unique(np.append(ends, starts)) if len(ends) + len(starts) > 2 else ends[:0]
+        self.marks = _distinct(np.append(ends, starts)) if len(ends) + len(starts) > 2 else ends[:0]
         self._ends = self.marks.searchsorted(ends).reshape(-1, 2)
         self._strata = runs(self.marks.real)
         self.events_at: dict[complex, Array] = {}
@@ -194,7 +199,7 @@ class Timeline:
     def _own_marks(self, block: Block) -> tuple[Any, Array, Any]:
         keys, start = self.keys(block.y), self.response.start(block.y)
         at_ends = np.stack([keys == keys[0], (keys == keys[-1]) & (keys != keys[0])])
-        starts = keys[:0] if start is None else np.unique(keys_of(start, keys.real))
+        starts = keys[:0] if start is None else _distinct(keys_of(start, keys.real))
         return keys[[0, -1]], at_ends @ self.events(block).T, starts
 
     def _table(self, width: int) -> Array:
@@ -279,11 +284,8 @@ class Timeline:
     def integrals(self, rows: Rows, sets: PerRow, width: int, emphasis: Emphasis = None) -> PerRow:
         """What gives, from a block and its ``RiskSets``, each row's ∫ Z̄ dΛ over its time at risk.
 
-        Args:
-            rows: The rows that the timeline was made from.
-            sets: From ``risk_sets``, with at least this ``width``.
-            width: How many columns to integrate. The first is the cumulative hazard.
-            emphasis: A function of time, to multiply dΛ by.
+        It has ``width`` columns, of which the first is the cumulative hazard. An ``emphasis``
+        multiplies dΛ.
         """
 
         def by_slot(block: Block, own: RiskSets, rates: Array, events: Array) -> Array:

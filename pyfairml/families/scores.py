@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from pyfairml.rows.rows import Rows
 class Outputs(Gaussian):
     """Several numeric responses, whose squared errors add."""
 
-    def to_data(self) -> Any:
+    def to_data(self) -> str:
         return "least squares on numeric"
 
     def residuals(self, rows: Rows, predict: Predictor) -> Callable[[Block], Array]:
@@ -37,16 +36,14 @@ class BinaryScore(Outputs):
 
     name = "binary (least squares)"
     response = Binary()  # type: ignore[assignment]
+    effect_on = "score (the probability before it is brought within 0 to 1)"
     has_quantiles = False
 
     margin: float = 0.01
 
-    def to_data(self) -> Any:
+    def to_data(self) -> str:
         of = "binary" if isinstance(self.response, Binary) else "classes"
-        return {"scores": f"least squares on {of}", "margin": self.margin}
-
-    def effect_on(self, quantity: str) -> str:
-        return "score (the probability before it is brought within 0 to 1)"
+        return f"least squares on {of}" + ", inside 0 to 1" * bool(self.margin)
 
     def inverse_link(self, eta: Array) -> Array:
         margin, nearer = self.margin, np.minimum(eta, 1 - eta)
@@ -54,9 +51,9 @@ class BinaryScore(Outputs):
         tail = margin**2 / (2 * margin - np.clip(nearer, -1e10, margin)) if margin else 0.0
         return np.where(nearer < margin, np.where(eta < 0.5, tail, 1 - tail), eta)
 
-    def goodness(self, rows: Rows, predict: Predictor) -> dict[str, float]:
+    def goodness(self, rows: Rows, predict: Predictor, deviance: float) -> dict[str, float]:
         right = weighted_mean(rows, lambda b: self.classify(predict(b)) == self.classify(b.y))
-        return {**super().goodness(rows, predict), "Accuracy": float(right)}
+        return {**super().goodness(rows, predict, deviance), "Accuracy": float(right)}
 
 
 @dataclass(frozen=True)

@@ -152,7 +152,7 @@ def _settings(averager: Averager, names: list[str], atexog: Mapping[str, Any]) -
 
 
 def _reading(model: FittedModel, averager: Averager, atexog: Mapping[str, Any]) -> str:
-    what = model.fit.family.effect_on(model.design.response.quantity)
+    what = model.fit.family.effect_on.format(model.design.response.quantity)
     where = "at the means" if averager.at_mean else "averaged over the rows"
     where += "".join(f", with {name} = {value}" for name, value in atexog.items())
     text = (

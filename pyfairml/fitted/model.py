@@ -116,8 +116,9 @@ class FittedModel:
     @property
     def goodness(self) -> dict[str, float]:
         """The family's customary measures of fit."""
+        goodness, link = self.fit.family.goodness, self.fit.link
         return self.figure(
-            "goodness", lambda rows: self.fit.family.goodness(self.usable(rows), self.fit.link)
+            "goodness", lambda rows: goodness(self.usable(rows), link, self.statistics.deviance)
         )
 
     @property

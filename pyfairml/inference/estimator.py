@@ -12,7 +12,7 @@ from pyfairml.core.errors import InfeasibleError, Note, UnavailableError
 from pyfairml.core.figures import FigureTable
 from pyfairml.core.linalg import regression, share, varying
 from pyfairml.core.types import Array, Indices
-from pyfairml.engines.basis import Space, outcome_moments, standardise
+from pyfairml.engines.basis import Space, estimable_moments, standardise
 from pyfairml.engines.separation import solve_finite
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.set_aside import SetAside
@@ -369,7 +369,7 @@ def sensitive_share(rows: Rows, link: Predictor) -> float:
 
 def fit_predictors(family: Family, rows: Rows, ridge: float = 0.0) -> LinearFit:
     """The family's usual model on X, with a ridge penalty on the standardised columns."""
-    found = outcome_moments(rows, family)
+    found = estimable_moments(rows, family)
     basis, _ = standardise(found, rows.layout, ridge=ridge > 0)
     linear = basis.linear(solve_finite(Space(rows, family, basis, found), ridge)[1].theta)
     return LinearFit(

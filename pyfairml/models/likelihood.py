@@ -11,7 +11,14 @@ from pyfairml.core.errors import InputError, Note
 from pyfairml.core.linalg import regression
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
-from pyfairml.engines.basis import Basis, Space, decorrelate, outcome_moments, require_enough_rows
+from pyfairml.engines.basis import (
+    Basis,
+    Space,
+    decorrelate,
+    estimable_moments,
+    outcome_moments,
+    require_enough_rows,
+)
 from pyfairml.engines.problem import Problem
 from pyfairml.engines.separation import solve_finite
 from pyfairml.families.base import Family
@@ -160,7 +167,7 @@ class LikelihoodModel(Estimator):
             f"The Hessian of {size:,} coefficients and its working copies",
             "Use fewer predictors, or merge rare levels or classes.",
         )
-        found, latest = outcome_moments(rows, self.family), None
+        found, latest = estimable_moments(rows, self.family), None
         if ridge == 0:
             varied = np.count_nonzero(found.variance[self.columns(layout)])
             require_enough_rows(layout, 1 + varied, "Set lambda_ above 0, or use fewer predictors.")

@@ -9,7 +9,8 @@ from scipy import optimize
 
 import pyfairml as pf
 from reference_outputs.tables import real_table
-from tests.families.forms import FORMS, fit, split, table
+from tests.families.forms import FORMS, arguments, fit, split, table
+from tests.figures import close_figures  # noqa: F401
 from tests.oracle import residuals
 from tests.partitioned import partitioned
 from tests.reference import RESULTS
@@ -41,28 +42,45 @@ def test_with_no_bound_it_equals_coxph_survfit_and_cox_zph(case):
         )
 
 
-def test_below_1_it_minimises_the_penalised_likelihood_and_meets_the_bound():
-    rows = table(150)
-    found, S = fit("strata", rows, r=0.05), np.column_stack([rows.age, rows.sex == "m"])
-    Z = np.column_stack([S, residuals(rows[["x1", "x2"]].to_numpy(), S)])
+def partial_loss(rows, ties="efron"):
+    """Minus the log partial likelihood over n, as a function of η, one risk set at a time."""
     sets = [
-        (
-            failed.index,
-            np.flatnonzero((rows.region == region) & (rows.entry < t) & (rows.week >= t)),
-        )
+        (failed.index, rows.index[(rows.region == region) & (rows.entry < t) & (rows.week >= t)])
         for (region, t), failed in rows[rows.status == 1].groupby(["region", "week"])
     ]
 
-    def objective(coefs):
-        risk, loss = np.exp(Z @ coefs), 0.0
+    def loss(eta):
+        risk, total = np.exp(eta), 0.0
         for failed, at_risk in sets:
-            lost = np.arange(len(failed)) / len(failed) * risk[failed].sum()
-            loss += np.log((risk[at_risk].sum() - lost) / risk[failed]).sum()
-        return loss / len(rows) + found.lambda_r * S.var(axis=0) @ coefs[:2] ** 2 / 2
+            lost = np.arange(len(failed)) / len(failed) * risk[failed].sum() * (ties == "efron")
+            total += np.log((risk[at_risk].sum() - lost) / risk[failed]).sum()
+        return total / len(rows)
+
+    return loss
+
+
+@pytest.mark.parametrize("ties", ["breslow", "efron"])
+def test_below_1_it_minimises_the_penalised_likelihood_and_meets_the_bound(ties):
+    rows = table(150)
+    found, S = fit("strata", rows, r=0.05, ties=ties), np.column_stack([rows.age, rows.sex == "m"])
+    Z, loss = np.hstack([S, residuals(rows[["x1", "x2"]].to_numpy(), S)]), partial_loss(rows, ties)
+
+    def objective(coefs):
+        return loss(Z @ coefs) + found.lambda_r * S.var(axis=0) @ coefs[:2] ** 2 / 2
 
     best = optimize.minimize(objective, np.zeros(4), jac="3-point", tol=1e-10).x
     assert_allclose(found.params, best, atol=1e-6)
     assert np.var(S @ best[:2]) / np.var(Z @ best) == pytest.approx(0.05, abs=1e-6)
+
+
+def test_zglm_minimises_the_same_loss_under_its_limit():
+    rows = table(150)
+    found, X = fit("strata", rows, pf.zglm, r=0.1, sensitive="age"), rows[["x1", "x2"]].to_numpy()
+    loss, limit = partial_loss(rows), found.max_abs_cov
+    limits = optimize.LinearConstraint(np.cov(rows.age, X.T)[0, 1:], -limit, limit)
+    best = optimize.minimize(lambda c: loss(X @ c), [0, 0], constraints=limits, tol=1e-14)
+    assert_allclose(found.params, best.x, atol=1e-6)
+    assert found.llf == pytest.approx(-150 * best.fun)
 
 
 def figures(found):
@@ -74,7 +92,11 @@ def figures(found):
 
 @pytest.mark.parametrize(
     "options",
-    [{"ties": "efron", "weights": "w"}, {"definition": "eo-conditional", "lambda_": 0.01}],
+    [
+        {"ties": "efron", "weights": "w"},
+        {"definition": "eo-conditional", "lambda_": 0.01},
+        {"model": pf.zglm, "sensitive": "age"},
+    ],
 )
 def test_splitting_a_row_changes_nothing(options):
     whole, cut = (fit("persons", rows, r=0.05, **options) for rows in (table(), split(table())))
@@ -125,6 +147,36 @@ def test_the_test_finds_a_trend_in_time_and_does_not_mistake_the_bound_for_one()
     assert pvalues(rows).min() > 0.02
     bent = pvalues(rows.assign(time=rows.time ** np.where(rows.region == "north", 2, 1)))
     assert bent[["region", "Overall"]].max() < 1e-6
+
+
+@pytest.mark.parametrize("model", [pf.fgrrm, pf.zglm])
+@pytest.mark.parametrize("lambda_", [0, 0.01])
+def test_a_predictor_that_is_constant_in_each_risk_set_is_dropped(model, lambda_):
+    rows = table().assign(size=lambda t: 1 + 2.5 * (t.region == "east"))
+    options = arguments("strata", r=0.3, lambda_=lambda_)
+    with pytest.warns(pf.FairModelWarning, match="'size': constant among those at risk"):
+        found = model(FORMS["strata"][0] + " + size", rows, **options)
+    expected = model(FORMS["strata"][0], rows, **options)
+    assert np.isnan(found.params["size"])
+    assert_allclose(found.params.dropna(), expected.params, rtol=1e-7)
+    assert_allclose(found.bse.dropna(), expected.bse, rtol=1e-6)
+    gaps = [each.audit(permutations=0).gaps.select_dtypes(float) for each in (found, expected)]
+    assert_allclose(*gaps, atol=1e-6)
+
+
+def test_the_expected_curve_follows_each_groups_kaplan_meier_curve_with_no_bound():
+    formula, options = "Surv(entry, week, status) ~ x1 + strata(region)", FORMS["strata"][1]
+    found = pf.fgrrm(formula, table(3000), sensitive="sex", r=1, **options)
+    lines = found.plot("survival").axes[0].lines
+    at_five = [line.get_ydata()[np.searchsorted(line.get_xdata(), 5)] for line in lines[:4]]
+    assert_allclose(at_five[::2], at_five[1::2], atol=0.03)
+    assert at_five[0] > at_five[2] + 0.05
+
+
+def test_the_schoenfeld_residuals_scatter_about_each_ordinary_coefficient():
+    axes, free = fit("strata", r=0.05).plot("schoenfeld").axes, fit("strata", r=1)
+    means = [ax.collections[0].get_offsets()[:, 1].mean() for ax in axes]
+    assert_allclose(means, free.raw_params, atol=1e-6)
 
 
 def test_what_has_no_meaning_is_refused():

@@ -80,6 +80,16 @@ def test_weights_and_exposure_equal_statsmodels(left, family, kind):
     assert_allclose([ours.llf, ours.scale], [theirs.llf, theirs.scale], rtol=1e-6)
 
 
+@pytest.mark.parametrize(("left", "family"), [*CASES[4:9], CASES[11], ("event", F.Binomial())])
+@pytest.mark.parametrize("shift", [None, 0, 20])
+def test_the_null_model_allows_for_the_offset(left, family, shift):
+    offset = np.zeros(len(table())) if shift is None else np.log(table().years)
+    null = smf.glm(f"{left} ~ 1", table(), family=family, offset=offset).fit(tol=1e-12)
+    found = unbounded(left, family, **({} if shift is None else {"offset": offset + shift}))
+    printed = str(found.summary()).split("Deviance explained:")[1].split()[0]
+    assert float(printed) == pytest.approx(1 - found.deviance / null.deviance, abs=6e-5)
+
+
 def test_a_weighted_gaussian_likelihood_ignores_the_scale_of_the_weights():
     theirs = smf.wls(f"y ~ age + sex + {RIGHT}", table(), weights=7.5 * table().w).fit()
     ours = unbounded("y", "gaussian", weights=7.5 * table().w)
@@ -108,10 +118,16 @@ def test_counts_with_no_overdispersion_give_the_poisson_fit():
 
 @pytest.mark.parametrize(
     ("name", "family"),
-    [("gamma", CASES[0][1]), ("tweedie", F.Tweedie(var_power=1.5)), ("probit", CASES[10][1])],
+    [
+        ("gamma", CASES[0][1]),
+        ("tweedie", F.Tweedie(var_power=1.5)),
+        ("negative-binomial", CASES[8][1]),
+        ("probit", CASES[10][1]),
+        ("probit", CASES[11][1]),
+    ],
 )
 def test_below_1_it_minimises_the_penalised_deviance_and_meets_the_bound(name, family):
-    rows, found = table(), fit(name, r=0.1, lambda_=0.02)
+    rows, found = table(), fit(name, r=0.1, lambda_=0.02, family=family)
     y, (S, X) = rows[FORMS[name][0].split()[0]].to_numpy(), encoded(rows)
     Z, offset = np.column_stack([S, residuals(X, S)]), np.log(rows.years) * (name == "tweedie")
     penalties = np.repeat([found.lambda_r, 0.02], [2, 4]) * Z.var(axis=0)
@@ -131,6 +147,33 @@ def test_below_1_it_minimises_the_penalised_deviance_and_meets_the_bound(name, f
     assert (no_s - both) / (neither - both) == pytest.approx(0.1, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [
+        ("gamma", CASES[0][1]),
+        ("gamma", CASES[4][1]),
+        ("tweedie", CASES[6][1]),
+        ("negative-binomial", CASES[8][1]),
+        ("probit", CASES[11][1]),
+    ],
+)
+def test_zglm_minimises_the_deviance_under_its_limits(name, family):
+    rows, found = table(), fit(name, model=pf.zglm, r=0.2, family=family)
+    y, (S, X) = rows[FORMS[name][0].split()[0]].to_numpy(), encoded(rows)
+    offset, cov = np.log(rows.years) * (name == "tweedie"), np.cov(S.T, X.T)[:2, 2:]
+    start = np.append(family.predict(y.mean()), np.zeros(4))
+
+    def deviance(coefs):
+        return family.deviance(y, family.fitted(coefs[0] + X @ coefs[1:] + offset))
+
+    limits = optimize.LinearConstraint(np.c_[[0, 0], cov], -found.max_abs_cov, found.max_abs_cov)
+    best = optimize.minimize(
+        lambda c: deviance(c) / deviance(start), start, jac="3-point", constraints=limits, tol=1e-15
+    )
+    assert_allclose(found.params, best.x, atol=2e-6)
+    assert np.abs(np.corrcoef(X @ best.x[1:], S.T)[0, 1:]).max() == pytest.approx(0.2, abs=1e-5)
+
+
 @pytest.mark.parametrize("link", [L.Log(), L.LogC(), L.Identity()])
 def test_a_link_that_leaves_the_range_converges_and_says_so(link):
     family = F.Binomial(link)
@@ -144,6 +187,19 @@ def test_a_link_that_leaves_the_range_converges_and_says_so(link):
     assert found.deviance == pytest.approx(best.fun, abs=0.02)
     assert found.predict(table().assign(x1=10 * table().x1)).between(0, 1).all()
     assert "to the end of the range" in " ".join(str(found.summary()).split())
+
+
+@pytest.mark.parametrize(
+    ("family", "end"), [("Gaussian(Log())", 1), ("InverseGaussian(Log())", -1)]
+)
+def test_a_rare_level_does_not_carry_the_bound_along_a_plateau_of_the_deviance(family, end):
+    rows = table(2000).copy()
+    rows["rare"] = rows.index.isin((end * rows.age).nlargest(2).index)
+    with pytest.warns(pf.FairModelWarning, match="Set aside 2 rows"):
+        found = pf.zglm(f"amount ~ {RIGHT} + rare", rows, sensitive="age", r=0.05, family=family)
+    others = rows[~rows.rare]
+    assert abs(np.corrcoef(found.predict(others, "link"), others.age)[0, 1]) < 0.0501
+    assert found.params[1:].abs().max() < 5
 
 
 @pytest.mark.parametrize("link", [L.Identity(), L.InversePower(), L.Log()])
