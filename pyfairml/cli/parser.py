@@ -95,7 +95,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 def _parse_command(name: str, words: Sequence[str]) -> argparse.Namespace:
     purpose, usage, sections, examples = COMMANDS[name]
     about, usage = f"{purpose[0].upper()}{purpose[1:]}.", f"%(prog)s {usage}[options]"
-    parser, known = _Parser(f"pyfairml {name}", examples, description=about, usage=usage), []
+    parser, known = _Parser(f"pyfairml {name}", examples, description=about, usage=usage), ["--help"]
     parser.set_defaults(command=name)
     for title, section in (sections() | {"messages": options.MESSAGES}).items():
         group = parser.add_argument_group(title)
@@ -107,7 +107,7 @@ def _parse_command(name: str, words: Sequence[str]) -> argparse.Namespace:
     for word in (word.partition("=")[0] for word in words):
         if word == "--":
             break
-        if word.startswith("--") and word not in (*known, "--help"):
+        if word.startswith("--") and word not in known:
             is_rs = word == "--unfairness" and "--r" in known  # the argument's name in R
             advice = " Did you mean '--r'?" if is_rs else suggestion(word, known)
             parser.error(f"There is no option {word}.{advice}")

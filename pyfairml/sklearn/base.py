@@ -60,13 +60,13 @@ class FairEstimator(BaseEstimator):
         keywords = [Parameter(name, kind, default=defaults[name]) for name in names]
         signature = Signature([Parameter("self", Parameter.POSITIONAL_ONLY), *keywords])
 
-        def __init__(self: Self, /, **given: Any) -> None:
+        def __init__(self: object, /, **given: Any) -> None:
             call = signature.bind(self, **given)
             call.apply_defaults()
             vars(self).update(call.kwargs)
 
         __init__.__signature__ = signature  # type: ignore[attr-defined]
-        cls.__init__, cls._model = __init__, model
+        cls.__init__, cls._model = __init__, model  # type: ignore[misc]
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None

@@ -97,7 +97,7 @@ class Cells:
         layout = rows.layout
         terms = tuple(_require_levels(term) for term in layout.terms if term.is_sensitive)
 
-        def by_level(block: Block) -> tuple[Array, ...]:
+        def by_level(block: Block) -> tuple[Any, ...]:
             outcome, found = (block.y[:, 0] == selected).astype(np.intp), []
             for term in terms:
                 size = len(term.levels)
@@ -117,7 +117,7 @@ class Cells:
                     suffix = f", where {layout.response.label} is {actual}"
                 present = np.flatnonzero(size[0])
                 present = present if len(present) > 1 else present[:0]
-                lookups[-1][np.ix_(among, present)] = first + np.arange(len(present))
+                lookups[-1][np.array(among)[:, None], present] = first + np.arange(len(present))
                 labels += [f"{term.label} = {term.levels[level]}{suffix}" for level in present]
                 sizes.append(size[:, present])
                 if len(present):
@@ -156,9 +156,9 @@ class Cells:
         members, size = self.members(block), len(self)
         others = np.repeat(size + np.arange(1 + len(further))[:, None], len(block), axis=1)
         values = [*np.append(1 / self.weights, 0.0)[members], np.full(len(block), 1 / self.nobs)]
-        at, values = np.vstack([members, others]).T, np.column_stack([*values, *further])
+        at, entries = np.vstack([members, others]).T, np.column_stack([*values, *further])
         starts = np.arange(len(block) + 1) * at.shape[1]
-        found = sp.csr_array((values.ravel(), at.ravel(), starts), (len(block), at.max() + 1))
+        found = sp.csr_array((entries.ravel(), at.ravel(), starts), (len(block), at.max() + 1))
         return found if size > _MOST_DENSE else found.toarray(order="F")
 
     def rates(self, rows: Rows, decisions: Callable[[Block], Array]) -> Array:

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse as sp
+from scipy.linalg import inv
 from scipy.special import ndtri
 
 from pyfairml.core.linalg import share
@@ -34,7 +35,7 @@ def unbounded_influence(solver: Solver) -> Influence:
     """The influence of the training rows on ordinary logistic regression."""
     problem, axes = solver.problem, solver.axes
     scores, factors = likelihood_scores(problem, solver.point, solver.rows)
-    raw = -problem.basis.linear(np.linalg.inv(solver.point.curvature.matrix)).coefs
+    raw = -problem.basis.linear(inv(solver.point.curvature.matrix)).coefs
     return Influence(
         rows=solver.rows,
         terms=Psi.of(PerRow.join(lambda block, f: [block.y[:, :0], f], factors), scores),
@@ -76,7 +77,7 @@ def cross_fitted_gap(
         return made[:, [fold]] - np.delete(made, fold, axis=1).mean(axis=1, keepdims=True)
 
     rows = folds.scored([partial(shift, fold) for fold in range(len(fits))])
-    return gap_influence(rows, solver.cells, fit.decisions, lambda block: np.ravel(block.extra))
+    return gap_influence(rows, solver.cells, fit.decisions, lambda block: np.asarray(block.extra)[:, 0])
 
 
 def _limits(cells: Cells, rates: Array, cov: Array, held_out: bool) -> Array:

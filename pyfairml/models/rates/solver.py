@@ -70,7 +70,7 @@ class Solver:
         if aware:
             layout = replace(layout, sensitive=(), predictors=layout.names)
         if not ridge:
-            varied = np.count_nonzero(found.variance[layout.q : len(layout.names)])
+            varied = int(np.count_nonzero(found.variance[layout.q : len(layout.names)]))
             require_enough_rows(layout, 1 + varied, "Set lambda_ above 0, or use fewer predictors.")
         usable = standardise if aware else without_proxies
         self.basis, self.notes = usable(found, layout, ridge=ridge > 0)
