@@ -19,7 +19,8 @@ from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.models.facil.estimator import Facil, GaussianEO
 from pyfairml.models.facil.kernels import Dot
-from pyfairml.rows.rows import MemoryRows
+from pyfairml.rows.rows import Rows
+from tests.arrays import rows_of
 
 REPLICATIONS = 1000
 SLOPES = [1.0, 0.7, 0.5]
@@ -41,7 +42,7 @@ class Scenario:
     noise: str = "normal"
     whole_grid: bool = False
 
-    def draw(self, n: int, seed: int) -> MemoryRows:
+    def draw(self, n: int, seed: int) -> Rows:
         """A sample. In a clustered one, half of the variance of everything is shared by 4 rows."""
         rng, groups = np.random.default_rng(seed), np.arange(n) // 4
         values = rng.normal(size=(n, 3 + self.p))
@@ -54,11 +55,11 @@ class Scenario:
         if self.noise == "heteroskedastic":
             error *= 0.4 + 0.5 * S[:, 1:] + 0.4 * np.abs(X[:, :1])
         X[:, :2] += self.tie * S * [0.8, 1.6]
-        rows = MemoryRows.of(X[:, :3] @ SLOPES - 0.3 * self.tie * S[:, 0] + error[:, 0], S, X)
+        rows = rows_of(X[:, :3] @ SLOPES - 0.3 * self.tie * S[:, 0] + error[:, 0], S, X)
         if self.noise != "clustered":
             return rows
         layout = replace(rows.layout, has_groups=True, frequency=False)
-        return MemoryRows.split(replace(rows.to_arrays(), groups=groups), layout)
+        return Rows.split(replace(rows.to_arrays(), groups=groups), layout)
 
     def target(self, fit: Fit) -> np.ndarray:
         """The coefficients in the population, given the fit to a very large sample."""
@@ -116,7 +117,9 @@ def bootstrap() -> None:
         rows = scenario.draw(scenario.n, seed)
         held = model.settled(model.fit(rows))
         counts = rng.multinomial(scenario.n, np.full(scenario.n, 1 / scenario.n), 79)
-        refits = [held.fit(rows.reweighted(each)).coefficients().values[:, 0] for each in counts]
+        whole = rows.to_arrays()
+        drawn = (Rows([whole.take(whole.positions.repeat(each))], rows.layout) for each in counts)
+        refits = [held.fit(each).coefficients().values[:, 0] for each in drawn]
         low, high = np.sort(refits, axis=0)[[1, -2]]
         covered.append((low <= target) & (target <= high))
     print(f"bootstrap, facil eo, r = 0: predictors {span(np.mean(covered, axis=0)[1:])}")

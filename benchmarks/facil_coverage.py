@@ -15,7 +15,7 @@ from pyfairml.evaluation.permutation import permutation_test
 from threadpoolctl import threadpool_limits
 
 import pyfairml as pf
-from pyfairml.rows.rows import MemoryRows
+from tests.arrays import rows_of
 
 CALL = {"formula": "y ~ x1 + x2 + x3", "sensitive": ["age", "sex"]}
 
@@ -90,7 +90,7 @@ def permutation() -> None:
         for seed in range(1000):
             y = draw()
             S, f = y.sum(axis=1, keepdims=True) + 0.5 * rng.normal(size=(2, 300, 1))
-            rows, definition = MemoryRows.of(y, S, f), "eo" if y.any() else "dp"
+            rows, definition = rows_of(y, S, f), "eo" if y.any() else "dp"
             test = permutation_test(rows, lambda b: b.X, definition, n_permutations=39, seed=seed)
             rejected.append(test.pvalue <= 0.05)
         print(f"permutation test, response {name}: size {span(rejected)}")

@@ -188,10 +188,6 @@ class Design:
         return {name: helper for factor in factors for name, helper in factor.helpers.items()}
 
     @property
-    def kind(self) -> Any:
-        return type(self.response).__name__.lower()
-
-    @property
     def sensitive_terms(self) -> dict[str, tuple[str, ...]]:
         """The names of the columns of each sensitive term."""
         return {term.label: term.names for term in self.sensitive}

@@ -273,17 +273,18 @@ def _dropped_by_level(variable: Variable, present: Mask, kept: Mask, most: int) 
 
 
 def _not_finite(variables: Mapping[str, Variable], n_rows: int) -> list[str]:
-    """The float columns with NaN or inf in them."""
+    """The float columns that may have NaN or inf in them: their squares have no finite sum."""
     floats = {name: v.values for name, v in variables.items() if v.values.dtype.kind == "f"}
     # Columns cut from a row-major matrix share cache lines, so they are read a few rows at a time.
     strided = sum(not values.flags.contiguous for values in floats.values())
     step = max(_SCANNED_CELLS // max(strided, 1), 1024)
 
-    def scan(start: int) -> list[bool]:
-        return [np.isfinite(values[start : start + step]).all() for values in floats.values()]
+    def scan(start: int) -> list[float]:
+        return [part.dot(part) for part in (x[start : start + step] for x in floats.values())]
 
-    finite = np.all([[True] * len(floats), *in_order(scan, range(0, n_rows, step))], axis=0)
-    return [name for name, is_finite in zip(floats, finite, strict=True) if not is_finite]
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = np.sum([[0.0] * len(floats), *in_order(scan, range(0, n_rows, step))], axis=0)
+    return [name for name, total in zip(floats, sums, strict=True) if not np.isfinite(total)]
 
 
 def _uneven(name: str, groups: dict[Any, Array]) -> str:

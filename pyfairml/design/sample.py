@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.errors import InputError, Note, listing, suggestion
-from pyfairml.core.types import Array, Indices, Mask
+from pyfairml.core.types import READING, Array, Indices, Mask
 from pyfairml.design.census import Census, check_strata
 from pyfairml.design.design import Design
 from pyfairml.design.encoder import Encoder
@@ -319,9 +319,8 @@ def outcomes(
 
 
 def _prepared(design: Design, request: Request, table: Table) -> Sample:
-    from pyfairml.files import reading_of
-
-    design = replace(design, reading=reading_of(table.data))
+    if isinstance(table.data, pd.DataFrame):
+        design = replace(design, reading=dict(table.data.attrs.get(READING, {})))
     encoder = Encoder(design, design.roles, response=bool(design.response_factors))
     table = _with_arrays(table, request.roles)
     try:

@@ -170,10 +170,11 @@ def _place_knots(
         places = shares * (round(total) - 1)
         return 1 + np.concatenate([np.floor(places), np.ceil(places)])
 
-    found, (total,) = ranked(
-        rows, lambda b: np.where((b.y >= low) & (b.y <= high), b.y, np.nan), ranks
-    )
-    below, above = np.split(found[:, 0], 2)
+    def inside(block: Block) -> Array:
+        return np.where((block.y >= low) & (block.y <= high), block.y, np.nan)[:, 0]
+
+    found, total = ranked(rows, inside, ranks)
+    below, above = np.split(found, 2)
     knots[edge:-edge] = (below + (above - below) * (shares * (round(total) - 1) % 1)).tolist()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pyfairml.core.errors import InputError, Note, announce, listing
+from pyfairml.core.types import READING
 from pyfairml.files.delimited import split_text
 from pyfairml.files.labelled import read_labelled
 from pyfairml.files.layout import Cells, to_frame
@@ -18,7 +19,6 @@ from pyfairml.files.source import Source, open_source
 from pyfairml.files.values import retype
 from pyfairml.files.workbook import split_sheet
 
-_ATTRIBUTE = "pyfairml.reading"
 _READERS = {
     "text": split_text,
     "workbook": split_sheet,
@@ -78,11 +78,6 @@ def read_table(
     return read_with_defaults(keywords.pop("path"), {}, **keywords)
 
 
-def reading_of(data: object) -> dict[str, Any]:
-    """The options with which ``read_table`` made a table, as JSON values."""
-    return dict(data.attrs.get(_ATTRIBUTE, {})) if isinstance(data, pd.DataFrame) else {}
-
-
 def read_with_defaults(
     path: str | os.PathLike[str], defaults: Mapping[str, Any], **keywords: Any
 ) -> pd.DataFrame:
@@ -104,7 +99,7 @@ def read_with_defaults(
         table = to_frame(table, options, notes)
     else:
         table = retype(table, source.label, options, notes)
-    table.attrs = {_ATTRIBUTE: stated} if (stated := options.stated()) else {}
+    table.attrs = {READING: stated} if (stated := options.stated()) else {}
     announce(notes)
     return table
 

@@ -1,6 +1,6 @@
 """``Rows`` and ``Parts`` that are spread over partitions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import accumulate, chain, pairwise
@@ -14,7 +14,7 @@ from pyfairml.partitions import tasks
 from pyfairml.partitions.shuffle import addressed, exchange
 from pyfairml.partitions.tasks import Graph, Kept, Step, Task, has_room, new_name
 from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.rows import Extent, Parts, Rows, add, join_small, refuse_gathering
+from pyfairml.rows.rows import Extent, Parts, Rows, add, join_small, refuse_gathering, visit
 
 T = TypeVar("T")
 
@@ -72,33 +72,9 @@ class Partitions(Parts):
         return PartitionedRows(self, extents or self.then(Extent.of).gather(), layout)
 
 
-def _visit(
-    steps: Sequence[Callable[[Block], Block]],
-    function: Callable[..., T],
-    finish: Callable[[Iterator[T]], Any],
-    carried: Sequence[Sequence[Any]],
-    blocks: Sequence[Block],
-) -> Any:
-    def visit(block: Block, *items: Any) -> T:
-        for step in steps:
-            block = step(block)
-        return function(block, *items)
-
-    return finish(map(visit, blocks, *carried))
-
-
-def _joined(blocks: Iterator[Block]) -> list[Block]:
-    return list(join_small(filter(len, blocks)))
-
-
 @dataclass(eq=False)
 class PartitionedRows(Rows):
-    """A list of blocks in each partition. A pass is one task for each, and returns no rows.
-
-    Attributes:
-        steps: The functions that ``map`` was given.
-        order: The name of the order that the rows were sorted into, if it has one.
-    """
+    """A list of blocks in each partition. A pass is one task for each, and returns no rows."""
 
     in_memory = False
 
@@ -107,7 +83,8 @@ class PartitionedRows(Rows):
     layout: Layout
     steps: tuple[Callable[[Block], Block], ...] = ()
     order: str | None = None
-    _sorted: dict[str, Rows] = field(default_factory=dict, init=False, repr=False)
+    # Sorting and thinning take a pass, so their results are remembered, by name and by step.
+    _made: dict[Any, Rows] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def n_blocks(self) -> int:
@@ -121,10 +98,8 @@ class PartitionedRows(Rows):
     def _pass(self, function: Step, finish: Step, carried: Sequence[Any] = ()) -> Partitions:
         ends = accumulate((extent.n_blocks for extent in self.extents), initial=0)
         own = [[items[start:stop] for items in carried] for start, stop in pairwise(ends)]
-        return self.parts.then(partial(_visit, self.steps, function, finish), own)
-
-    def _blocks(self) -> Partitions:
-        return self._pass(lambda block: block, list)
+        of_block = partial(visit, self.steps, function)
+        return self.parts.then(lambda items, blocks: finish(map(of_block, blocks, *items)), own)
 
     def each(self, function: Callable[..., T], *carried: Sequence[Any]) -> list[T]:
         return list(chain.from_iterable(self._pass(function, list, carried).gather()))
@@ -139,25 +114,21 @@ class PartitionedRows(Rows):
 
     def cached(self) -> Rows:
         if self.steps and has_room(self.n_bytes):
-            return replace(self, parts=self._blocks().kept(), steps=())
+            return replace(self, parts=self._pass(lambda block: block, list).kept(), steps=())
         return self
 
-    def sorted_by(
-        self, key: Callable[[Block], Array], *, split_ties: bool = False, name: str | None = None
-    ) -> Rows:
-        if name is not None and name == self.order:
-            return self
-        if name in self._sorted:
-            return self._sorted[name]
+    def _sorted(self, key: Callable[[Block], Array], split_ties: bool, name: str | None) -> Rows:
+        if name in self._made:
+            return self._made[name]
         lengths = [extent.n_rows for extent in self.extents]
         count = max(sum(map(bool, lengths)), ceil(self.n_bytes / _SORTED_BYTES))
-        moving = addressed(self._blocks(), lengths, count, key, split_ties)
+        moving = addressed(self._pass(lambda block: block, list), lengths, count, key, split_ties)
         sources = Kept(lambda put: exchange(moving.graph(), count, split_ties, put))
-        found = replace(Partitions(sources, [""] * count).rows(self.layout), order=name)
-        found.known_moments = self.known_moments
-        if name is not None:
-            self._sorted[name] = found
-        return found
+        found = Partitions(sources, [""] * count).rows(self.layout)
+        return found if name is None else self._made.setdefault(name, found)
+
+    def thinned(self, step: int) -> Rows:
+        return self._made.get(step) or self._made.setdefault(step, super().thinned(step))
 
     def _resized(self, parts: Partitions) -> "PartitionedRows":
         made = parts.rows(self.layout)
@@ -165,10 +136,10 @@ class PartitionedRows(Rows):
         return replace(made, layout=self.layout.resized(n_rows, weight))
 
     def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> Rows:
-        return self._resized(self._pass(function, _joined, carried).kept())
+        return self._resized(self._pass(function, join_small, carried).kept())
 
     def where(self, predicate: Callable[[Block], Mask]) -> Rows:
-        parts = self._pass(lambda block: block.take(np.flatnonzero(predicate(block))), _joined)
+        parts = self._pass(lambda block: block.take(np.flatnonzero(predicate(block))), join_small)
         return replace(self._resized(parts), order=self.order)
 
     def to_arrays(self, what: str = "This", remedy: str = "") -> Block:

@@ -124,29 +124,30 @@ class Columns:
         result[1:] += (self.origin - centre)[:, None] * result[0]
         return result
 
-    def gram(self, weights: Array | None, centre: Array) -> Array:
-        """[1, Z − centre]ᵀ diag(weights) [1, Z − centre], for weights that are not negative."""
-        root = np.ones(len(self)) if weights is None else np.sqrt(weights)
-        scaled = self.dense if weights is None else self.dense * root[:, None]
-        result = np.empty((1 + self.width, 1 + self.width))
-        inner, total, sums = result[1:, 1:], root @ root, np.empty(self.width)
-        sums[self.dense_at] = root @ scaled
+    def square(self, weights: Array | None) -> Array:
+        """(Z − origin)ᵀ diag(weights) (Z − origin), for weights that are not negative."""
+        scaled = self.dense if weights is None else self.dense * np.sqrt(weights)[:, None]
         if self.sparse_at is None:
-            inner[...] = scaled.T @ scaled  # numpy sees the symmetry and calls syrk
-        else:
-            dense_at, sparse_at = np.arange(self.width)[self.dense_at], self.sparse_at
-            thin = sp.diags_array(root) @ self.sparse
-            sums[sparse_at] = thin.T @ root
-            mixed = thin.T @ scaled
-            inner[np.ix_(dense_at, dense_at)] = scaled.T @ scaled
-            inner[np.ix_(sparse_at, dense_at)] = mixed
-            inner[np.ix_(dense_at, sparse_at)] = mixed.T
-            inner[np.ix_(sparse_at, sparse_at)] = (thin.T @ thin).toarray()
+            return scaled.T @ scaled  # numpy sees the symmetry and calls syrk
+        dense_at, sparse_at = np.arange(self.width)[self.dense_at], self.sparse_at
+        thin = self.sparse if weights is None else sp.diags_array(np.sqrt(weights)) @ self.sparse
+        result, mixed = np.empty((self.width, self.width)), thin.T @ scaled
+        result[np.ix_(dense_at, dense_at)] = scaled.T @ scaled
+        result[np.ix_(sparse_at, dense_at)] = mixed
+        result[np.ix_(dense_at, sparse_at)] = mixed.T
+        result[np.ix_(sparse_at, sparse_at)] = (thin.T @ thin).toarray()
+        return result
+
+    def gram(self, weights: Array | None, centre: Array) -> Array:
+        """[1, Z − centre]ᵀ diag(weights) [1, Z − centre]."""
+        column = np.ones((len(self), 1)) if weights is None else weights[:, None]
+        found = self.sums(column, self.origin)[:, 0]
+        result, total, sums = np.empty((1 + self.width, 1 + self.width)), found[0], found[1:]
+        result[1:, 1:] = self.square(weights)
         shift = self.origin - centre
         if shift.any():
             half = shift[:, None] * (sums + total * shift / 2)
-            inner += half
-            inner += half.T
+            result[1:, 1:] += half + half.T
         result[0, 0] = total
         result[0, 1:] = result[1:, 0] = sums + total * shift
         return result

@@ -63,23 +63,25 @@ class Moments:
         return replace(self, total=self.total * factor, scatter=self.scatter * factor)
 
 
-def block_moments(block: Block, values: Array) -> Moments:
-    """The moments of [S, X, values] in one block. The caller decides what overflow does."""
+def block_moments(block: Block, values: Array, with_square: bool = True) -> Moments:
+    """The moments of [S, X, values] in one block, perhaps less the product of Z with itself."""
     columns, weights, d = block.columns, block.weights, block.columns.width
     total, is_weighted = float(weights.sum()), bool((weights != 1).any())
-    centred = values - values[0]
-    mean = weights @ centred / total
-    centred -= mean
+    centred = np.ones((len(block), 1 + values.shape[1]), order="F")
+    np.subtract(values, values[0], out=centred[:, 1:])
+    mean = weights @ centred[:, 1:] / total
+    centred[:, 1:] -= mean
     weighted = centred * weights[:, None] if is_weighted else centred
-    gram = columns.gram(weights if is_weighted else None, columns.origin)
-    shift = gram[0, 1:] / total
-    scatter = np.empty((d + values.shape[1],) * 2)
-    np.subtract(gram[1:, 1:], shift[:, None] * gram[0, 1:], out=scatter[:d, :d])
-    scatter[:d, d:] = columns.sums(weighted, columns.origin + shift)[1:]
+    scatter = np.zeros((d + values.shape[1],) * 2)
+    if with_square:
+        scatter[:d, :d] = columns.square(weights if is_weighted else None)
+    sums = columns.sums(weighted, columns.origin)
+    shift = sums[1:, 0] / total
+    scatter[:d, :d] -= shift[:, None] * sums[1:, 0]
+    scatter[:d, d:] = sums[1:, 1:] - shift[:, None] * sums[0, 1:]
     scatter[d:, :d] = scatter[:d, d:].T
-    scatter[d:, d:] = weighted.T @ centred
-    origin = np.concatenate([columns.origin, values[0]])
-    return Moments(total, origin, np.concatenate([shift, mean]), scatter)
+    scatter[d:, d:] = weighted[:, 1:].T @ centred[:, 1:]
+    return Moments(total, np.append(columns.origin, values[0]), np.append(shift, mean), scatter)
 
 
 def moments(rows: Rows, outcome: Callable[[Block], Array] | None = None) -> Moments:
@@ -91,11 +93,11 @@ def moments(rows: Rows, outcome: Callable[[Block], Array] | None = None) -> Mome
     d = len(rows.layout.names)
     with np.errstate(over="ignore", invalid="ignore"):
         if rows.known_moments is None:
-            result = _first_moments(rows, outcome, d)
-        elif outcome is None:
-            result = rows.known_moments
-        else:
-            result = _with_outcome(rows, outcome, rows.known_moments.take(np.arange(d)))
+            rows.known_moments = rows.sum(lambda block: block_moments(block, block.y))
+        result: Moments = rows.known_moments
+        if outcome is not None:
+            result = rows.sum(lambda block: block_moments(block, outcome(block), False))
+            result.scatter[:d, :d] = rows.known_moments.scatter[:d, :d]
     overflowed = ~np.isfinite(np.diag(result.scatter))
     if overflowed.any():
         names = (*rows.layout.names, *[rows.layout.response.label] * (len(overflowed) - d))
@@ -105,49 +107,3 @@ def moments(rows: Rows, outcome: Callable[[Block], Array] | None = None) -> Mome
             "them, or take logs."
         )
     return result
-
-
-def _first_moments(rows: Rows, outcome: Callable[[Block], Array] | None, d: int) -> Moments:
-    def of_block(block: Block) -> tuple[Moments, set[int]]:
-        values = block.y if outcome is None else np.column_stack([block.y, outcome(block)])
-        return block_moments(block, values), {block.y.shape[1]}
-
-    found, (m,) = rows.sum(of_block)
-    rows.known_moments = found.take(np.arange(d + m))
-    if outcome is None:
-        return found
-    return found.take(np.delete(np.arange(len(found.origin)), slice(d, d + m)))
-
-
-def _with_outcome(rows: Rows, outcome: Callable[[Block], Array], known: Moments) -> Moments:
-    """Add an outcome to the known moments of Z."""
-    origin, shift = known.origin, known.shift
-
-    def of_block(block: Block) -> _Cross:
-        values, weights = outcome(block), block.weights[:, None]
-        own = Moments.of(values, block.weights)
-        centred = np.column_stack([np.ones(len(block)), values - own.origin - own.shift])
-        sums = block.columns.sums(centred * weights, origin)
-        sums = sums[1:] - np.outer(shift, sums[0])
-        return _Cross(own, sums[:, 0], sums[:, 1:])
-
-    found = rows.sum(of_block)
-    own, cross = found.outcome, found.cross
-    scatter = np.block([[known.scatter, cross], [cross.T, own.scatter]])
-    return Moments(known.total, np.append(origin, own.origin), np.append(shift, own.shift), scatter)
-
-
-@dataclass(frozen=True, eq=False)
-class _Cross:
-    """An outcome's moments in some rows, Σw(Z − μ), and Σw(Z − μ)(outcome − its mean there)."""
-
-    outcome: Moments
-    sums: Array
-    cross: Array
-
-    def __add__(self, other: "_Cross") -> "_Cross":
-        both, cross = self.outcome + other.outcome, self.cross + other.cross
-        for part in (self, other):
-            gap = (part.outcome.origin - both.origin) + (part.outcome.shift - both.shift)
-            cross += np.outer(part.sums, gap)
-        return _Cross(both, self.sums + other.sums, cross)

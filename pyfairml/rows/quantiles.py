@@ -1,13 +1,7 @@
-"""Statistics of order over blocks: exact weighted quantiles, distinct values and near ties.
+"""Statistics of order over blocks: exact weighted quantiles, distinct values and near ties."""
 
-Partitioned rows give their quantiles with no sorting and no gathering. Floats are read as 64-bit
-keys in the same order. A pass counts the weight in 2,048 bins of the range that holds a rank, and
-the next looks only inside the bin that it fell in. The search ends at a bin with one value, after
-six passes at most.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,119 +9,52 @@ import numpy as np
 from pyfairml.core.types import Array
 from pyfairml.responses import Numeric
 from pyfairml.rows.block import Block, Columns, Layout
-from pyfairml.rows.rows import MemoryRows, Rows
+from pyfairml.rows.rows import Rows
 
 #: The layout of rows that hold just one number, as their y.
 VALUES = Layout((), (), Numeric("x", ("x",)), 1, 1.0, 1.0)
 
 _TIED = float(np.sqrt(np.finfo(float).eps))
-_BITS = 11
-_SIGN = np.uint64(1 << 63)
 # Sums of weights depend on their order by about this share, which must not decide a rank.
 _ROUNDING = 1e-12
 
 
-def _keys(values: Array) -> Any:
-    bits = (np.asarray(values, dtype=np.float64) + 0.0).view(np.uint64)  # adding makes −0 into 0
-    return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
-
-
-def _values(keys: Any) -> Array:
-    return np.where(keys >= _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
-
-
-@dataclass(frozen=True, eq=False)
-class _Bins:
-    """The bins that hold any value: their numbers, weights, and least and greatest keys."""
-
-    at: Any
-    weights: Array
-    least: Any
-    most: Any
-
-    @classmethod
-    def of(cls, at: Any, weights: Array, least: Any, most: Any) -> "_Bins":
-        totals = np.asarray(np.bincount(at, weights, 1 << _BITS), dtype=float)
-        lows, highs = np.full(len(totals), ~np.uint64(0)), np.zeros(len(totals), np.uint64)
-        np.minimum.at(lows, at, least)
-        np.maximum.at(highs, at, most)
-        used = np.flatnonzero(totals)
-        return cls(used.astype(np.int16), totals[used], lows[used], highs[used])
-
-    def __add__(self, other: "_Bins") -> "_Bins":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return _Bins.of(*map(np.concatenate, pairs))
-
-
-_Span = tuple[int, int]
-_EVERYTHING: _Span = int(_keys(np.array([-np.inf]))[0]), int(_keys(np.array([np.inf]))[0])
-
-
-def _count(spans: Sequence[_Span], values: Array, weights: Array) -> dict[_Span, _Bins]:
-    keys, found = _keys(values), {}
-    for low, high in spans:
-        inside = np.flatnonzero((keys >= np.uint64(low)) & (keys <= np.uint64(high)))
-        here, shift = keys[inside], max((high - low).bit_length() - _BITS, 0)
-        at = ((here - np.uint64(low)) >> np.uint64(shift)).astype(np.intp)
-        found[low, high] = _Bins.of(at, weights[inside], here, here)
-    return found
+def value_block(values: Array, weights: Array | None = None) -> Block:
+    """Numbers, (n,) or (n, m), as the y of a block with no columns."""
+    weights = np.ones(len(values)) if weights is None else weights
+    y = values if values.ndim == 2 else values[:, None]
+    return Block(y, Columns(np.zeros((len(values), 0)), np.zeros(0)), 0, weights)
 
 
 def ranked(
     rows: Rows, values: Callable[[Block], Array], ranks: Callable[[float], Array]
-) -> tuple[Array, list[float]]:
-    """The first value at which the running weight reaches each rank, and each column's weight.
+) -> tuple[Array, float]:
+    """The first value at which the running weight reaches each rank, and the total weight.
 
-    ``values`` gives m columns for a block, and NaN in them is ignored. ``ranks`` gives k ranks
-    from a column's total weight. The result is (k, m).
+    ``values`` gives a number for each row, or NaN to ignore it. ``ranks`` takes the total weight.
     """
-    found = _by_sorting if rows.in_memory else _by_binning
-    return found(rows, values, lambda total: np.asarray(ranks(total), float) - _ROUNDING * total)
 
+    def present(block: Block) -> Block:
+        found = values(block)
+        return value_block(found[~np.isnan(found)], block.weights[~np.isnan(found)])
 
-def _by_sorting(
-    rows: Rows, values: Callable[[Block], Array], ranks: Callable[[float], Array]
-) -> tuple[Array, list[float]]:
-    weights, found, totals = rows.collect(lambda block: block.weights), [], []
-    for column in rows.collect(values).T:
-        count = np.count_nonzero(~np.isnan(column))
-        if weights.min() == weights.max():
-            ordered, ends = np.sort(column), weights[0] * np.arange(1.0, count + 1)
-        else:
-            order = np.argsort(column)
-            ordered, ends = column[order], np.cumsum(weights[order[:count]])
-        totals.append(float(ends[-1]) if count else 0.0)
-        found.append(ordered[np.minimum(ends.searchsorted(ranks(totals[-1])), count - 1)])
-    return np.column_stack(found), totals
+    ordered = rows.derived(present)
+    if not ordered.layout.n_rows:
+        return np.full(len(ranks(0.0)), np.nan), 0.0
+    if ordered.in_memory:  # equal values may come in any order, which is quicker
+        whole = ordered.to_arrays()
+        ordered = Rows([whole.take(np.argsort(whole.y[:, 0]))], VALUES)
+    else:
+        ordered = ordered.sorted_by(lambda block: block.y[:, 0], split_ties=True)
+    *starts, total = np.cumsum([0.0, *ordered.each(lambda block: block.weights.sum())])
+    wanted = ranks(total) - _ROUNDING * total
 
+    def reached(block: Block, start: float) -> Array:
+        at = np.cumsum(block.weights).searchsorted(wanted - start)
+        return block.y[np.minimum(at, len(block) - 1), 0]
 
-def _by_binning(
-    rows: Rows, values: Callable[[Block], Array], ranks: Callable[[float], Array]
-) -> tuple[Array, list[float]]:
-    def count(wanted: Sequence[Sequence[_Span]] | None) -> tuple[dict[_Span, _Bins], ...]:
-        def of_block(block: Block) -> tuple[dict[_Span, _Bins], ...]:
-            columns = values(block).T
-            pairs = zip(columns, wanted or [[_EVERYTHING]] * len(columns), strict=True)
-            return tuple(_count(own, column, block.weights) for column, own in pairs)
-
-        return rows.sum(of_block)
-
-    counted = count(None)
-    totals = [float(bins[_EVERYTHING].weights.sum()) for bins in counted]
-    remaining = [ranks(total) for total in totals]
-    spans = [[_EVERYTHING if t else (0, 0)] * len(remaining[0]) for t in totals]  # key 0 is NaN
-    while True:
-        for own, left, found in zip(spans, remaining, counted, strict=True):
-            for i, span in enumerate(own):
-                if bins := found.get(span):
-                    ends = np.cumsum(bins.weights)
-                    j = min(int(ends.searchsorted(left[i])), len(ends) - 1)
-                    left[i] -= ends[j] - bins.weights[j]
-                    own[i] = int(bins.least[j]), int(bins.most[j])
-        wide = [sorted({span for span in own if span[0] < span[1]}) for own in spans]
-        if not any(wide):
-            return _values(np.array(spans, dtype=np.uint64)[..., 0].T), totals
-        counted = count(wide)
+    homes = np.searchsorted(starts[1:], wanted)
+    return np.array(list(ordered.each(reached, starts)))[homes, range(len(homes))], total
 
 
 def quantiles(rows: Rows, values: Callable[[Block], Array], shares: Any) -> Array:
@@ -135,19 +62,18 @@ def quantiles(rows: Rows, values: Callable[[Block], Array], shares: Any) -> Arra
 
     ``values`` gives m columns for a block. NaN in them is ignored.
     """
-    return ranked(rows, values, lambda total: np.asarray(shares, dtype=float) * total)[0]
+    held = rows.derived(lambda block: value_block(values(block), block.weights))
 
+    def of_column(j: int) -> Array:
+        return ranked(held, lambda block: block.y[:, j], partial(np.multiply, shares))[0]
 
-def value_block(values: Array, weights: Array | None = None) -> Block:
-    """Numbers as a block in the layout ``VALUES``."""
-    weights = np.ones(len(values)) if weights is None else weights
-    return Block(values[:, None], Columns(np.zeros((len(values), 0)), np.zeros(0)), 0, weights)
+    return np.column_stack(list(map(of_column, range(max(held.each(lambda b: b.y.shape[1]))))))
 
 
 def distinct(rows: Rows, values: Callable[[Block], Array]) -> Rows:
     """Each of the values once and in rising order, as the y of rows of their own."""
     if rows.in_memory:
-        return MemoryRows([value_block(np.unique(rows.collect(values)))], VALUES)
+        return Rows([value_block(np.unique(rows.collect(values)))], VALUES)
     # Sorting brings together the values that several partitions have.
     once = rows.derived(lambda block: value_block(np.unique(values(block))))
     return once.sorted_by(lambda b: b.y[:, 0]).map(lambda b: value_block(np.unique(b.y)), VALUES)

@@ -1,9 +1,8 @@
 """``Rows``: blocks that a function can be summed over, wherever they are kept."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate, pairwise, repeat
 from typing import Any, NoReturn, TypeVar
 
@@ -12,9 +11,7 @@ import numpy as np
 from pyfairml.core.errors import UnavailableError
 from pyfairml.core.threads import in_order
 from pyfairml.core.types import Array, Indices, Mask
-from pyfairml.responses import Numeric
-from pyfairml.rows.block import Block, Columns, Layout, require_positions
-from pyfairml.rows.terms import Coding, Product, Term
+from pyfairml.rows.block import Block, Layout, require_positions
 
 T = TypeVar("T")
 
@@ -61,18 +58,20 @@ def cut_sorted(whole: Block, keys: Any, split_ties: bool, spare: bool = False) -
     return list(in_order(whole.take, [order[cut] for cut in cuts]))
 
 
-def join_small(blocks: Iterable[Block]) -> Iterator[Block]:
+def join_small(blocks: Iterable[Block]) -> list[Block]:
     """The same rows in the same order, with short blocks joined until they are of a good size."""
-    waiting: list[Block] = []
-    n_rows = 0
-    for block in blocks:
+    joined, waiting, n_rows = [], [], 0
+    for block in filter(len, blocks):
         waiting.append(block)
-        n_rows += len(block)
-        if n_rows >= _length(block):
-            yield Block.stack(waiting)
+        if (n_rows := n_rows + len(block)) >= _length(block):
+            joined.append(Block.stack(waiting))
             waiting, n_rows = [], 0
-    if waiting:
-        yield Block.stack(waiting)
+    return [*joined, Block.stack(waiting)] if waiting else joined
+
+
+def visit(steps: Iterable[Any], function: Callable[..., T], block: Block, *items: Any) -> T:
+    """A function's result for a block that has been through some steps."""
+    return function(reduce(lambda made, step: step(made), steps, block), *items)
 
 
 def add(left: Any, right: Any) -> Any:
@@ -89,73 +88,47 @@ def add(left: Any, right: Any) -> Any:
     return left | right if isinstance(left, set) else left + right
 
 
-class Rows(ABC):
-    """A sample as a sequence of blocks, none of them empty.
+class Rows:
+    """A sample as a sequence of blocks, none of them empty, which are passed over on threads.
 
-    Every algorithm is written as passes over these, so the same code serves a table in memory and
-    one spread over a cluster. A function given to a pass may run on another thread or in another
-    process: it must not refer to the ``Rows`` or to anything large, nor change any state.
+    Every algorithm is written as passes over these, so the same code serves ``PartitionedRows``,
+    which are spread over a cluster. A function given to a pass may run in another process: it must
+    not refer to the ``Rows`` or to anything large, nor change any state.
 
     ``carried`` arguments are lists with one item for each block, as ``scan`` returns. The function
     gets the block, then that block's item from each list.
+
+    Attributes:
+        steps: The functions that ``map`` was given.
+        order: The name of the order that the rows were sorted into, if it has one.
     """
 
-    layout: Layout
     #: Whether the rows may be gathered in this process with ``to_arrays`` and ``collect``.
-    in_memory: bool
+    in_memory = True
     #: The ``Moments`` of [S, X, y], once ``moments`` has found them.
     known_moments: Any = None
 
-    @property
-    @abstractmethod
-    def n_blocks(self) -> int:
-        """The number of blocks."""
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        layout: Layout,
+        steps: tuple[Callable[[Block], Block], ...] = (),
+        order: str | None = None,
+    ) -> None:
+        self._blocks, self.layout, self.steps, self.order = blocks, layout, steps, order
 
-    @abstractmethod
+    @staticmethod
+    def split(whole: Block, layout: Layout) -> "Rows":
+        """Cut one block into pieces of a size that passes run fastest on."""
+        return Rows(list(map(whole.take, spans(len(whole), _length(whole)))), layout)
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self._blocks)
+
     def each(self, function: Callable[..., T], *carried: Sequence[Any]) -> Iterable[T]:
         """The function's result for every block, in order."""
-
-    @abstractmethod
-    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> "Rows":
-        """The rows that a function makes of these, one for one. It runs anew on every pass."""
-
-    @abstractmethod
-    def cached(self) -> "Rows":
-        """The same rows, with any mapped blocks kept for later passes where there is room."""
-
-    @abstractmethod
-    def sorted_by(
-        self, key: Callable[[Block], Array], *, split_ties: bool = False, name: str | None = None
-    ) -> "Rows":
-        """The rows in rising order of a key. Equal keys share a block unless ``split_ties``.
-
-        Rows are not sorted again into an order of the same ``name``, and partitioned rows, which
-        are dear to sort, remember each such order.
-        """
-
-    @abstractmethod
-    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
-        """The rows, any number of them, that a function makes of each block, kept for later passes.
-
-        The layout has their own counts. Their order is kept, and no block is cut in two.
-        """
-
-    @abstractmethod
-    def where(self, predicate: Callable[[Block], Mask]) -> "Rows":
-        """The rows that a predicate picks, in their order and with their weights as they are."""
-
-    @abstractmethod
-    def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
-        """All rows as one block. Rows that are not in memory refuse, naming ``what`` asked."""
-
-    def thinned(self, step: int) -> "Rows":
-        """The first 1 / ``step`` of every block, which spans the sample however it is sorted."""
-        return self.derived(lambda block: block.take(np.arange(-(-len(block) // step))))
-
-    def positions(self, predicate: Callable[[Block], Mask]) -> Indices:
-        """The positions, in rising order, of the few rows that a predicate picks."""
-        found = self.each(lambda block: require_positions(block.positions)[predicate(block)])
-        return np.sort(np.concatenate(list(found)))
+        return in_order(partial(visit, self.steps, function), self._blocks, *carried)
 
     def sum(self, function: Callable[..., T], *carried: Sequence[Any]) -> T:
         """The total of the function's results: arrays, tuples of them or anything that adds."""
@@ -173,103 +146,70 @@ class Rows(ABC):
         """One result for each row, joined in order."""
         return np.concatenate(list(self.each(function, *carried)))
 
+    def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
+        """All rows as one block. Rows that are not in memory refuse, naming ``what`` asked."""
+        return Block.stack(list(self.each(lambda block: block)) if self.steps else self._blocks)
 
-class MemoryRows(Rows):
-    """Blocks held in this process, and passed over on threads."""
+    def positions(self, predicate: Callable[[Block], Mask]) -> Indices:
+        """The positions, in rising order, of the few rows that a predicate picks."""
+        found = self.each(lambda block: require_positions(block.positions)[predicate(block)])
+        return np.sort(np.concatenate(list(found)))
 
-    in_memory = True
+    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> "Rows":
+        """The rows that a function makes of these, one for one. It runs anew on every pass."""
+        return Rows(self._blocks, layout or self.layout, (*self.steps, function))
 
-    def __init__(
-        self,
-        blocks: Sequence[Block],
-        layout: Layout,
-        steps: tuple[Callable[[Block], Block], ...] = (),
-        order: str | None = None,
-    ) -> None:
-        self.layout = layout
-        self._blocks = blocks
-        self._steps = steps
-        self._order = order
-
-    @property
-    def n_blocks(self) -> int:
-        return len(self._blocks)
-
-    @staticmethod
-    def split(whole: Block, layout: Layout) -> "MemoryRows":
-        """Cut one block into pieces of a size that passes run fastest on."""
-        return MemoryRows(list(map(whole.take, spans(len(whole), _length(whole)))), layout)
-
-    @classmethod
-    def of(cls, y: Array, S: Array, X: Array, weights: Array | None = None) -> "MemoryRows":
-        """Rows from arrays that are already encoded, with numbered names and frequency weights."""
-        n = len(y)
-        y = np.asarray(y, dtype=float).reshape(n, -1)
-        weights = np.ones(n) if weights is None else np.asarray(weights, dtype=float)
-        s_names, x_names, y_names = (
-            tuple(f"{letter}{j + 1}" for j in range(part.shape[1]))
-            for letter, part in (("s", S), ("x", X), ("y", y))
-        )
-        total, q = float(weights.sum()), S.shape[1]
-        terms = tuple(
-            Term((name,), (Product((Coding(name, (name,)),)),), j, j < q, {})
-            for j, name in enumerate(s_names + x_names)
-        )
-        response = Numeric(" + ".join(y_names), y_names)
-        layout = Layout(s_names, x_names, response, n, total, total, frequency=True, terms=terms)
-        whole = Block(y, Columns.of(np.hstack([S, X])), q, weights, positions=np.arange(n))
-        return cls.split(whole, layout)
-
-    def each(self, function: Callable[..., T], *carried: Sequence[Any]) -> Iterable[T]:
-        def visit(block: Block, *items: Any) -> T:
-            for step in self._steps:
-                block = step(block)
-            return function(block, *items)
-
-        return in_order(visit, self._blocks, *carried)
-
-    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> "MemoryRows":
-        return MemoryRows(self._blocks, layout or self.layout, (*self._steps, function))
-
-    def cached(self) -> "MemoryRows":
-        return (
-            MemoryRows(list(self.each(lambda block: block)), self.layout) if self._steps else self
-        )
+    def cached(self) -> "Rows":
+        """The same rows, with any mapped blocks kept for later passes where there is room."""
+        return Rows(list(self.each(lambda block: block)), self.layout) if self.steps else self
 
     def sorted_by(
         self, key: Callable[[Block], Array], *, split_ties: bool = False, name: str | None = None
     ) -> "Rows":
-        if name is not None and name == self._order:
+        """The rows in rising order of a key. Equal keys share a block unless ``split_ties``.
+
+        Rows are not sorted again into an order of the same ``name``.
+        """
+        if name is not None and name == self.order:
             return self
-        blocks = cut_sorted(self.to_arrays(), self.collect(key), split_ties, self.n_blocks > 1)
-        found = MemoryRows(blocks, self.layout, order=name)
-        found.known_moments = self.known_moments
+        found = self._sorted(key, split_ties, name)
+        found.order, found.known_moments = name, self.known_moments
         return found
 
-    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "MemoryRows":
-        blocks = list(join_small(filter(len, self.each(function, *carried))))
+    def _sorted(self, key: Callable[[Block], Array], split_ties: bool, name: str | None) -> "Rows":
+        blocks = cut_sorted(self.to_arrays(), self.collect(key), split_ties, self.n_blocks > 1)
+        return Rows(blocks, self.layout)
+
+    def derived(self, function: Callable[..., Block], *carried: Sequence[Any]) -> "Rows":
+        """The rows, any number of them, that a function makes of each block, kept for later passes.
+
+        The layout has their own counts. Their order is kept, and no block is cut in two.
+        """
+        blocks = join_small(self.each(function, *carried))
         total = float(sum(block.weights.sum() for block in blocks))
-        return MemoryRows(blocks, self.layout.resized(sum(map(len, blocks)), total))
+        return Rows(blocks, self.layout.resized(sum(map(len, blocks)), total))
 
     def where(self, predicate: Callable[[Block], Mask]) -> "Rows":
+        """The rows that a predicate picks, in their order and with their weights as they are."""
         found = self.derived(lambda block: block.take(np.flatnonzero(predicate(block))))
-        found._order = self._order
+        found.order = self.order
         return found
 
-    def to_arrays(self, what: str = "This", remedy: str = "") -> Block:
-        return Block.stack(list(self.each(lambda block: block)) if self._steps else self._blocks)
+    def thinned(self, step: int) -> "Rows":
+        """The first 1 / ``step`` of every block, which spans the sample however it is sorted."""
+        return self.derived(lambda block: block.take(np.arange(-(-len(block) // step))))
 
 
-class PresortedRows(MemoryRows):
+class PresortedRows(Rows):
     """Rows in the table's order that are stored in the order which a fit will sort them into.
 
     The fit then needs no sorted copy. Sums run over the stored rows, and a pass that needs the
     table's order gathers each of its blocks as it goes.
     """
 
-    def __init__(self, stored: MemoryRows, whole: Block, places: Indices) -> None:
+    def __init__(self, stored: Rows, whole: Block, places: Indices) -> None:
         wanted: Any = [places[span] for span in spans(len(whole), _length(whole))]
-        super().__init__(wanted, stored.layout, (whole.take, *stored._steps))  # type: ignore[arg-type]
+        super().__init__(wanted, stored.layout, (whole.take, *stored.steps))  # type: ignore[arg-type]
         self._stored, self._whole, self._places = stored, whole, places
 
     @classmethod
@@ -281,18 +221,18 @@ class PresortedRows(MemoryRows):
         whole = _reordered(Block.stack(list(rows.each(lambda b: b)), in_place=True), order)
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        found = cls(MemoryRows.split(whole, rows.layout), whole, places)
+        found = cls(Rows.split(whole, rows.layout), whole, places)
         found.known_moments = rows.known_moments
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return MemoryRows.split, (self.to_arrays(), self.layout)
+        return Rows.split, (self.to_arrays(), self.layout)
 
-    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> MemoryRows:
+    def map(self, function: Callable[[Block], Block], layout: Layout | None = None) -> Rows:
         return PresortedRows(self._stored.map(function, layout), self._whole, self._places)
 
-    def cached(self) -> MemoryRows:
-        return super().cached() if self._stored._steps else self
+    def cached(self) -> Rows:
+        return super().cached() if self._stored.steps else self
 
     def sum(self, function: Callable[..., T], *carried: Sequence[Any]) -> T:
         return super().sum(function, *carried) if carried else self._stored.sum(function)
@@ -305,15 +245,11 @@ class PresortedRows(MemoryRows):
     def positions(self, predicate: Callable[[Block], Mask]) -> Indices:
         return self._stored.positions(predicate)
 
-    def sorted_by(
-        self, key: Callable[[Block], Array], *, split_ties: bool = False, name: str | None = None
-    ) -> Rows:
+    def _sorted(self, key: Callable[[Block], Array], split_ties: bool, name: str | None) -> Rows:
         keys = self._stored.collect(key)
-        if not (split_ties and (keys[:-1] <= keys[1:]).all()):
-            return super().sorted_by(key, split_ties=split_ties, name=name)
-        found = MemoryRows(self._stored.cached()._blocks, self.layout, order=name)
-        found.known_moments = self.known_moments
-        return found
+        if split_ties and (keys[:-1] <= keys[1:]).all():
+            return Rows(self._stored.cached()._blocks, self.layout)
+        return super()._sorted(key, split_ties, name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -399,4 +335,4 @@ class Parts:
 
     def rows(self, layout: Layout, extents: Sequence[Extent] | None = None) -> Rows:
         """Values that are lists of blocks, as rows. Without ``extents``, that takes a pass."""
-        return MemoryRows(self._value, layout)
+        return Rows(self._value, layout)

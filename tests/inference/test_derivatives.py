@@ -12,7 +12,7 @@ import pyfairml as pf
 from pyfairml.inference.sandwich import sandwich
 from pyfairml.rows.block import Columns
 from pyfairml.rows.products import Psi, anchored, stored
-from pyfairml.rows.rows import MemoryRows
+from pyfairml.rows.rows import Rows
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
@@ -71,7 +71,7 @@ def nudged(rows, step):
     whole = rows.to_arrays()
     weights = whole.weights * (1 + step * direction(whole))
     weights *= rows.layout.nobs / weights.sum()
-    return MemoryRows([replace(whole, weights=weights)], rows.layout)
+    return Rows([replace(whole, weights=weights)], rows.layout)
 
 
 def derivative_of_mean(rows, terms):
@@ -256,7 +256,7 @@ def in_sparse_blocks(rows, first_sparse):
         part = values[start:stop] - origin
         columns = Columns(part[:, :first_sparse], origin, sp.csr_array(part[:, at]), at)
         blocks.append(replace(whole.take(slice(start, stop)), columns=columns))
-    return MemoryRows(blocks, rows.layout)
+    return Rows(blocks, rows.layout)
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(N) % 37], ids=["rows", "clusters"])

@@ -7,7 +7,7 @@ import pytest
 import pyfairml as pf
 from pyfairml.families import find_family
 from pyfairml.models.zafar.estimator import Zafar
-from pyfairml.rows.rows import MemoryRows
+from tests.arrays import rows_of
 from tests.constrained_data import KINDS, correlations, covariances, fit, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
@@ -51,7 +51,7 @@ def test_r_gives_the_largest_limit_that_meets_it(model, kind):
     family = find_family("gaussian" if model == "zlm" else "binomial")
     for seed in range(4 if model == "zlm" else 2):
         y, S, X = problem(seed, model == "zlrm", kind)
-        rows = MemoryRows.of(y, S, X)
+        rows = rows_of(y, S, X)
 
         def solved(rows=rows, S=S, **bound):
             found = Zafar(family=family, **bound).fit(rows)

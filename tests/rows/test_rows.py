@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from pyfairml.rows import rows as rows_module
 from pyfairml.rows.block import Columns
 from pyfairml.rows.moments import moments
-from pyfairml.rows.rows import MemoryRows
+from tests.arrays import rows_of
 
 RNG = np.random.default_rng(0)
 VALUES = RNG.normal(size=(200, 5)) * [1, 1, 5, 1, 1] + [0, 0, 100, 0, -7]
@@ -28,7 +28,7 @@ def columns(request):
 @pytest.fixture
 def rows(monkeypatch):
     monkeypatch.setattr(rows_module, "_BLOCK_CELLS", 1)
-    return MemoryRows.of(np.arange(200) % 9, VALUES[:, :2], VALUES[:, 2:], WEIGHTS)
+    return rows_of(np.arange(200) % 9, VALUES[:, :2], VALUES[:, 2:], WEIGHTS)
 
 
 def test_products_equal_those_of_the_dense_matrix(columns):

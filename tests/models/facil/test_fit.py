@@ -15,7 +15,8 @@ from pyfairml import FairModelWarning
 from pyfairml.models.facil import estimator
 from pyfairml.models.facil.estimator import Facil, GaussianEO
 from pyfairml.models.facil.kernels import KERNELS
-from pyfairml.rows.rows import MemoryRows
+from pyfairml.rows.rows import Rows
+from tests.arrays import rows_of
 from tests.kernel_data import PREDICTORS, SENSITIVE, curved, fit, penalty_matrix, standardised
 
 DATA, NEW = curved(), curved(12, seed=1)
@@ -200,7 +201,7 @@ def test_row_order_and_units_change_nothing(form):
     np.testing.assert_allclose(moved.predict(convert(NEW)), expected, atol=1e-6)
 
 
-class Spread(MemoryRows):
+class Spread(Rows):
     """Rows that, like those of a cluster, cannot be gathered."""
 
     in_memory = False
@@ -218,7 +219,7 @@ class Spread(MemoryRows):
     ],
 )
 def test_passes_alone_give_the_same_fit_however_the_rows_are_cut(model):
-    rows = MemoryRows.of(DATA.y.to_numpy(), S, X)
+    rows = rows_of(DATA.y.to_numpy(), S, X)
     whole = rows.to_arrays()
     cut = Spread([whole.take(slice(*ends)) for ends in [(0, 1), (1, 31), (31, N)]], rows.layout)
     np.testing.assert_allclose(model.fit(cut).link(whole), model.fit(rows).link(whole), atol=1e-8)
@@ -234,7 +235,7 @@ def test_passes_alone_give_the_same_fit_however_the_rows_are_cut(model):
 )
 def test_landmarks_that_nearly_span_one_another_do_not_magnify_the_cut(n, options):
     data, model = curved(n), Facil(r=0.2, **options)
-    rows = MemoryRows.of(*(data[columns].to_numpy() for columns in ("y", SENSITIVE, PREDICTORS)))
+    rows = rows_of(*(data[columns].to_numpy() for columns in ("y", SENSITIVE, PREDICTORS)))
     whole = rows.to_arrays()
     cut = Spread([whole.take(slice(*ends)) for ends in [(131, n), (0, 1), (1, 131)]], rows.layout)
     found, expected = (model.fit(each).link(whole) for each in (cut, rows))
@@ -242,7 +243,7 @@ def test_landmarks_that_nearly_span_one_another_do_not_magnify_the_cut(n, option
 
 
 def test_a_path_equals_separate_fits():
-    rows, model, grid = MemoryRows.of(DATA.y.to_numpy(), S, X), Facil(mu=1.0), [1, 0.3, 0]
+    rows, model, grid = rows_of(DATA.y.to_numpy(), S, X), Facil(mu=1.0), [1, 0.3, 0]
     fits, whole = list(model.path(rows, grid)), rows.to_arrays()
     separate = np.hstack([replace(model, r=r, mu=None).fit(rows).link(whole) for r in grid])
     np.testing.assert_allclose(fits[0].along(fits)(whole), separate, atol=1e-12)
