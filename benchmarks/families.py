@@ -1,6 +1,6 @@
-"""The speed of the Gamma, Tweedie, binomial and Cox fits, and tables of each family and Cox form.
+"""The speed of the Gamma, Tweedie and Cox fits.
 
-    python -m benchmarks.families [--rows 1000000] [--repeats 3] [glm] [cox] [binomial]
+    python -m benchmarks.families [--rows 1000000] [--repeats 3] [glm] [cox]
 
 Times are CPU seconds on one thread.
 """
@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
 import pyfairml as pf
@@ -20,51 +19,14 @@ from benchmarks.measure import Call, median_seconds, peak_bytes, print_header, p
 from benchmarks.workloads import SENSITIVE, TIGHT, simulate
 
 N_COLUMNS = 50
-#: For each family or Cox form: the left of its formula, any further terms, and its keywords.
-FORMS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "gamma": ("y", "", {"family": "gamma"}),
-    "tweedie": ("y", "", {"family": "tweedie"}),
-    "negative-binomial": ("y", "", {"family": "negative-binomial"}),
-    "probit": ("y", "", {"family": "probit"}),
-    "cloglog": ("y", "", {"family": "Binomial(CLogLog())"}),
-    "inverse-gaussian": ("y", "", {"family": "InverseGaussian(Log())"}),
-    "grouped": ("cbind(successes, failures)", "", {"family": "binomial"}),
-    "efron": ("Surv(time, status)", "", {"family": "cox", "ties": "efron"}),
-    "strata": ("Surv(time, status)", " + strata(site)", {"family": "cox"}),
-    "entry": ("Surv(start, time, status)", "", {"family": "cox"}),
-    "persons": ("Surv(start, time, status)", "", {"family": "cox", "id": "person"}),
-}
 
 
-def with_response(
-    form: str, table: pd.DataFrame, eta: np.ndarray, rng: np.random.Generator
-) -> pd.DataFrame:
-    """A table with a response of one of ``FORMS``, drawn at these linear predictors."""
-    n, mean = len(eta), np.exp(eta / 2)
-    draws = {
-        "gamma": lambda: rng.gamma(2.0, mean / 2),
-        "tweedie": lambda: rng.gamma(rng.poisson(np.sqrt(mean)), np.sqrt(mean)),
-        "negative-binomial": lambda: rng.negative_binomial(2, 2 / (2 + mean)),
-        "probit": lambda: (rng.random(n) < ndtr(0.6 * eta)).astype(float),
-        "cloglog": lambda: (rng.exponential(size=n) < 0.7 * mean).astype(float),
-        "inverse-gaussian": lambda: rng.wald(mean, 5.0),
-    }
-    if form in draws:
-        return table.assign(y=draws[form]())
-    if form == "grouped":
-        trials = rng.integers(1, 6, n)
-        successes = rng.binomial(trials, 1 / (1 + np.exp(-eta)))
-        return table.assign(successes=successes, failures=trials - successes)
-    site = rng.integers(0, 4, n) * (form == "strata")
-    start = rng.exponential(0.5, n) * (form == "entry")
-    failure, censoring = rng.exponential(np.exp(-eta - site / 2)), rng.exponential(2.0, n)
-    stop, status = start + np.minimum(failure, censoring), (failure <= censoring).astype(float)
-    table = table.assign(time=np.ceil(10 * stop) if form == "efron" else stop, status=status)
-    if form != "persons":
-        return table.assign(start=start, site=site)
-    cut, people = stop * rng.uniform(0.1, 0.9, n), table.assign(person=np.arange(n))
-    spells = [people.assign(start=0.0, time=cut, status=0.0), people.assign(start=cut)]
-    return pd.concat(spells, ignore_index=True)
+def with_amounts(family: str, table: pd.DataFrame, eta: np.ndarray) -> pd.DataFrame:
+    """A table with a Gamma or Tweedie response y, drawn at these linear predictors."""
+    rng, mean = np.random.default_rng(0), np.exp(eta / 2)
+    if family == "gamma":
+        return table.assign(y=rng.gamma(2.0, mean / 2))
+    return table.assign(y=rng.gamma(rng.poisson(np.sqrt(mean)), np.sqrt(mean)))
 
 
 def _fit(formula: str, table: pd.DataFrame, **options: Any) -> pf.Results:
@@ -83,8 +45,9 @@ def against_glum(n_rows: int, repeats: int) -> None:
     table = simulate("gaussian", n_rows, N_COLUMNS)
     eta, X = table.pop("y").to_numpy() / 2, table.to_numpy()
     for form, name in (("gamma", "gamma"), ("tweedie", "tweedie (1.5)")):
-        data = with_response(form, table, eta, np.random.default_rng(0))
+        data = with_amounts(form, table, eta)
         peer = GeneralizedLinearRegressor(family=name, link="log", alpha=0)
+        _fit("y ~ .", data.head(2000), family=form)  # imports are not its time
         calls = {
             "ours": partial(_fit, "y ~ .", data, family=form),
             "glum": partial(peer.fit, X, data["y"].to_numpy()),
@@ -126,19 +89,9 @@ def cox(n_rows: int, repeats: int) -> None:
     print_row("Peak memory (designs)", f"{peak:.2f}")
 
 
-def binomial(n_rows: int, repeats: int) -> None:
-    """A binomial fit, in units of one product ZᵀZ."""
-    table = simulate("binomial", n_rows, N_COLUMNS)
-    Z = table.drop(columns="y").to_numpy()
-    calls = {"unit": lambda: Z.T @ Z, "fit": partial(_fit, "y ~ .", table, family="binomial")}
-    unit, fit = _seconds(calls, repeats).values()
-    print_header("Binomial fit (s)", "Z.T @ Z (s)", "Units")
-    print_row(f"{fit:.2f}", f"{unit:.3f}", f"{fit / unit:.1f}")
-
-
 def main() -> None:
     """Run the parts that the command line names, or all."""
-    parts = {"glm": against_glum, "cox": cox, "binomial": binomial}
+    parts = {"glm": against_glum, "cox": cox}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--rows", type=int, default=1_000_000)

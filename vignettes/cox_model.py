@@ -1,89 +1,93 @@
 # %% [markdown]
-# # A fair Cox model
+# # A stratified Cox model, with its diagnostics
 #
-# Rossi, Berk and Lenihan (1980) followed people released from Maryland prisons for a year, and
-# recorded the week of their first arrest. The data come with lifelines. This page builds a risk
-# score from financial aid (`fin`), work experience (`wexp`), marriage (`mar`), parole (`paro`) and
-# prior convictions (`prio`), and bounds its dependence on age and race.
+# Dispenzieri et al. (2012) assayed the kappa and lambda free light chains in the serum of residents
+# of Olmsted County aged 50 or more, and followed them until death. Both assays rise with age. This
+# page builds a risk score from them, and bounds its dependence on age and sex.
 #
 # ## Fit
 #
-# The response is `Surv(time, status)`. In a Cox model r bounds the share of the variance of the log
-# hazard ratio that the sensitive attributes explain.
+# Each year of sampling has its own baseline hazard. Times are in days and many are tied, so we use
+# Efron's rule. `r` bounds the share of the variance of the log hazard ratio that age and sex
+# explain.
 
 # %%
-import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
-from lifelines.datasets import load_rossi
 
 import pyfairml as pf
 
-rossi = load_rossi()
-formula = "Surv(week, arrest) ~ fin + wexp + mar + paro + prio"
-options = {"sensitive": ["age", "race"], "family": "cox"}
-fair = pf.fgrrm(formula, rossi, r=0.05, **options)
+people = pf.datasets.load("flchain").query("futime > 0").dropna(subset="creatinine")
+people = people.rename(columns={"lambda": "lambda_chain"})
+people["year"] = people["sample.yr"].clip(upper=2000).astype(int)  # the last years have few rows
+terms = "log(kappa) + log(lambda_chain) + log(creatinine) + mgus + strata(year)"
+formula = f"Surv(futime, death) ~ {terms}"
+options = {"sensitive": ["age", "sex"], "family": "cox", "ties": "efron"}
+fair = pf.fgrrm(formula, people, r=0.1, **options)
 print(fair.summary())
 
 # %% [markdown]
-# ## Hazard ratios
-#
-# The table below sets the hazard ratios beside those of the ordinary Cox model, which is r = 1. The
-# ratios of age and race move towards 1, and the others hardly move.
-
-# %%
-free = pf.fgrrm(formula, rossi, r=1, **options)
-fits = {"r = 1": free, "r = 0.05": fair}
-print(pd.concat({name: res.ratios() for name, res in fits.items()}, axis=1).round(3).to_string())
-
-# %%
-path = pf.path(pf.fgrrm, formula, rossi, **options)
-print(f"The bound binds below r = {path.binds_below:.3f}")
-figure = path.plot("coefficients")
-
-# %% [markdown]
-# ## Survival curves
-#
-# `predict_survival` gives each person's probability of staying free past each week. Averaged within
-# age groups, the curves of the ordinary model lie far apart, and those of the fair model close.
-
-# %%
-ages = pd.cut(rossi["age"], [0, 20, 26, 99], labels=["up to 20", "21 to 26", "27 and over"])
-figure, axes = plt.subplots(1, 2, figsize=(9, 3.8), layout="constrained", sharey=True)
-arrested = {"observed": rossi["arrest"].groupby(ages, observed=True).mean()}
-for ax, (name, res) in zip(axes, fits.items(), strict=True):
-    curves = res.predict_survival(rossi, times=range(53)).groupby(ages, observed=True).mean()
-    for (group, curve), dashes in zip(curves.iterrows(), ["-", "--", ":"], strict=True):
-        ax.step(curve.index, curve, where="post", color="#0072B2", ls=dashes, label=group)
-    ax.set(title=name, xlabel="Week")
-    arrested[name] = 1 - curves[52]
-axes[0].set_ylabel("Mean probability of no arrest")
-axes[0].legend(title="Age", frameon=False)
-
-print("Arrested within the year")
-print(pd.DataFrame(arrested).round(3))
-
-# %% [markdown]
-# The young were in fact arrested more often. A score that may not say so understates their risk and
-# overstates that of the old: parity and calibration within groups cannot both hold here.
-#
 # ## What it costs
 #
-# Cross-validation stratifies the folds by event, and scores a Cox model by its partial deviance and
-# its concordance. The table's `sd`, the spread between folds, is large beside the differences
-# between bounds, but all bounds share the same folds, so the trend is clearer than that suggests.
+# Age is the strongest predictor of death, so the bound is dear. Cross-validation scores a Cox model
+# by its partial deviance and its concordance.
 
 # %%
-bounds = [0, 0.05, 0.1, 0.2, 0.3, 0.5, 1]
-cv = pf.cross_validate(pf.fgrrm, formula, rossi, r=bounds, cv=4, runs=5, **options)
-print(cv.summary())
-figure = cv.plot(loss="concordance")
+cv = pf.cross_validate(pf.fgrrm, formula, people, r=[0, 0.1, 0.3, 0.5, 0.7, 1], cv=4, **options)
+print(cv.to_frame()[["concordance", "unfairness"]].round(3))
 
 # %% [markdown]
-# ## Diagnostics
+# ## Survival in each group
 #
-# Under a well-specified model the martingale residuals average zero along the linear predictor, and
-# the Cox-Snell curve follows the diagonal. The deviance residuals fall into two bands, one of
-# arrests and one of people still free after a year, so their Q-Q plot is not meant to be straight.
+# The thin curves are the model's and the broad ones are Kaplan–Meier's. The score may say little of
+# age, so it understates the risk of the old and overstates that of the young: parity and
+# calibration within groups cannot both hold here.
+
+# %%
+figure = fair.plot("survival")
+
+# %% [markdown]
+# `predict_survival` gives one person's chances, with 95% limits. Follow-up of those sampled from
+# 2000 on ends before day 4,500, so the data say nothing of their survival then.
+
+# %%
+two = people.groupby("year").tail(1).query("year in (1995, 2000)")
+print(fair.predict_survival(two, times=[1825, 4500], alpha=0.05).round(3).to_string())
+
+# %% [markdown]
+# ## Are the hazards proportional?
+#
+# The test and the plot use the fit with no bound, since a coefficient that is held back would
+# itself look like a trend.
+
+# %%
+print(fair.test_proportional_hazards())
+figure = fair.plot("schoenfeld", terms=["log(lambda_chain)", "age"])
+
+# %% [markdown]
+# The effect of lambda fades with time since the assay. To allow for that, cut each person's
+# follow-up at five years, and give the first period a further coefficient. With `id`, a person's
+# two rows count as one person in the bound and in the errors. The test then finds no trend in
+# lambda, while that in age remains.
+
+# %%
+people["person"] = np.arange(len(people))
+early = people.assign(start=0, stop=people["futime"].clip(upper=1825))
+early["death"] *= early["futime"] <= 1825
+late = people.query("futime > 1825").assign(start=1825, stop=lambda rows: rows["futime"])
+spells = pd.concat([early, late], ignore_index=True)
+logs = np.log(spells["lambda_chain"])
+spells["early_lambda"] = (spells["start"] == 0) * (logs - logs.mean())
+changing = f"Surv(start, stop, death) ~ {terms} + early_lambda"
+refit = pf.fgrrm(changing, spells, r=0.1, id="person", **options)
+print(refit.test_proportional_hazards().table.round(3))
+
+# %% [markdown]
+# ## Residuals
+#
+# Under a model that fits, the martingale residuals average zero along the linear predictor, and the
+# Cox–Snell curve follows the diagonal. Here they rise at the top, where the old are: the bound
+# holds their risk below what the data show.
 
 # %%
 figure = fair.plot()

@@ -39,8 +39,8 @@ print(policies.groupby("sex")[["years", "claims", "cost"]].sum().round())
 # %% [markdown]
 # ## Frequency
 #
-# Counts come with their exposure. Drivers differ in ways that we do not see, so the counts vary more
-# than a Poisson's, and we use the negative binomial.
+# Counts come with their exposure. Drivers differ in ways that we do not see, so the counts vary
+# more than a Poisson's, and we use the negative binomial.
 
 # %%
 factors = "power + np.log(distance) + experience + area"
@@ -85,8 +85,9 @@ print(means.round(2))
 
 # %% [markdown]
 # Power and distance carry most of the difference between the sexes into the tariff that leaves sex
-# out. The bound removes most of it, by flattening those two factors. Each of the two models meets its
-# own bound, on its own rows; to bound the price itself, use the Tweedie model.
+# out. The bound removes most of it, at a cost that an actuary must see: in the frequency model it
+# flattens the effect of distance, and reverses that of power. Each of the two models meets its own
+# bound, on its own rows; to bound the price itself, use the Tweedie model.
 #
 # ## Who pays for it
 #
@@ -94,4 +95,11 @@ print(means.round(2))
 # than their price and women less, which is what a price that is equal between them means here.
 
 # %%
-print(tweedie.audit().summary())
+audit = tweedie.audit()
+print(audit.summary())
+
+# %% [markdown]
+# The lift curve shows how well each tariff still tells good risks from bad.
+
+# %%
+figure = audit.plot("lift")

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -9,8 +10,10 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import pyfairml as pf
+from reference_outputs.tables import real_table
 from tests.families.forms import FORMS, RIGHT, fit, table
 from tests.oracle import encoded, residuals
+from tests.reference import RESULTS
 from tests.simulate import SENSITIVE
 
 F, L = sm.families, sm.families.links
@@ -95,6 +98,15 @@ def test_a_weighted_gaussian_likelihood_ignores_the_scale_of_the_weights():
     ours = unbounded("y", "gaussian", weights=7.5 * table().w)
     assert ours.llf == pytest.approx(theirs.llf)
     assert ours.aic == pytest.approx(theirs.aic + 2)  # as in R, the variance counts
+
+
+def test_a_weighted_gaussian_likelihood_equals_that_of_r():
+    theirs, rows = (
+        json.loads((RESULTS / "weighted.jsonl").read_text()),
+        real_table("rossi_extended"),
+    )
+    ours = pf.frrm("week ~ fin + record", rows, sensitive=["age", "race"], r=1, weights="weight")
+    assert_allclose([ours.llf, ours.aic, ours.bic], list(theirs.values()), rtol=1e-8)
 
 
 def test_the_negative_binomial_takes_its_alpha_from_the_fit_with_no_bound():
