@@ -65,11 +65,13 @@ class UnfairnessError:
         # ‖v + error‖² is taken as scale · χ²(df, value / scale), with its mean and variance.
         scale = (self.variance + self.bias_variance) / (4 * value + 2 * self.bias)
         df, centre = self.bias / scale, value / scale
+        # A cross-fitted value lies between the two kinds, so each limit is the further one.
+        held_out = self.held_out or (self.cross_fitted and z < 0)
         if df == 0 or centre + df > _NORMAL:
-            shift = -self.bias if self.held_out else self.bias
+            shift = -self.bias if held_out else self.bias
             return max(max(value + shift, 0.0) ** 0.5 + z * scale**0.5, 0.0) ** 2
         level = float(ndtr(z))
-        if not self.held_out:
+        if not held_out:
             # Fitting fixed v on these rows, so the population's is the one that has the error.
             return scale * float(chndtrix(level, df, centre))
         least = 0.0 if level < 0.5 else scale * z**2

@@ -64,6 +64,21 @@ def test_the_interval_holds_the_value_in_the_population_when_the_fit_overfits():
     assert sum(covered) >= 18
 
 
+def test_the_interval_allows_for_the_noise_of_many_small_groups():
+    def draw(n, seed):
+        rows, rng = (
+            many_predictors(n, seed)[["y", "s", "x0", "x3", "x4"]],
+            np.random.default_rng(seed),
+        )
+        return rows.assign(group=rng.choice(list("abcdefgh"), n))
+
+    population, call = draw(20_000, 99), OVERFITTED | {"sensitive": ["s", "group"], "r": 0.3}
+    fits = [pf.facil(data=draw(150, seed), **call) for seed in range(40)]
+    low, high = np.transpose([res.fairness.conf_int() for res in fits])
+    values = np.array([res.unfairness(population).value for res in fits])
+    assert np.mean((low <= values) & (values <= high)) >= 0.9
+
+
 def test_confidence_rests_on_the_cross_fitted_value():
     population, values = many_predictors(20_000, 99), []
     for seed in range(20):

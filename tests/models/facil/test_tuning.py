@@ -88,9 +88,7 @@ def test_the_penalty_is_a_prior(mu, landmarks):
 @pytest.mark.parametrize("logs", [[-4, 0.3], [-3, 0.2, -0.4, 0.6]])
 def test_the_gradient_of_the_marginal_likelihood(logs):
     shares = DATA.w.to_numpy() / DATA.w.sum()
-    cost = tuning.Evidence(
-        KERNELS["rbf"], X, 0, DATA[["y", "y2"]].to_numpy(), shares, 140
-    ).cost
+    cost = tuning.Evidence(KERNELS["rbf"], X, 0, DATA[["y", "y2"]].to_numpy(), shares, 140).cost
     numerical = approx_fprime(np.array(logs), lambda at: cost(at)[0], 1e-6)
     np.testing.assert_allclose(cost(np.array(logs))[1], numerical, rtol=1e-4)
 
