@@ -1,7 +1,8 @@
 """Fit more rows than memory holds: python -m benchmarks.large_data [--rows 50000000].
 
 It writes Parquet files to a temporary folder (8 bytes for each cell), and fits them with standard
-errors on two worker processes. ``--traffic`` counts each model's passes and bytes instead.
+errors on two worker processes. ``--traffic`` counts each model's reads of the files instead, and
+the bytes of its tasks. The target is 15 reads for a binomial fit with its errors.
 """
 
 import argparse
@@ -25,9 +26,10 @@ from distributed import Client, LocalCluster
 import pyfairml as pf
 from benchmarks.measure import print_header, print_row
 from benchmarks.workloads import SENSITIVE, TIGHT, formula, simulate
-from pyfairml.partitions import keeping, table, tasks
+from pyfairml.partitions import table, tasks
 
 N_COLUMNS, FILE_ROWS = 20, 250_000
+READS: list[str] = []
 MODELS: dict[str, tuple[str, Callable[..., pf.Results]]] = {
     **{
         family: (family, partial(pf.fgrrm, family=family))
@@ -93,32 +95,33 @@ def large(n_rows: int) -> None:
 def traffic(name: str, n_files: int = 4) -> None:
     """Count how often a fit and its errors read the files, and the bytes of tasks and results."""
     family, model = MODELS[name]
-    load, call, seen = table._RowGroups.load, tasks._Task.__call__, Counter[str]()
+    load, call, seen = table._read, tasks.Task.__call__, Counter[str]()
 
-    def counted_load(piece: Any) -> Any:
-        seen["reads"] += 1
-        return load(piece)
+    def counted_load(piece: Any, columns: Any = None) -> Any:
+        READS.append(piece.path)
+        return load(piece, columns)
 
-    def counted_call(task: Any, source: Any) -> Any:
-        result = call(task, source)
-        seen["tasks"] += 1
-        seen["sent"] += len(cloudpickle.dumps(task))
-        seen["returned"] += len(cloudpickle.dumps(result))
+    def counted_call(task: Any, *sources: Any) -> Any:
+        result = call(task, *sources)
+        if len(sources) == 1:  # the others add up results, or move rows in a sort
+            seen["sent"] += len(cloudpickle.dumps(task))
+            seen["returned"] += len(cloudpickle.dumps(result))
         return result
 
     with (
         folder_of(family, n_files * FILE_ROWS) as folder,
         dask.config.set(scheduler="synchronous"),
-        patch.object(table._RowGroups, "load", counted_load),
-        patch.object(tasks._Task, "__call__", counted_call),
-        patch.object(keeping, "_SHARE", 0.0),  # as if the rows were far too many to keep
+        patch.object(table, "_read", counted_load),
+        patch.object(tasks.Task, "__call__", counted_call),
+        # As if the rows were far too many to keep. What is derived from them is still kept.
+        patch.object(tasks, "_SHARE", 0.0),
     ):
+        READS.clear()
         result = model(formula(family), folder, sensitive=SENSITIVE, r=TIGHT)
-        of_fit = seen["reads"]
+        of_fit = len(READS)
         assert result.fairness.active
         result.get_prediction(simulate(family, 2, N_COLUMNS))
-    passes = of_fit, seen["reads"] - of_fit, seen["tasks"] - seen["reads"]
-    figures = *passes, seen["sent"] / 1024, seen["returned"] / 1024
+    figures = of_fit, len(READS) - of_fit, seen["sent"] / 1024, seen["returned"] / 1024
     print_row(name, *(f"{figure / n_files:,.0f}" for figure in figures))
 
 
@@ -126,15 +129,13 @@ def main(argv: list[str] | None = None) -> None:
     """Run either part."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=50_000_000)
-    parser.add_argument("--traffic", action="store_true")
+    parser.add_argument("--traffic", nargs="*", choices=MODELS, metavar="MODEL")
     options = parser.parse_args(argv)
     warnings.simplefilter("ignore", pf.FairModelWarning)
-    if not options.traffic:
+    if options.traffic is None:
         return large(options.rows // FILE_ROWS * FILE_ROWS)
-    print_header(
-        "Model", "Passes to fit", "For errors", "Over kept rows", "KiB to a partition", "KiB back"
-    )
-    for name in MODELS:
+    print_header("Model", "Reads to fit", "For errors", "KiB to a partition", "KiB back")
+    for name in options.traffic or MODELS:
         traffic(name)
     return None
 

@@ -132,6 +132,11 @@ def check_strata(rows: Rows) -> None:
     response, layout = rows.layout.response, rows.layout
     assert isinstance(response, Survival)
     count, q = len(response.strata), layout.q
+    if count > 0.9 * layout.nobs:
+        raise InputError(
+            f"There are {count:,} strata in {rows_text(layout.n_rows)}, so few rows have another "
+            "to be compared with. Cut a measurement into bands, or make it a predictor."
+        )
     whole = moments(rows).take(np.arange(q))
 
     def totals(block: Block) -> Array:

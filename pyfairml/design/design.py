@@ -59,7 +59,6 @@ class Factor:
 
     @property
     def name(self) -> str:
-        """Its ``column`` if it has one, else its label."""
         return self.column or self.label
 
     @property
@@ -96,19 +95,13 @@ class Design:
     what depends on the rows: the types, the levels, the knots and the columns of each term.
 
     Attributes:
-        formula: The formula as given.
-        response: The response.
-        response_factors: The factor that gives each of its parts.
+        response_factors: The factor that gives each part of the response.
         factors: The factors of the terms and the strata, by label.
         coded_sensitive: The terms of S, which ``sensitive`` gives with their places and levels.
         coded_predictors: Likewise for X.
         types: The type of each column that the factors read.
-        weight_type: ``"sampling"`` or ``"frequency"``.
         weights: The name of the column of weights, if any; ``"(weights)"`` if they were an array.
-        offset: Likewise for the offset.
-        exposure: Likewise for the exposure.
-        groups: Likewise for the clusters, which by default are the persons of ``id``.
-        id: Likewise for the persons.
+            So too for the offset, the exposure, the clusters (``groups``) and the persons (``id``).
         strata: The labels of the factors that make the strata.
         combinations: For the strata, and for factors that are crossed but did not occur in every
             combination of their levels, the codes of those that did.
@@ -161,12 +154,10 @@ class Design:
 
     @property
     def sensitive(self) -> tuple[Term, ...]:
-        """The terms of S."""
         return self.terms[: len(self.coded_sensitive)]
 
     @property
     def predictors(self) -> tuple[Term, ...]:
-        """The terms of X."""
         return self.terms[len(self.coded_sensitive) :]
 
     def layout(self, *, has_response: bool = True, **counts: Any) -> Layout:
@@ -194,17 +185,14 @@ class Design:
 
     @property
     def predictor_terms(self) -> dict[str, tuple[str, ...]]:
-        """The names of the columns of each term of the formula."""
         return {term.label: term.names for term in self.predictors}
 
     @property
     def sensitive_names(self) -> tuple[str, ...]:
-        """The names of the columns of S."""
         return tuple(name for term in self.sensitive for name in term.names)
 
     @property
     def predictor_names(self) -> tuple[str, ...]:
-        """The names of the columns of X."""
         return tuple(name for term in self.predictors for name in term.names)
 
     @property
@@ -214,17 +202,14 @@ class Design:
 
     @property
     def predictor_variables(self) -> tuple[str, ...]:
-        """The columns of the table that X is made from."""
         return variables_of(self.factors_of(self.predictors))
 
     @property
     def response_variables(self) -> tuple[str, ...]:
-        """The columns of the table that the response is made from."""
         return variables_of(self.response_factors.values())
 
     @property
     def strata_variables(self) -> tuple[str, ...]:
-        """The columns of the table that the strata are made from."""
         return variables_of(self.factors[label] for label in self.strata)
 
     @property

@@ -51,6 +51,7 @@ _FROM_R = {
     "strata": 'It must be a whole term right of "~", as in "~ x + strata(site)".',
     "cluster": 'It must be a whole term right of "~", as in "~ x + cluster(school)".',
 }
+_FUNCTIONS = (*NAMESPACE, "Surv", "cbind", "strata", "cluster")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,6 @@ class Token:
 
     @property
     def label(self) -> str:
-        """The factor as the user wrote it."""
         return restore(self.text) if self.is_code else self.text
 
 
@@ -379,9 +379,8 @@ class _Resolver(ast.NodeTransformer):
         return node
 
     def unknown_function(self, name: str) -> InputError:
-        advice = f" {_FROM_R[name]}" if name in _FROM_R else suggestion(name, NAMESPACE)
-        if name not in _FROM_R and hasattr(np, name):
-            advice = f" Write np.{name}."
+        close = f" Write np.{name}." if hasattr(np, name) else suggestion(name, _FUNCTIONS)
+        advice = f" {_FROM_R[name]}" if name in _FROM_R else close
         return InputError(f"{name!r}, in {self.where}, is not a known function.{advice}")
 
 

@@ -28,8 +28,7 @@ class Attrition(NamedTuple):
     """How many of a table's rows were left out. Those of partitions add up.
 
     Attributes:
-        n_rows: The number of rows in the table.
-        n_kept: Those with every value, and a weight above 0.
+        n_kept: The rows with every value, and a weight above 0.
         n_dropped: Those that lack a value. Rows of weight 0 are not counted.
         lacking: The number of missing values in each column that has any.
         groups: The rows at each level of a sensitive column, and how many of them were dropped.
@@ -85,8 +84,7 @@ class WeightTotals(NamedTuple):
     """What rescaling the weights takes. Those of partitions add up.
 
     Attributes:
-        n_rows: The number of rows.
-        n_units: That of rows, or of persons if each may have several.
+        n_units: The number of rows, or of persons if each may have several.
         total: The sum of the weights as given, with each person counted once.
         n_fractions: The number of weights that are not whole.
         extremes: The least and the greatest weight in each partition.
@@ -137,15 +135,12 @@ class Frame:
     """Some rows of one table or partition, on their way to being blocks.
 
     Attributes:
-        variables: Their columns.
         input_index: The labels of all the table's rows.
         rows: The position in the table of each row, or None if they are all there, once each.
         weights: The weights as given, times the counts of a grouped response.
         shares: Each row's share of its person's follow-up.
-        extra: Further columns for the blocks.
         borrowed: The numeric columns that go into the blocks as they stand, and nowhere else.
             They stay the caller's own arrays.
-        lost: What missing values cost.
         reasons: Why each row that was skipped, or that lacks a value, cannot be used.
         n_skipped: The number of rows that were left out for another fault than a missing value.
         table: The partition, for its other columns. A table in memory is not kept.
@@ -174,7 +169,6 @@ class Frame:
 
     @cached_property
     def index(self) -> pd.Index:
-        """The rows' labels."""
         return self.input_index if self.rows is None else self.input_index[self.rows]
 
     @property
@@ -190,7 +184,6 @@ class Frame:
         return self.shares if self.weights is None else self.weights * self.shares
 
     def totals(self) -> WeightTotals:
-        """The totals of the weights."""
         n, weights, shared = len(self), self.weights, self.shared_weights
         n_units = float(n if self.shares is None else self.shares.sum())
         if weights is None or shared is None or not n:

@@ -55,7 +55,6 @@ class Value:
 
     @property
     def is_categorical(self) -> bool:
-        """Whether the values stand for levels."""
         return self.categorised is not None or not self.variables[0].is_numeric
 
 
@@ -127,7 +126,6 @@ class LevelCounts:
 
     @property
     def is_categorical(self) -> bool:
-        """Whether the values stand for levels."""
         return bool(self.form.categorised or self.examples.keys() - {"number", "boolean"})
 
     def sizes(self, weighted: bool) -> Counts:

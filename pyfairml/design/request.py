@@ -36,20 +36,7 @@ def array_label(role: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """The arguments of a fitting function that concern the table.
-
-    Attributes:
-        formula: The response and the predictors, as ``"y ~ x1 + x2"``.
-        sensitive: A column's name or a formula term, or several.
-        response: What the model needs its response to be.
-        weights: A column's name or an array. A Series aligns by index. So do the next four.
-        offset: Added to the linear predictor.
-        exposure: Its log is added to the linear predictor.
-        groups: The cluster of each row.
-        id: The person of each row of a survival response.
-        weight_type: ``"sampling"`` or ``"frequency"``.
-        missing: ``"drop"`` or ``"raise"``.
-    """
+    """The arguments of a fitting function that concern the table, and the response it needs."""
 
     formula: str
     sensitive: str | Sequence[str]

@@ -42,8 +42,6 @@ class Sample:
     Attributes:
         rows: The rows that were kept, in their order. A row of grouped counts is written out as
             one for each outcome that it has.
-        notes: What the user should be told.
-        missing_counts: The number of missing values in each column that has any.
         n_dropped: The number of rows dropped for missing values. Rows of weight 0 are not counted.
         n_unseen: The number of rows that were skipped for a level that the design does not know,
             or for a value that it cannot encode.
@@ -69,7 +67,6 @@ class Sample:
 
     @property
     def design(self) -> Design:
-        """The encoding."""
         return self._encoder.design
 
     @property
@@ -90,7 +87,6 @@ class Sample:
 
     @property
     def index(self) -> pd.Index:
-        """The label of each row that was kept."""
         return self._frame.index
 
     @cached_property
@@ -142,7 +138,6 @@ class Sample:
         return first.append(rest)
 
     def noting(self, notes: Sequence[Note]) -> "Sample":
-        """The same sample with more notes."""
         return replace(self, notes=(*self.notes, *notes))
 
     def group_columns(
@@ -208,11 +203,8 @@ class Sample:
 
         Test rows that have a level which the training rows lack are skipped and counted.
 
-        Args:
-            test: The positions of the test rows; or, on partitions too, a function that picks them
-                by ``uniform(block.keys, seed)``.
-            seed: The seed of those draws.
-            train: The positions of the training rows, if they are not all the others.
+        ``test`` gives their positions; or, on partitions too, it is a function that picks them by
+        ``uniform(block.keys, seed)``. ``train`` is needed only if it is not all the other rows.
         """
         encoder = self._encoder
 
@@ -299,12 +291,8 @@ def outcomes(
 ) -> Sample:
     """A sample with a response, if one is named, but no S or X: the rows to judge scores on.
 
-    Args:
-        data: A table, a file, or a ``Table`` that ``open_data`` gave.
-        response: A column, anything that may stand left of a formula's ``~``, values, or None.
-        expected: Its type. By default that follows from its values.
-        scope: The caller's variables.
-        roles: The weights and other such arguments of a ``Request``.
+    ``response`` is a column, anything that may stand left of a formula's ``~``, values, or None.
+    Its type follows from its values unless one is ``expected``. ``roles`` are a ``Request``'s.
     """
     table = open_data(data)
     if not isinstance(response, str | None):
@@ -394,8 +382,6 @@ def encode(
     """Encode new rows as the training rows were.
 
     Args:
-        design: The encoding.
-        data: A table, a dict of arrays, a Dask frame, or the path of a file or a folder.
         response: Whether to read y, and with it the weights, groups and strata. If so, dropped
             rows give a note. If not, they are left out in silence, and there may be none left.
         sensitive: Whether to read S. If not, its columns are zero.
@@ -491,8 +477,8 @@ def _require_columns(design: Design, table: Table, names: Sequence[str]) -> None
         raise InputError(
             f"The data lacks the sensitive {listing(lacking)}.{close} This model needs the "
             "sensitive attributes of each row: to take their influence out of the predictors, or "
-            "to measure fairness. Add them to the data. To predict without them, fit zlm, zlrm or "
-            "facil, which do not need them."
+            "to measure fairness. Add them to the data. To predict without them, fit zglm, "
+            "rate_logit or facil, which do not need them."
         )
     what = "the response " if set(lacking) <= set(design.response_variables) else ""
     raise InputError(

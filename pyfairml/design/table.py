@@ -18,11 +18,8 @@ class Table:
     """Named columns of equal length, each read only when it is asked for.
 
     Attributes:
-        names: The columns' names as text, in order.
-        index: The label of each row.
-        labelled: Whether the labels are the caller's, so that a Series can be aligned with them.
+        labelled: Whether the index is the caller's, so that a Series can be aligned with it.
         data: The caller's own table, or the one that was read from a file.
-        notes: What opening it found.
         partitions: Where the rows are, if they are partitioned. This table then has none itself.
     """
 
@@ -37,10 +34,8 @@ class Table:
         labelled: bool = True,
         data: Any = None,
     ) -> None:
-        self.data = data
         self.names = tuple(map(str, keys))
-        self.index = index
-        self.labelled = labelled
+        self.index, self.labelled, self.data = index, labelled, data
         self._keys = dict(zip(self.names, keys, strict=True))
         self._fetch = fetch
         self._added: dict[str, Variable] = {}
@@ -63,7 +58,6 @@ class Table:
         return table
 
     def read(self, name: str) -> Variable:
-        """The column of that name."""
         if name in self._added:
             return self._added[name]
         if name in self._repeated:
@@ -137,7 +131,6 @@ class ScopeTable(Table):
 
 
 def is_path(data: Any) -> bool:
-    """Whether the data is the name of a file."""
     return isinstance(data, str | os.PathLike)
 
 

@@ -137,16 +137,13 @@ class Variable:
         return Variable(self.kind, self.values[rows], self.levels, absent, self.ordered)
 
     def missing(self) -> Mask:
-        """Where the column has no value."""
         lacking = np.isnan(self.values)
         return lacking if self.absent is None else lacking | self.absent
 
     def floats(self) -> Array:
-        """The numbers as float64."""
         return np.asarray(self.values, dtype=np.float64)
 
     def coded(self) -> "Variable":
-        """The same values as codes into levels."""
         if not self.is_numeric:
             return self
         codes, levels = pd.factorize(self.values[:])

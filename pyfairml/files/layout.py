@@ -40,11 +40,6 @@ class Cells:
     place: str
     comma_likely: bool = False
 
-    @property
-    def index(self) -> pd.Index:
-        """The line of each row."""
-        return self.rows.index
-
 
 def excerpt(row: Iterable[str]) -> str:
     """A row, quoted and cut short for a message."""
@@ -74,9 +69,7 @@ def find_names(
 ) -> tuple[list[str], int]:
     """The column names, and the line on which the table starts under them.
 
-    Args:
-        rows: The first rows that are not blank.
-        header: The line of the names, ``False`` if there are none, or ``None`` to find it.
+    ``rows`` are the first that are not blank. A ``header`` of None is to be found among them.
     """
     if header and header not in rows:
         raise InputError(f"{spell('header', header)} names an empty line of {place}.")
@@ -210,7 +203,7 @@ def to_frame(cells: Cells, options: Options, notes: list[Note]) -> pd.DataFrame:
     values = {column.name: column.values(proven, cells.comma_likely).array for column in columns}
     frame = pd.DataFrame(values, index=index, copy=False)
     if _ends_in_sums(frame):
-        said = f"Skipped line {cells.index[-1]:,} of {cells.place}, which holds the sums"
+        said = f"Skipped line {cells.rows.index[-1]:,} of {cells.place}, which holds the sums"
         notes.append(Note(f"{said} of the rows above. If it is data, move it higher up."))
         return frame.iloc[:-1].copy()
     return frame

@@ -108,6 +108,6 @@ def _find_table(source: Source, options: Options, notes: list[Note]) -> Any:
     """``Cells`` of a text file or a sheet, or the frame of a format that has its own types."""
     table: Any = _READERS[source.kind](source, options, notes)
     table.columns = respell(list(map(str, table.columns)), options.names, source.label, notes)
-    if len(table.index) == 0:
+    if len(table.rows if isinstance(table, Cells) else table) == 0:
         raise InputError(f"{source.label} has no rows under {listing(table.columns)}.")
     return table

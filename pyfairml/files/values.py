@@ -54,7 +54,6 @@ def text_of(cell: Any) -> str:
 
 
 def as_text(cells: pd.Series) -> pd.Series:
-    """A column of cells as ``TEXT``."""
     return cells if cells.dtype == TEXT else cells.map(text_of).astype(TEXT)
 
 
@@ -67,7 +66,6 @@ def _replace(cells: pd.Series, pattern: str, new: str) -> pd.Series:
 
 
 def all_match(cells: pd.Series, pattern: str) -> bool:
-    """Whether every cell matches the whole pattern."""
     return all(_search(part, f"^({pattern})$").all() for part in (cells[:_PROBE], cells))
 
 

@@ -19,12 +19,7 @@ _AS_THEY_ARE = {"dataframe.convert-string": False}
 
 
 class PartitionedTable:
-    """Partitions that are pandas tables. Opening them reads no rows.
-
-    Attributes:
-        empty: A table with all the columns and no rows.
-        notes: What opening it found.
-    """
+    """Partitions that are pandas tables, whose columns ``empty`` has. Opening reads no rows."""
 
     def __init__(self, data: Any, **types: Any) -> None:
         self.notes: Sequence[Note] = ()

@@ -52,7 +52,6 @@ class Observed:
     doubt: str = ""
 
     def require_variation(self) -> None:
-        """Refuse a part that has one value."""
         if len(self.values) == 1:
             raise InputError(
                 f"The response {self.label!r} is constant: it is {listing(self.values)} in every "

@@ -20,7 +20,6 @@ class Support:
     is_open: bool = False
 
     def excludes(self, values: Array) -> Mask:
-        """Which values lie outside it."""
         if self.is_open:
             return (values <= self.low) | (values >= self.high)
         return (values < self.low) | (values > self.high)

@@ -77,7 +77,6 @@ class Columns:
 
     @property
     def width(self) -> int:
-        """The number of columns, d."""
         return len(self.origin)
 
     @property
@@ -88,7 +87,6 @@ class Columns:
         return np.delete(np.arange(self.width), self.sparse_at)
 
     def take(self, rows: Indices | slice) -> "Columns":
-        """Some of the rows."""
         dense = self.dense[rows] if isinstance(rows, slice) else self.dense.T.take(rows, axis=1).T
         return replace(self, dense=dense, sparse=None if self.sparse is None else self.sparse[rows])
 
@@ -158,10 +156,7 @@ class Layout:
     """The names and counts of a sample: all that is known without a pass over its rows.
 
     Attributes:
-        sensitive: The names of the q columns of S.
-        predictors: The names of the p columns of X.
         response: What y holds. It has no ``names`` in rows that were encoded without it.
-        n_rows: The number of rows.
         nobs: The number of observations, which the weights sum to. Under sampling weights, which
             are rescaled to a mean of 1, it is that of rows, or of persons if each has several.
             Under frequency weights it is their total.
@@ -169,8 +164,6 @@ class Layout:
             total of the weights as given if all are whole, else ``nobs``. Whole weights then give
             the coefficients of repeated rows under either weight type.
         frequency: Whether a row of weight w stands for w independent observations.
-        has_offset: Whether blocks carry an offset.
-        has_groups: Whether blocks carry cluster codes.
         terms: The terms of S and then of X. A layout with other columns loses those that moved.
     """
 
@@ -219,8 +212,7 @@ class Block:
     Attributes:
         y: The response, always two-dimensional, as its ``Response`` encodes it. It is (n, 0) in
             rows encoded for prediction.
-        columns: Z = [S, X], with no intercept. S is zero in rows encoded without it.
-        q: The number of columns of S.
+        columns: Z = [S, X], with no intercept. S has ``q`` columns, zero if it was not read.
         weights: Positive weights, (n,).
         offset: The offset plus the log of the exposure, (n,), if there is either.
         groups: A whole-number code for each row's cluster, (n,), if there are clusters.
@@ -264,7 +256,6 @@ class Block:
 
     @property
     def n_bytes(self) -> int:
-        """The memory that the rows take."""
         sparse, arrays = self.columns.sparse, [self.columns.dense, *self._arrays.values()]
         arrays += [] if sparse is None else [sparse.data, sparse.indices, sparse.indptr]
         return sum(array.nbytes for array in arrays)
@@ -277,7 +268,6 @@ class Block:
         return eta if self.offset is None else eta + self.offset[:, None]
 
     def take(self, rows: Indices | slice) -> "Block":
-        """Some of the rows."""
         taken = {name: array[rows] for name, array in self._arrays.items()}
         return Block(columns=self.columns.take(rows), q=self.q, **taken)
 

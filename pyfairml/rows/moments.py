@@ -25,7 +25,6 @@ class Moments:
 
     @property
     def mean(self) -> Array:
-        """The weighted means."""
         return self.origin + self.shift
 
     @property
@@ -35,7 +34,6 @@ class Moments:
 
     @property
     def variance(self) -> Array:
-        """The diagonal of ``cov``."""
         return np.maximum(np.diag(self.scatter), 0.0) / self.total
 
     @classmethod

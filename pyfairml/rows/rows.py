@@ -254,13 +254,7 @@ class PresortedRows(Rows):
 
 @dataclass(frozen=True, eq=False)
 class PerRow:
-    """A function for a pass over some ``Rows``, with the lists that the pass must carry to it.
-
-    Attributes:
-        function: Takes a block, then that block's item from each list, and gives values for each
-            of its rows.
-        carried: Lists with one item for each block, as ``Rows.scan`` returns.
-    """
+    """A function that gives values for each row of a block, and the lists ``carried`` to it."""
 
     function: Callable[..., Any]
     carried: tuple[Sequence[Any], ...] = ()
@@ -300,7 +294,6 @@ class Extent:
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> "Extent":
-        """Measure a partition."""
         weight = float(sum(block.weights.sum() for block in blocks))
         return cls(len(blocks), sum(map(len, blocks)), weight, sum(b.n_bytes for b in blocks))
 

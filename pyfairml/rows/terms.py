@@ -21,8 +21,6 @@ class Coding:
     """The columns that one factor brings to a product.
 
     Attributes:
-        factor: The factor's label.
-        names: The name of each column.
         indicators: Whether the columns are 0/1 indicators of levels.
         omitted: The position of the level or numeric column that is left out, if one is.
         contrasts: A row of values for each level, for any other coding of levels.
@@ -51,7 +49,6 @@ class Product:
 
     @property
     def width(self) -> int:
-        """The number of columns."""
         return math.prod(len(coding.names) for coding in self.codings)
 
     @property
@@ -61,12 +58,10 @@ class Product:
 
     @property
     def is_sparse(self) -> bool:
-        """Whether the columns are stored sparse."""
         return self.indicators > SPARSE_ABOVE
 
     @property
     def names(self) -> list[str]:
-        """The name of each column."""
         choices = product(*(coding.names for coding in reversed(self.codings)))
         return [":".join(reversed(choice)) for choice in choices]
 
@@ -79,9 +74,7 @@ class Term:
 
     Attributes:
         factors: The labels of its factors.
-        products: The products that give its columns.
         start: The position in Z of its first column.
-        is_sensitive: Whether it belongs to S.
         factor_levels: The levels of each of its factors that has any.
         slots: Where ``Block.codes`` holds the level of each of those. A lone predictor with two
             values has no slot, since its own column tells.
@@ -102,17 +95,14 @@ class Term:
 
     @property
     def label(self) -> str:
-        """The term as it is named in the results."""
         return ":".join(self.factors)
 
     @property
     def width(self) -> int:
-        """The number of columns."""
         return sum(part.width for part in self.products)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """The name of each column."""
         return tuple(name for part in self.products for name in part.names)
 
     @property

@@ -67,12 +67,59 @@ def test_the_table_and_the_summary_are_those_in_memory(options):
     assert "597" in str(found.summary())
 
 
-def test_a_step_function_fits_but_has_no_bootstrap():
+def test_a_step_function_fits_but_starts_no_bootstrap():
     found, expected = both(pf.fgrrm, formula("binomial"), definition="eo-komiyama", r=0.5)
     close(found.params, expected.params)
     assert "597" in str(found.summary(inference=False))
     with pytest.raises(pf.FairModelError, match="inference=False"):
         found.summary()
+
+
+WILD = TABLE.copy()
+WILD.loc[277, ["x1", "y"]] = 9999.0
+RARE = TABLE.assign(region=TABLE.region.mask((TABLE.event == 0) & (TABLE.index % 150 < 3), "isle"))
+# Each person has two rows, in different partitions.
+SPLIT = pd.concat(
+    [TABLE.assign(start=0.0, time=TABLE.time / 2, status=0), TABLE.assign(start=TABLE.time / 2)]
+).reset_index(names="person")
+
+
+@pytest.mark.parametrize(
+    ("model", "text", "table", "options"),
+    [
+        (pf.frrm, "y ~ x1 + x2", WILD, {}),
+        (pf.fgrrm, "event ~ x1 + region", RARE, {}),
+        (pf.fgrrm, "cbind(count, w) ~ x1", TABLE, {}),
+        (pf.zglm, "time ~ x1 + x2", TABLE, {"family": "gamma", "exposure": "w"}),
+        (
+            pf.fgrrm,
+            "Surv(start, time, status) ~ x1 + strata(w)",
+            SPLIT,
+            {"family": "cox", "ties": "efron", "id": "person"},
+        ),
+    ],
+    ids=["wild", "separated", "grouped", "zglm", "persons"],
+)
+def test_rows_that_need_care(model, text, table, options):
+    found, expected = (
+        model(text, data, sensitive=SENSITIVE, r=0.05, **options)
+        for data in (partitioned(table, [0, 0, 200, len(table)]), table)
+    )
+    same_tables(found.tidy(), expected.tidy())
+    assert found.set_aside.equals(expected.set_aside)
+    assert len(expected.set_aside) or not (table is WILD or table is RARE)
+
+
+def test_rows_that_are_kept_are_read_three_times():
+    read = []
+
+    def part(start):
+        read.append(start)
+        return TABLE[start : start + 300]
+
+    data = dd.from_map(part, [0, 300], meta=TABLE[:0])
+    pf.fgrrm(formula("binomial"), data, sensitive=SENSITIVE, r=0.05).summary()
+    assert read.count(0) == 3
 
 
 @pytest.mark.parametrize(
@@ -102,7 +149,7 @@ def test_the_kernel_family(model, response):
 @pytest.mark.parametrize(("model", "response"), [(pf.fgrrm, "event"), (pf.zlm, "y")])
 def test_a_path(model, response):
     found, expected = both(partial(pf.path, model), f"{response} ~ x1 + x2", r=[0, 0.05, 1])
-    same_tables(found.to_frame(), expected.to_frame().drop(columns="auc", errors="ignore"))
+    same_tables(found.to_frame(), expected.to_frame())
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
@@ -173,10 +220,8 @@ def test_a_fault_names_its_column_and_partition():
     [
         lambda fit: fit(engine="glmnet"),
         lambda fit: fit(definition=lambda model: np.abs(model.alpha).sum()),
-        lambda fit: fit().bootstrap(10),
         lambda fit: fit().plot(),
         lambda fit: pf.facil(*fit.args, **fit.keywords, landmarks=False),
-        lambda fit: pf.cross_validate(pf.frrm, *fit.args, **fit.keywords),
     ],
 )
 def test_work_that_needs_all_the_rows_is_refused(call):

@@ -130,6 +130,11 @@ def test_strata_that_stand_for_a_sensitive_attribute_are_refused(df, sensitive, 
         cox("Surv(z, flag) ~ x + strata(ward)", df.assign(ward=stratum(df)), sensitive=sensitive)
 
 
+def test_a_measurement_makes_no_strata(df):
+    with pytest.raises(pf.InputError, match="Cut a measurement into bands"):
+        cox("Surv(z, flag) ~ x + strata(y)", df)
+
+
 def test_small_strata_are_not_refused_for_what_they_explain_by_chance(df):
     assert cox("Surv(z, flag) ~ x + strata(pair)", df.assign(pair=df.index // 2)).converged
 

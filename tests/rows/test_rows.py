@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from pyfairml.rows import rows as rows_module
 from pyfairml.rows.block import Columns
 from pyfairml.rows.moments import moments
+from pyfairml.rows.quantiles import quantiles
 from tests.arrays import rows_of
 
 RNG = np.random.default_rng(0)
@@ -49,6 +50,17 @@ def test_moments_join_across_blocks(rows):
     whole = np.column_stack([VALUES, np.arange(200) % 9])
     assert_allclose(found.mean, np.average(whole, axis=0, weights=WEIGHTS))
     assert_allclose(found.cov, np.cov(whole.T, aweights=WEIGHTS, ddof=0))
+
+
+def test_quantiles_are_weighted_and_ignore_nan(rows):
+    def values(block):
+        return np.column_stack([block.X[:, 0], np.where(block.y > 2, block.y, np.nan)])
+
+    shares, whole = [0.01, 0.3, 0.5, 1.0], values(rows.to_arrays())
+    for found, x in zip(quantiles(rows, values, shares).T, whole.T, strict=True):
+        here = ~np.isnan(x)
+        expected = np.quantile(x[here], shares, weights=WEIGHTS[here], method="inverted_cdf")
+        assert_array_equal(found, expected)
 
 
 def test_sorting_keeps_ties_in_one_block(rows):
