@@ -19,6 +19,8 @@ from pyfairml.rows.rows import Rows
 # A predictor that keeps less than this share of its variance is rounding noise; the margin above
 # double precision allows for a proxy that was once stored as float32.
 _PROXY = 1e-10
+_COLLINEAR = "collinear with earlier columns"
+_DETERMINED = "the sensitive attributes determine {it} exactly (a perfect proxy)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,22 +130,20 @@ class Space:
     moments: Moments
 
     @cached_property
-    def _with_columns(self) -> Array:
-        """The covariance of [1, Z] with [Z, y*]."""
-        d = len(self.basis.centre)
-        return np.vstack([np.zeros(len(self.moments.shift)), self.moments.cov[:d]])
-
-    @cached_property
     def cov(self) -> Array:
         """The covariance of [1, S̃, Ũ], so that Var(η) = θᵀ cov θ."""
-        half = self.basis.pull(self._with_columns[:, : len(self.basis.centre)])
-        cov = self.basis.pull(np.vstack([np.zeros(len(half)), half.T]))
+        d = len(self.basis.centre)
+        cov = np.zeros((1 + d, 1 + d))
+        cov[1:, 1:] = self.moments.cov[:d, :d]
+        cov = self.basis.pull_twice(cov)
         return (cov + cov.T) / 2
 
     @cached_property
     def cross(self) -> Array:
         """The covariance of [1, S̃, Ũ] with y*."""
-        return self.basis.pull(self._with_columns[:, len(self.basis.centre) :])
+        d = len(self.basis.centre)
+        cross = self.moments.scatter[:d, d:] / self.moments.total
+        return self.basis.pull(np.vstack([0 * cross[:1], cross]))
 
     @property
     def outcome_mean(self) -> Array:
@@ -181,12 +181,8 @@ def decorrelate(
     # Far from zero, the rounding of the values themselves is the larger noise.
     size = np.abs(moments.mean[predictors]) + np.abs(moments.mean[sensitive]) @ np.abs(first_stage)
     kept = (np.diag(residual) > _PROXY * variance) & varying(np.abs(np.diag(residual)), size / 10)
-    notes += dropped(
-        layout,
-        predictors[~kept],
-        "the sensitive attributes determine {it} exactly (a perfect proxy), so nothing is left "
-        "after decorrelation",
-    )
+    reason = f"{_DETERMINED}, so nothing is left after decorrelation"
+    notes += dropped(layout, predictors[~kept], reason)
     if not ridge:
         at = np.flatnonzero(kept)
         kept[at] = independent(residual[np.ix_(at, at)], variance[at])
@@ -217,10 +213,7 @@ def without_proxies(
     others = decorrelate(moments, layout, ridge=True)[0].predictors
     proxies = np.setdiff1d(_varying_predictors(moments, layout, []), others)
     basis, notes = standardise(moments, layout, ridge=ridge, without=proxies.tolist())
-    reason = (
-        "the sensitive attributes determine {it} exactly (a perfect proxy), and this model must "
-        "predict without them"
-    )
+    reason = f"{_DETERMINED}, and this model must predict without them"
     return basis, notes + dropped(layout, proxies, reason)
 
 
@@ -250,9 +243,6 @@ def require_enough_rows(layout: Layout, n_columns: int, remedy: str) -> None:
             f"The model has more columns ({n_columns:,}, with the intercept) than rows "
             f"({layout.n_rows:,}), so its coefficients are not determined. {remedy}"
         )
-
-
-_COLLINEAR = "collinear with earlier columns"
 
 
 def _varying_predictors(moments: Moments, layout: Layout, notes: list[Note]) -> Indices:

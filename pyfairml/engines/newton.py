@@ -1,6 +1,7 @@
 """Damped Newton steps: the default engine, which any other extends."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.linalg import LinAlgError, eigh
 from pyfairml.core.errors import ConvergenceError
 from pyfairml.core.linalg import cholesky
 from pyfairml.core.types import Array
-from pyfairml.engines.problem import Point, Problem, Trajectory, for_each_output
+from pyfairml.engines.problem import Beside, Point, Problem, Trajectory, for_each_output
 from pyfairml.rows.block import Layout, Linear
 
 _MAX_STEPS = 200
@@ -17,6 +18,8 @@ _MAX_HALVINGS = 40
 # Below this size a step changes the objective by less than its rounding, so it is not checked.
 _TRUSTED = 1e-5
 _FAR = 0.1
+# On this many rows, an error of 1e-8 in η is far below sampling error, and saves a pass.
+_MANY_ROWS = 250_000
 # A direction with under this share of the null model's curvature has none.
 _FLAT = 1e-6
 
@@ -46,12 +49,15 @@ class Newton:
     def solve(self, problem: Problem, lambda_r: float, start: Point) -> Point:
         """The optimum at λ_r, which may be 0 or ∞, from a warm start."""
         if np.isinf(lambda_r) and start.theta[problem.basis.alpha].any():
-            start = problem.start
+            theta = start.theta.copy()
+            theta[problem.basis.alpha] = 0.0
+            is_near = problem.size(theta - start.theta) < _FAR
+            start = problem.at(theta, start) if is_near else problem.start
         return minimise(problem, start, lambda at: Trajectory(problem, at)(lambda_r), lambda_r)
 
-    def advance(self, problem: Problem, lambda_r: float, start: Point) -> Point:
+    def advance(self, problem: Problem, lambda_r: float, start: Point, beside: Beside) -> Point:
         """A point nearer the optimum, for a search that is about to change λ_r again."""
-        point = _step(problem, lambda_r, start, Trajectory(problem, start)(lambda_r))
+        point = _step(problem, lambda_r, start, Trajectory(problem, start)(lambda_r), beside)
         return point or self.solve(problem, lambda_r, problem.start)
 
 
@@ -87,7 +93,7 @@ def minimise(
 
 
 def is_last_step(problem: Problem, point: Point, theta: Array) -> bool:
-    """Whether the Newton step from ``point`` to θ leaves an error of about 1e-12 or less.
+    """Whether the Newton step from ``point`` to θ leaves a negligible error.
 
     That error is the step's size times the distance from where the Hessian was computed.
     """
@@ -96,7 +102,8 @@ def is_last_step(problem: Problem, point: Point, theta: Array) -> bool:
     size = problem.size(theta - point.theta)
     if problem.family.quadratic or not point.is_exact:
         return size < 1e-9
-    return size * (size + problem.size(point.theta - point.curvature.anchor)) < 1e-12
+    error = size * (size + problem.size(point.theta - point.curvature.anchor))
+    return error < (1e-8 if problem.rows.layout.n_rows >= _MANY_ROWS else 1e-12)
 
 
 def has_events(layout: Layout) -> bool:
@@ -105,39 +112,50 @@ def has_events(layout: Layout) -> bool:
 
 
 def require_maximum(problem: Problem, point: Point, lambda_r: float) -> None:
-    """Raise ``SeparationError`` if the penalised likelihood is flat along some part of θ.
+    """Raise ``SeparationError`` if the penalised likelihood is flat along some part of θ."""
+    is_held = problem.ridge and (lambda_r or not problem.basis.q)
+    if not is_held and (part := flat_part(problem, point, lambda_r, _FLAT)) is not None:
+        raise SeparationError(problem.basis.linear(part))
+
+
+def flat_part(problem: Problem, point: Point, lambda_r: float, share: float) -> Array | None:
+    """The part of θ, if any, along which there is under a share of the null model's curvature.
 
     Under separation the fitted probabilities, and with them the curvature, go to zero along the
     direction that diverges.
     """
-    is_held = problem.ridge and (lambda_r or not problem.basis.q)
-    if is_held or problem.family.quadratic or not has_events(problem.rows.layout):
-        return
-    typical, alpha = problem.null.curvature, point.curvature.alpha
-    matrix = point.curvature.matrix / typical
-    diagonal = np.arange(len(matrix))
-    matrix[diagonal[alpha], diagonal[alpha]] += min(lambda_r / typical, 1e3)
-    gram = for_each_output(problem.gram, point.theta.shape[1])
+    if not has_events(problem.rows.layout):
+        return None
+    typical, theta = problem.null.curvature, point.theta
+    matrix, gram = point.curvature.matrix / typical, for_each_output(problem.gram, theta.shape[1])
+    alpha = np.arange(len(matrix))[point.curvature.alpha]
+    matrix[alpha, alpha] += min(lambda_r / typical, 1e3)
+    with suppress(LinAlgError):
+        cholesky(matrix - share * gram)
+        return None
     try:
-        cholesky(matrix - _FLAT * gram)
-    except LinAlgError:
-        try:
-            values, vectors = eigh(gram, matrix + _FLAT * gram)
-        except ValueError:  # the Hessian has overflowed, or rounding has swamped it
-            return
-        flat = values * 2 * _FLAT >= min(1.0, values[-1] * 2 * _FLAT)
-        part = vectors[:, flat] @ (point.theta.ravel() @ gram @ vectors[:, flat] / values[flat])
-        raise SeparationError(problem.basis.linear(part.reshape(point.theta.shape))) from None
+        values, vectors = eigh(gram, matrix + share * gram)
+    except ValueError:  # the Hessian has overflowed, or rounding has swamped it
+        return None
+    flat = values >= min(0.5 / share, values[-1])
+    part = vectors[:, flat] @ (theta.ravel() @ gram @ vectors[:, flat] / values[flat])
+    return part.reshape(theta.shape)
 
 
-def _step(problem: Problem, lambda_r: float, point: Point, target: Array) -> Point | None:
+def _step(
+    problem: Problem, lambda_r: float, point: Point, target: Array, beside: Beside = None
+) -> Point | None:
     """Move towards ``target``, halving the step until the objective falls."""
     step, before = target - point.theta, problem.objective(point, lambda_r)
-    if (shrunk := _shrunk(problem, point, target)) is not None:
-        trial = problem.at(shrunk)
+    size, quadratic, basis = problem.size(step), problem.family.quadratic, problem.basis
+    shrinkage = np.linalg.norm(point.theta[basis.alpha]) - np.linalg.norm(target[basis.alpha])
+    if shrinkage > _FAR * problem.null.unit and not quadratic:
+        # So far out, the quadratic model can fling the coefficient of a rare level a long way.
+        # Decorrelation means that β needs little change, so it is first left as it is.
+        shrunk = np.vstack([target[: basis.beta.start], point.theta[basis.beta]])
+        trial = problem.at(shrunk, None, beside)
         if problem.objective(trial, lambda_r) < before:
             return trial
-    size, quadratic = problem.size(step), problem.family.quadratic
     gain = float(step.ravel() @ point.curvature.matrix @ step.ravel())
     trusted = (
         quadratic or size < _TRUSTED or (size < _FAR and gain < 1e-14 * problem.null.curvature)
@@ -148,23 +166,8 @@ def _step(problem: Problem, lambda_r: float, point: Point, target: Array) -> Poi
     skipped = 0 if quadratic else int(np.log2(max(size / (10 + problem.size(point.theta)), 1.0)))
     for halvings in range(skipped, skipped + _MAX_HALVINGS):
         theta = point.theta + step / 2**halvings if halvings else target
-        trial = problem.at(theta, None if refresh else point)
+        trial = problem.at(theta, None if refresh else point, beside)
         finite = np.isfinite(trial.loss) and np.isfinite(trial.hessian).all()
         if finite and (trusted or problem.objective(trial, lambda_r) < before):
             return replace(trial, moved=size)
     return None
-
-
-def _shrunk(problem: Problem, point: Point, target: Array) -> Array | None:
-    """The target with β left as it is, if the step shrinks α by a lot.
-
-    So far out, the quadratic model can fling the coefficient of a rare level to where it takes
-    many steps to come back from. Decorrelation means that β needs little change.
-    """
-    alpha, beta = problem.basis.alpha, problem.basis.beta
-    before, after = np.linalg.norm(point.theta[alpha]), np.linalg.norm(target[alpha])
-    if problem.family.quadratic or before - after < _FAR * problem.null.unit:
-        return None
-    shrunk = target.copy()
-    shrunk[beta] = point.theta[beta]
-    return shrunk

@@ -1,15 +1,21 @@
 """The penalised likelihood, and the quadratic model of it that steps and searches are made on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import LinAlgError
+from scipy.linalg import LinAlgError, solve_triangular
 
 from pyfairml.core.linalg import cholesky, quadratic_form, solve_factored
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import Space
 from pyfairml.families.base import Null
+from pyfairml.rows.block import Block
+
+#: Gives, for a θ, a function of a block to be summed in the pass that expands the loss there.
+Beside: TypeAlias = Callable[[Array], Callable[[Block], Any]] | None
 
 # A Hessian serves for points whose η is this close to its own, in root mean square.
 _REUSE = 3e-3
@@ -48,9 +54,12 @@ class Curvature:
 class Point:
     """Coefficients θ, with the loss (deviance / 2n) and its derivatives there.
 
-    ``hessian`` is that of the loss alone, as a square matrix over the flattened θ. It was computed
-    at ``curvature.anchor``, which is θ or a point close to it. ``moved`` is the size of the step
-    that led here. Unless it ``is_exact``, the Hessian is a stand-in, such as Fisher's.
+    Attributes:
+        hessian: That of the loss alone, as a square matrix over the flattened θ. It was computed
+            at ``curvature.anchor``, which is θ or a point close to it.
+        moved: The size of the step that led here.
+        is_exact: If not, the Hessian is a stand-in: Fisher's, or that of a similar sample.
+        beside: The θ of the latest pass, and the total there of a ``Beside`` function.
     """
 
     theta: Array
@@ -60,6 +69,7 @@ class Point:
     curvature: Curvature
     moved: float = np.inf
     is_exact: bool = True
+    beside: tuple[Array, Any] | None = None
 
 
 class Problem:
@@ -90,10 +100,24 @@ class Problem:
         theta[0] = self.null.intercept
         return self.at(theta)
 
-    def starting_at(self, guess: Array | None) -> Point:
-        """The point at a θ that may be near the optimum, or ``start`` if it is of no use."""
-        point = None if guess is None or self.closed_form else self.at(guess)
-        return point if point is not None and np.isfinite(point.loss) else self.start
+    def starting_at(
+        self, guess: Array, like: "tuple[Problem, Point] | None" = None, beside: Beside = None
+    ) -> Point:
+        """The point at a θ that may be near the optimum, or ``start`` if it is of no use.
+
+        The Hessian of a similar sample, which is ``like`` this one, saves most of a pass. It is
+        corrected for the difference between the two samples' covariances.
+        """
+        if self.closed_form:
+            return self.start
+        near, is_tall = None, self.rows.layout.n_rows > 100 * guess.size
+        if like and is_tall and np.array_equal(like[0].basis.kept, self.basis.kept):
+            jitter = 1e-9 * np.eye(len(guess))
+            theirs, ours = (cholesky(problem.gram + jitter) for problem in (like[0], self))
+            carry = for_each_output(solve_triangular(theirs.T, ours.T), guess.shape[1])
+            near = self._curved(guess, carry.T @ like[1].hessian @ carry, is_exact=False)
+        point = self.at(guess, near, beside)
+        return point if np.isfinite(point.loss) else self.start
 
     @cached_property
     def gram(self) -> Array:
@@ -133,28 +157,38 @@ class Problem:
         shrinkage = lambda_r / self.unit * np.sum(alpha**2) if alpha.any() else 0.0
         return point.loss + float(quadratic_form(self.fixed_penalty, point.theta) + shrinkage) / 2
 
-    def at(self, theta: Array, near: Point | None = None) -> Point:
+    def at(self, theta: Array, near: Point | None = None, beside: Beside = None) -> Point:
         """Expand the loss at θ, keeping the Hessian of a ``near`` point if it is near enough."""
-        if near is not None and not self.family.quadratic:
-            moved = self.size(theta - near.curvature.anchor)
-            near = near if moved < _REUSE else None
-        nobs, hessian, is_exact = self.rows.layout.nobs, self.gram, True
+        family, nobs, totals = self.family, self.rows.layout.nobs, None
+        if near and not family.quadratic and not self.size(theta - near.curvature.anchor) < _REUSE:
+            near = None
+        hessian, is_exact = self.gram, True
         if self.closed_form:
-            loss, gradient = self._least_squares(theta)
+            error = theta.copy()
+            error[0] -= self.null.intercept
+            gradient = self.gram @ error - self.space.cross
+            loss = (
+                np.sum(error * (gradient - self.space.cross)) + self.space.outcome_cov[0, 0]
+            ) / 2
         else:
-            fresh = near is None and not self.family.quadratic
-            found = self.family.expand(self.rows, self.basis.linear(theta), hessian=fresh)
+            also = {"beside": beside(theta)} if beside else {}
+            is_fresh = not (near or family.quadratic)
+            found = family.expand(self.rows, self.basis.linear(theta), is_fresh, **also)
+            totals = None if found.beside is None else (theta, found.beside)
             with np.errstate(over="ignore", invalid="ignore"):
                 loss, gradient = found.deviance / (2 * nobs), self.basis.pull(found.gradient) / nobs
                 if found.hessian is not None:
                     hessian = self.basis.pull_twice(found.hessian) / nobs
-                    self.family.pin(hessian, self.null.curvature)
+                    family.pin(hessian, self.null.curvature)
                     hessian, is_exact = hessian.reshape(theta.size, theta.size), found.is_exact
-        if near is not None:
-            return replace(near, theta=theta, loss=loss, gradient=gradient, moved=np.inf)
+        near = near or self._curved(theta, hessian, is_exact)
+        return replace(near, theta=theta, loss=loss, gradient=gradient, moved=np.inf, beside=totals)
+
+    def _curved(self, theta: Array, hessian: Array, is_exact: bool) -> Point:
+        """A point with a Hessian, whose loss and gradient are still to be filled in."""
         matrix = hessian + for_each_output(self.fixed_penalty, theta.shape[1])
         curvature = Curvature(matrix, theta, self.basis.alpha)
-        return Point(theta, loss, gradient, hessian, curvature, is_exact=is_exact)
+        return Point(theta, np.nan, theta, hessian, curvature, is_exact=is_exact)
 
     def extrapolate(self, point: Point, theta: Array) -> Point:
         """The point at a θ so close that the quadratic model is exact to rounding."""
@@ -162,13 +196,6 @@ class Problem:
         change = (point.hessian @ step.ravel()).reshape(step.shape)
         loss = point.loss + float(np.sum(step * (point.gradient + change / 2)))
         return replace(point, theta=theta, loss=loss, gradient=point.gradient + change)
-
-    def _least_squares(self, theta: Array) -> tuple[float, Array]:
-        space, error = self.space, theta.copy()
-        error[0] -= space.outcome_mean
-        gradient = self.gram @ error - space.cross
-        loss = np.sum(error * (gradient - space.cross)) + np.trace(space.outcome_cov)
-        return float(loss) / 2, gradient
 
 
 class Trajectory:

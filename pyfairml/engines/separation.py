@@ -3,6 +3,7 @@
 import numpy as np
 
 from pyfairml.core.errors import ConvergenceError
+from pyfairml.core.linalg import varying
 from pyfairml.core.types import Array, Indices
 from pyfairml.engines.basis import Space
 from pyfairml.engines.newton import Newton, SeparationError
@@ -30,16 +31,18 @@ def diverging_columns(rows: Rows, error: SeparationError, known: Indices) -> Ind
 
 
 def column_effects(rows: Rows, columns: Indices) -> Array:
-    """For each column, the row that turns the slopes on Z into its effect on η.
+    """For each column that varies, the row that turns the slopes on Z into its effect on η.
 
     The effect is that of a step of √(m₄ / m₂), from the column's central moments: 1 for the
     indicator of a rare level, and 1.7 sd for a normal variable.
     """
-    found, effects = moments(rows), np.zeros((len(columns), len(rows.layout.names)))
+    found = moments(rows)
+    columns = columns[varying(found.variance, found.mean)[columns]]
+    effects = np.zeros((len(columns), len(rows.layout.names)))
     mean, sd = found.mean[columns], np.sqrt(found.variance[columns])
 
     def fourth(block: Block) -> Array:
-        return block.weights @ (block.columns.array(columns, mean) / sd) ** 4
+        return block.weights @ np.square(np.square(block.columns.array(columns, mean) / sd))
 
     if len(columns):
         effects[np.arange(len(columns)), columns] = sd * np.sqrt(rows.sum(fourth) / found.total)
@@ -53,7 +56,7 @@ def solve_finite(
     columns, prior = np.zeros(0, np.intp), None
     while True:
         problem = Problem(space, ridge, prior)
-        first = problem.starting_at(None if start is None else space.basis.theta(start))
+        first = problem.starting_at(space.basis.theta(start)) if start else problem.start
         try:
             return problem, Newton().solve(problem, 0.0, first), columns
         except SeparationError as error:

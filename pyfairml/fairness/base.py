@@ -11,40 +11,13 @@ import numpy as np
 from pyfairml.core.linalg import independent, share
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import Space
-from pyfairml.engines.problem import Point
+from pyfairml.engines.problem import Beside, Point
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
 from pyfairml.rows.rows import PerRow, Rows
 
 #: Gives the unfairness at θ, or at each θ along leading axes, with no pass over the rows.
 Surrogate: TypeAlias = Callable[[Array], Array]
-
-
-@dataclass(frozen=True, eq=False)
-class Context:
-    """What a definition is prepared from.
-
-    Attributes:
-        space: The rows to measure on, in the coordinates of the fit.
-        reference: Gives θ_S of the unpenalised fit to the training rows.
-        held_out: Whether these are other rows than the first stage was learnt on.
-    """
-
-    space: Space
-    reference: Callable[[], Any] = lambda: None
-    held_out: bool = False
-
-    @cached_property
-    def n_effective(self) -> float:
-        """The number of equally weighted rows that would give a mean as precise as these do."""
-        rows, nobs = self.space.rows, self.space.rows.layout.nobs
-        if rows.layout.frequency:
-            return nobs
-        return nobs**2 / float(rows.sum(lambda block: block.weights @ block.weights))
-
-    def chance(self, residual: float, n_regressors: int) -> float:
-        """The variance that one useless regressor explains, given what is left by all of them."""
-        return float(share(residual, self.n_effective - 1 - n_regressors))
 
 
 def rank(cov: Array) -> int:
@@ -76,6 +49,11 @@ class Definition(ABC):
     """A measure of unfairness: prepared once from the data, then evaluated on many fits.
 
     A new one needs a ``name``, a ``description`` and ``measure``. The rest buys speed and errors.
+
+    Args:
+        space: The rows to measure on, in the coordinates of the fit.
+        reference: θ_S of the unpenalised fit to the training rows, if it ``has_reference``.
+        held_out: Whether these are other rows than the first stage was learnt on.
     """
 
     name: str
@@ -95,9 +73,26 @@ class Definition(ABC):
     pairwise: bool = False
     #: Whether the value is a ratio of gains in deviance, whose ``influence`` has further columns.
     of_gains: bool = False
+    #: Whether the value refers to the unpenalised fit.
+    has_reference: bool = False
+    #: What ``near`` needs of the rows, if anything, so that it can share the engine's pass.
+    beside: Beside = None
 
-    def __init__(self, context: Context) -> None:
-        self.context, self.space, self.basis = context, context.space, context.space.basis
+    def __init__(self, space: Space, reference: Any = None, held_out: bool = False) -> None:
+        self.space, self.basis = space, space.basis
+        self.reference, self.held_out = reference, held_out
+
+    @cached_property
+    def n_effective(self) -> float:
+        """The number of equally weighted rows that would give a mean as precise as these do."""
+        rows, nobs = self.space.rows, self.space.rows.layout.nobs
+        if rows.layout.frequency:
+            return nobs
+        return nobs**2 / float(rows.sum(lambda block: block.weights @ block.weights))
+
+    def chance(self, residual: float, n_regressors: int) -> float:
+        """The variance that one useless regressor explains, given what is left by all of them."""
+        return float(share(residual, self.n_effective - 1 - n_regressors))
 
     @classmethod
     def form(cls, family: Family) -> type["Definition"]:

@@ -9,8 +9,9 @@ import numpy as np
 from pyfairml.core.errors import InputError
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
+from pyfairml.engines.basis import Space
 from pyfairml.engines.problem import Point
-from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
+from pyfairml.fairness.base import Definition, Derivative, Surrogate
 from pyfairml.fairness.influence import weighted_sum
 from pyfairml.fairness.value import Fairness
 from pyfairml.rows.rows import PerRow, Rows
@@ -66,8 +67,8 @@ class Custom(Definition):
 
     smooth = False
 
-    def __init__(self, context: Context, function: Callable[[Candidate], float]) -> None:
-        super().__init__(context)
+    def __init__(self, space: Space, function: Callable[[Candidate], float]) -> None:
+        super().__init__(space)
         self.name, self._function = name_of(function), function
         basis, rows = self.basis, self.space.rows
         require_memory(
@@ -112,14 +113,12 @@ class Custom(Definition):
 class Combination(Definition):
     """A weighted mean of definitions. Its components are their values."""
 
-    def __init__(self, context: Context, parts: Sequence[tuple[Definition, float]]) -> None:
-        super().__init__(context)
+    def __init__(self, space: Space, parts: Sequence[tuple[Definition, float]]) -> None:
+        super().__init__(space)
         self.parts = parts
         self.name = " + ".join(f"{weight:g} {part.name}" for part, weight in parts)
-        self.vanishes = all(part.vanishes for part, _ in parts)
-        self.smooth = all(part.smooth for part, _ in parts)
-        self.zero_is_minimiser = all(part.zero_is_minimiser for part, _ in parts)
-        self.squared = all(part.squared for part, _ in parts)
+        for trait in ("vanishes", "smooth", "zero_is_minimiser", "squared"):
+            setattr(self, trait, all(getattr(part, trait) for part, _ in parts))
         self.pairwise = any(part.pairwise for part, _ in parts)
 
     def measure(self, theta: Array) -> Fairness:
@@ -141,12 +140,9 @@ class Combination(Definition):
         )
 
     def near(self, point: Point) -> Surrogate | None:
-        found = []
-        for part, weight in self.parts:
-            surrogate = part.near(point)
-            if surrogate is None:
-                return None
-            found.append((surrogate, weight))
+        found = [(near, weight) for part, weight in self.parts if (near := part.near(point))]
+        if len(found) < len(self.parts):
+            return None
         return lambda theta: np.sum([weight * part(theta) for part, weight in found], axis=0)
 
     def derivative(self, point: Point) -> Derivative | None:

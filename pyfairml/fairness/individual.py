@@ -8,8 +8,9 @@ import numpy as np
 from pyfairml.core.errors import InputError, Note
 from pyfairml.core.linalg import quadratic_form, share
 from pyfairml.core.types import Array
+from pyfairml.engines.basis import Space
 from pyfairml.engines.problem import Point
-from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate
+from pyfairml.fairness.base import Definition, Derivative, Surrogate
 from pyfairml.fairness.influence import centred_sensitive
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
@@ -34,11 +35,10 @@ class IndividualFairness(Definition):
         "pair weighted by the difference in their outcomes, as a share of that in the model with "
         "no bound (individual fairness)"
     )
-    vanishes = True
-    pairwise = True
+    vanishes = pairwise = has_reference = True
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, space: Space, reference: Array, held_out: bool = False) -> None:
+        super().__init__(space, reference, held_out)
         at, rows = self.basis.sensitive, self.space.rows
         if getattr(rows.layout.response, "has_persons", False):
             raise InputError(
@@ -65,7 +65,6 @@ class IndividualFairness(Definition):
         half = ordered.sum(of_block, *sums.carried) / rows.layout.nobs**2
         #: M / n², for the standardised S.
         self.matrix = half + half.T
-        self.reference = context.reference()
         self.unconstrained = float(quadratic_form(self.matrix, self.reference))
         self.notes = () if self.matrix.any() else (_VACUOUS,)
 

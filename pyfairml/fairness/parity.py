@@ -1,5 +1,8 @@
 """Statistical parity: the share of the model that the sensitive attributes account for."""
 
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,12 +11,11 @@ from pyfairml.core.linalg import quadratic_form, regression, share
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import is_indicator
 from pyfairml.engines.problem import Point, for_each_output
-from pyfairml.fairness.base import Context, Definition, Derivative, Surrogate, rank
+from pyfairml.fairness.base import Definition, Derivative, Surrogate, rank
 from pyfairml.fairness.influence import variance_share_influence
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
-from pyfairml.families.pointwise import Pointwise
-from pyfairml.rows.block import Block
+from pyfairml.rows.block import Block, constant
 from pyfairml.rows.rows import PerRow, Rows
 
 
@@ -71,12 +73,12 @@ class VarianceParity(Definition):
             "r_squared_U": float(share(self._variance(theta, self.basis.beta), total)),
         }
         value = float(self.ratio(theta))
-        if not self.context.held_out:
+        if not self.held_out:
             return Fairness(value, self.name, components)
         value, components["plug_in"] = self.r_squared(theta), value
         whole = float(self._variance(theta, slice(None)))
         q = rank(self.space.cov[self.basis.alpha, self.basis.alpha])
-        net = value * whole - q * self.context.chance((1 - value) * whole, q)
+        net = value * whole - q * self.chance((1 - value) * whole, q)
         return Fairness(value, self.name, components, ratios=({"": (net, whole)},))
 
 
@@ -103,17 +105,14 @@ class KomiyamaDeviance(Definition):
     )
     vanishes = is_parity = True
     squared, of_gains = False, True
+    _latest: tuple[Array, Fairness] | None = None  # which saves the errors a pass
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        basis, size = self.basis, len(self.space.cov)
-        assert isinstance(self.space.family, Pointwise)
-        self.family = self.space.family
-        self._latest: tuple[Array, Fairness] | None = None  # which saves the errors a pass
-        # The intercept at S = 0 is this combination of the rows of θ.
-        self.only_intercept = np.zeros(size)
-        self.only_intercept[0] = 1
-        self.only_intercept[basis.alpha] = -basis.centre[basis.sensitive] / basis.scale[: basis.q]
+    @cached_property
+    def only_intercept(self) -> Array:
+        """The combination of the rows of θ that is the intercept at S = 0."""
+        basis = self.basis
+        origin = -basis.centre[basis.sensitive] / basis.scale[: basis.q]
+        return np.concatenate([[1.0], origin, np.zeros(len(basis.predictors))])
 
     def reduced(self, theta: Array) -> tuple[Array, Array]:
         """θ with α set to zero, and θ with α and β set to zero."""
@@ -123,16 +122,20 @@ class KomiyamaDeviance(Definition):
         without_alpha[..., self.basis.beta, :] = theta[..., self.basis.beta, :]
         return without_alpha, neither
 
+    def _reduced_scores(self, theta: Array) -> Callable[[Block], list[Array]]:
+        """What gives η under those two, with any offset."""
+        without_alpha, neither = self.reduced(theta)
+        only_u = self.basis.linear(without_alpha)
+        return lambda b: [b.with_offset(eta) for eta in (only_u(b), constant(neither[0])(b))]
+
     def measure(self, theta: Array) -> Fairness:
         if self._latest and np.array_equal(self._latest[0], theta):
             return self._latest[1]
-        without_alpha, neither = self.reduced(theta)
-        family, level = self.family, neither[0]
-        both, only_u = self.basis.linear(theta), self.basis.linear(without_alpha)
+        family: Any = self.space.family
+        both, others = self.basis.linear(theta), self._reduced_scores(theta)
 
         def gains(block: Block) -> Array:
-            eta, eta_u = block.with_offset(both(block)), block.with_offset(only_u(block))
-            eta_0 = block.with_offset(np.zeros_like(eta) + level)
+            eta, (eta_u, eta_0) = block.with_offset(both(block)), others(block)
             d_ab, d_0b, d_a0, d_00 = (
                 family.row_deviance(block.y, values)
                 for values in (eta, eta_u, eta - eta_u + eta_0, eta_0)
@@ -146,8 +149,8 @@ class KomiyamaDeviance(Definition):
         if not theta[self.basis.alpha].any():
             value = of_s = 0.0
         components = {"r_squared_S": of_s, "r_squared_U": of_u}
-        if self.context.held_out:
-            components["r_squared_eta"] = VarianceParity(self.context).r_squared(theta)
+        if self.held_out:
+            components["r_squared_eta"] = VarianceParity(self.space).r_squared(theta)
         whole = float(total) / self.space.rows.layout.nobs
         ratios = ({"": (value * whole, whole)},)
         found = Fairness(value, self.name, components, notes=self._origin_notes(), ratios=ratios)
@@ -176,8 +179,8 @@ class KomiyamaDeviance(Definition):
 
     def influence(self, theta: Array, rows: Rows) -> PerRow:
         """From each row's D_0b − D_ab and D_00 − D_ab, and their linear parts."""
-        (without_alpha, neither), family = self.reduced(theta), self.family
-        both, only_u, level = self.basis.linear(theta), self.basis.linear(without_alpha), neither[0]
+        family: Any = self.space.family
+        both, others = self.basis.linear(theta), self._reduced_scores(theta)
         part, whole = self.measure(theta).ratios[0][""]
         # Without α the first two models are the same, but for rounding.
         weights = np.diag([theta[self.basis.alpha].any(), 1.0] * 2) / (whole or np.inf)
@@ -187,7 +190,7 @@ class KomiyamaDeviance(Definition):
             full, values = block.with_offset(both(block)), np.empty((4, len(block)))
             with np.errstate(over="ignore", invalid="ignore"):
                 own = family.row_deviance(block.y, full)
-                for j, eta in enumerate(map(block.with_offset, (only_u(block), 0 * full + level))):
+                for j, eta in enumerate(others(block)):
                     deviance, slope, _ = family.terms(block.y, eta)
                     values[j] = deviance - own
                     values[2 + j] = 2 * np.einsum("ik,ik->i", slope, eta - full)
@@ -195,27 +198,31 @@ class KomiyamaDeviance(Definition):
 
         return PerRow(of_block)
 
+    def beside(self, theta: Array) -> Callable[[Block], tuple[Array, Array, Array]]:
+        """What gives a block's half deviances under the reduced models, and their gradients."""
+        family: Any = self.space.family
+        others, centre = self._reduced_scores(theta), self.basis.centre
+
+        def of_block(block: Block) -> tuple[Array, Array, Array]:
+            (d_0b, slope_0b, _), (d_00, slope_00, _) = (
+                family.terms(block.y, eta) for eta in others(block)
+            )
+            weights = block.weights
+            sums = block.columns.sums(slope_0b * weights[:, None], centre)
+            return np.array([weights @ d_0b, weights @ d_00]) / 2, sums, weights @ slope_00
+
+        return of_block
+
     def _expand(self, point: Point) -> tuple[Surrogate, Array, Array]:
         """A surrogate, and the loss over the point's and the gradient of each of the three models.
 
         The surrogate has each one's own value and gradient, with the point's Hessian for all.
         """
-        without_alpha, neither = self.reduced(point.theta)
-        family, level = self.family, neither[0]
-        only_u = self.basis.linear(without_alpha)
-
-        def of_block(block: Block) -> tuple[Array, Array, Array]:
-            eta_u, weights = only_u(block), block.weights
-            d_0b, slope_0b, _ = family.terms(block.y, block.with_offset(eta_u))
-            d_00, slope_00, _ = family.terms(block.y, block.with_offset(0 * eta_u + level))
-            sums = block.columns.sums(slope_0b * weights[:, None], only_u.centre)
-            return np.array([weights @ d_0b, weights @ d_00]) / 2, sums, weights @ slope_00
-
-        nobs = self.space.rows.layout.nobs
+        rows, nobs = self.space.rows, self.space.rows.layout.nobs
         with np.errstate(over="ignore", invalid="ignore"):
-            losses, sums, slope = self.space.rows.sum(of_block)
-            anchors = np.stack([point.theta, without_alpha, neither])
-            gradients = np.stack([point.gradient, self.basis.pull(sums) / nobs, 0 * neither])
+            at, totals = point.beside or (point.theta, rows.sum(self.beside(point.theta)))
+            (losses, sums, slope), anchors = totals, np.stack([point.theta, *self.reduced(at)])
+            gradients = np.stack([point.gradient, self.basis.pull(sums) / nobs, 0 * at])
             gradients[2, 0] = slope / nobs
             excess = np.append(0.0, losses / nobs - point.loss)
 
@@ -231,7 +238,7 @@ class KomiyamaDeviance(Definition):
 
     def _origin_notes(self) -> tuple[Note, ...]:
         distant = self.basis.sensitive[np.abs(self.only_intercept[self.basis.alpha]) > 2]
-        if self.context.held_out or len(distant) == 0:
+        if self.held_out or len(distant) == 0:
             return ()
         # An indicator's zero is its baseline level, which is no arbitrary origin.
         numeric = distant[~is_indicator(self.space.moments)[distant]]
@@ -241,6 +248,6 @@ class KomiyamaDeviance(Definition):
         text = (
             f"The mean of {names} is over 2 sd from 0. In this family sp-komiyama compares the "
             "model with one at S = 0, so the fit depends on the origin of S (age or year of "
-            "birth, say). definition='sp-variance' does not."
+            "birth, say)."
         )
-        return (Note(text, warn=False),)
+        return (Note(text, warn=False, advice="definition='sp-variance' does not."),)

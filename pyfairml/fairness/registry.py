@@ -8,7 +8,7 @@ from pyfairml.core.arguments import check_choice, check_number
 from pyfairml.core.errors import InputError
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import Space
-from pyfairml.fairness.base import Context, Definition
+from pyfairml.fairness.base import Definition
 from pyfairml.fairness.custom import Candidate, Combination, Custom, name_of
 from pyfairml.fairness.individual import IndividualFairness
 from pyfairml.fairness.opportunity import ConditionalOpportunity, KomiyamaSquares
@@ -56,20 +56,20 @@ def describe(single: Single, family: Family) -> str:
     return f"the value of the analyst's own function, {name_of(single)}"
 
 
-def prepare_definition(mixture: Mixture, context: Context) -> Definition:
-    """Prepare a checked choice on some rows."""
-
-    def prepared(single: Single) -> Definition:
-        if isinstance(single, str):
-            return DEFINITIONS[single].form(context.space.family)(context)
-        return Custom(context, single)
-
-    parts = [(prepared(single), weight) for single, weight in mixture]
-    return parts[0][0] if len(parts) == 1 else Combination(context, parts)
+def kinds(mixture: Mixture) -> list[type[Definition]]:
+    """The class of each definition in a checked choice."""
+    return [DEFINITIONS[single] if isinstance(single, str) else Custom for single, _ in mixture]
 
 
 def prepare_for_fit(
     mixture: Mixture, space: Space, reference: Array | None = None, held_out: bool = False
 ) -> Definition:
-    """Prepare a choice for a finished fit, which has kept any ``reference`` that it needs."""
-    return prepare_definition(mixture, Context(space, lambda: reference, held_out))
+    """Prepare a checked choice on some rows. The arguments are those of a ``Definition``."""
+
+    def prepared(single: Single) -> Definition:
+        if isinstance(single, str):
+            return DEFINITIONS[single].form(space.family)(space, reference, held_out)
+        return Custom(space, single)
+
+    parts = [(prepared(single), weight) for single, weight in mixture]
+    return parts[0][0] if len(parts) == 1 else Combination(space, parts)

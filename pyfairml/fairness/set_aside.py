@@ -1,9 +1,9 @@
 """The training rows that a bound was not imposed on, and why."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +12,17 @@ from pyfairml.rows.block import Block
 from pyfairml.rows.rows import Rows
 
 
-class Rule(Protocol):
+@dataclass(frozen=True, eq=False)
+class Rule:
     """Marks rows of a block, for a reason that completes "A row is set aside because …"."""
 
-    @property
-    def reason(self) -> str: ...
-
-    def __call__(self, block: Block) -> Mask: ...
+    reason: str
+    marks: Callable[[Block], Mask]
 
 
 def marked(rules: Sequence[Rule], block: Block) -> Mask:
     """The rows that any of some rules marks."""
-    return np.any([np.zeros(len(block), bool), *(rule(block) for rule in rules)], axis=0)
+    return np.any([np.zeros(len(block), bool), *(rule.marks(block) for rule in rules)], axis=0)
 
 
 def without(rows: Rows, rules: Sequence[Rule]) -> Rows:
@@ -33,8 +32,15 @@ def without(rows: Rows, rules: Sequence[Rule]) -> Rows:
 
 def _first_for(reason: str, rules: Sequence[Rule], block: Block) -> Mask:
     """The rows that have this reason. One with several has that of the first rule to mark it."""
-    first = np.argmax([*(rule(block) for rule in rules), np.ones(len(block), bool)], axis=0)
+    first = np.argmax([*(rule.marks(block) for rule in rules), np.ones(len(block), bool)], axis=0)
     return np.array([*(rule.reason == reason for rule in rules), False])[first]
+
+
+def count(rows: Rows, rules: Sequence[Rule]) -> dict[str, int]:
+    """The number of rows for each reason."""
+    reasons = list(dict.fromkeys(rule.reason for rule in rules))
+    counts = rows.sum(lambda b: np.array([_first_for(one, rules, b).sum() for one in reasons]))
+    return {reason: int(count) for reason, count in zip(reasons, counts, strict=True) if count}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +51,7 @@ class SetAside:
         counts: The number of rows for each reason.
         rules: What marks those rows.
         wild: The rules for rows whose η or data no statistic should rest on.
+        held: The separated terms, whether they were set aside or kept under a prior.
         core: The ``Fit`` to the other rows.
         directions: V, (1 + d, m), if some columns were determined by the set-aside rows alone.
             The coefficients of ``linear`` are the core's plus Vδ, and V is 0 on the core's rows.
@@ -54,18 +61,10 @@ class SetAside:
     counts: Mapping[str, int] = field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     wild: tuple[Rule, ...] = ()
+    held: tuple[Any, ...] = ()
     core: Any = None
     directions: Array | None = None
     prior: Array | None = None
-
-    @staticmethod
-    def count(rows: Rows, rules: Sequence[Rule]) -> dict[str, int]:
-        """The ``counts`` of some rules."""
-        reasons = list(dict.fromkeys(rule.reason for rule in rules))
-        if not rules:
-            return {}
-        counts = rows.sum(lambda b: np.array([_first_for(one, rules, b).sum() for one in reasons]))
-        return {reason: int(count) for reason, count in zip(reasons, counts, strict=True) if count}
 
     def positions(self, rows: Rows) -> dict[str, Indices]:
         """For each reason, the positions of its rows among the training rows."""

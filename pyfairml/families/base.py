@@ -27,6 +27,8 @@ class Expansion:
     gradient: Array
     hessian: Array | None
     is_exact: bool = True
+    #: The total of a function that the caller had summed in the same pass.
+    beside: Any = None
 
 
 @dataclass(frozen=True, eq=False)

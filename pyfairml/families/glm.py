@@ -141,9 +141,9 @@ class Glm(Pointwise):
                 first * weight + error * bend / variance,
             )
 
-    def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
+    def expand(self, rows: Rows, linear: Linear, hessian: bool, beside: Any = None) -> Expansion:
         """If the Hessian is not positive definite, no row's curvature is let under Fisher's."""
-        found = super().expand(rows, linear, hessian)
+        found = super().expand(rows, linear, hessian, beside)
         if found.hessian is None or not np.isfinite(found.hessian).all():
             return found
         matrix = found.hessian[:, 0, :, 0]

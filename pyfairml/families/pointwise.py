@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.special import entr
@@ -48,7 +49,8 @@ class Pointwise(Family):
 
     def null(self, rows: Rows) -> Null:
         """Beside an offset, the intercept takes damped Newton steps."""
-        mean = weighted_mean(rows, lambda block: block.y)
+        known, d = rows.known_moments, len(rows.layout.names)
+        mean = known.mean[d:] if known else weighted_mean(rows, lambda block: block.y)
         best = self.link_of(mean)
         typical = float(self.terms(mean[None], best[None])[2][0, 0])
         if not rows.layout.has_offset:
@@ -75,20 +77,21 @@ class Pointwise(Family):
                 damping /= 4
         return Null(best + step, float(expected) if 0 < expected < np.inf else typical)
 
-    def expand(self, rows: Rows, linear: Linear, hessian: bool) -> Expansion:
-        def of_block(block: Block) -> tuple[float, Array, Array]:
+    def expand(self, rows: Rows, linear: Linear, hessian: bool, beside: Any = None) -> Expansion:
+        def of_block(block: Block) -> tuple[float, Array, Array | None, Any]:
             # A trial step may overflow. Its deviance is then not finite, and the solver backs off.
             with np.errstate(over="ignore", invalid="ignore"):
                 deviance, slope, curvature = self.terms(block.y, block.with_offset(linear(block)))
                 return (
                     float(block.weights @ deviance),
                     block.columns.sums(slope * block.weights[:, None], linear.centre),
-                    self.block_hessian(block, curvature, linear.centre) if hessian else np.zeros(0),
+                    self.block_hessian(block, curvature, linear.centre) if hessian else None,
+                    beside and beside(block),
                 )
 
         with np.errstate(over="ignore", invalid="ignore"):
-            deviance, gradient, second = rows.sum(of_block)
-        return Expansion(deviance, gradient, second if hessian else None)
+            deviance, gradient, second, total = rows.sum(of_block)
+        return Expansion(deviance, gradient, second, beside=total)
 
     def scores(self, rows: Rows, linear: Linear) -> PerRow:
         def of_block(block: Block) -> tuple[Array, None, Array]:

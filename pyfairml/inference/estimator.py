@@ -237,9 +237,9 @@ class Estimator(ABC):
 
         Rows can fool a measure of the coefficients, so the R² of η on S is held to the aim too.
         """
-        level = max(self.allowed_share, sensitive_share(fitted, fit.link))
+        level = max(self.allowed_share, sensitive_share(fitted, fit))
         own = self.unfairness(fit, rows).value / aim(max(self.r or 0.0, fit.fairness.value))
-        return max(own, sensitive_share(rows, fit.link) / aim(level))
+        return max(own, sensitive_share(rows, fit) / aim(level))
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
         """How each training row moves a fit. ``None``, for no derivative, means the bootstrap."""
@@ -358,13 +358,24 @@ def aim(bound: float) -> float:
     return 1.5 * bound + 0.005
 
 
-def sensitive_share(rows: Rows, link: Predictor) -> float:
+def score_cov(rows: Rows, fit: Fit) -> Array:
+    """The covariance of [S, η]. A linear fit's follows from the rows' moments, with no pass."""
+    q, d = rows.layout.q, len(rows.layout.names)
+    if isinstance(fit, LinearFit):
+        found, slopes = moments(rows).take(np.arange(d)), fit.linear.coefs[1:]
+    else:
+        found = moments(rows, fit.link)
+        slopes = np.eye(len(found.mean))[:, d:]
+    coefs = np.hstack([np.eye(len(slopes), q), slopes])
+    coefs[~varying(found.variance, found.mean)] = 0.0
+    return coefs.T @ found.cov @ coefs
+
+
+def sensitive_share(rows: Rows, fit: Fit) -> float:
     """The R² of η on [1, S], summed over the linear predictors."""
-    found, q, d = moments(rows, link), rows.layout.q, len(rows.layout.names)
-    varies = varying(found.variance, found.mean)
-    cov = found.cov * np.outer(varies, varies)
-    explained = np.sum(cov[:q, d:] * regression(cov[:q, :q], cov[:q, d:]))
-    return float(share(explained, np.trace(cov[d:, d:])))
+    cov, q = score_cov(rows, fit), rows.layout.q
+    explained = np.sum(cov[:q, q:] * regression(cov[:q, :q], cov[:q, q:]))
+    return float(share(explained, np.trace(cov[q:, q:])))
 
 
 def fit_predictors(family: Family, rows: Rows, ridge: float = 0.0) -> LinearFit:

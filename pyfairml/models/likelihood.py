@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pyfairml.core.errors import InputError, Note
+from pyfairml.core.errors import FairModelError, InputError, Note
 from pyfairml.core.linalg import regression
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
@@ -19,14 +21,38 @@ from pyfairml.engines.basis import (
     outcome_moments,
     require_enough_rows,
 )
-from pyfairml.engines.problem import Problem
+from pyfairml.engines.problem import Beside, Point, Problem
 from pyfairml.engines.separation import solve_finite
 from pyfairml.families.base import Family
 from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit, fit_predictors
 from pyfairml.responses import Response
-from pyfairml.rows.block import Layout, Linear
+from pyfairml.rows.block import Block, Layout, Linear
 from pyfairml.rows.moments import Moments, moments
-from pyfairml.rows.rows import Rows
+from pyfairml.rows.rows import MemoryRows, Rows, join_small
+
+_GLIMPSE_ROWS = 30_000
+_GLIMPSES: WeakKeyDictionary[Rows, dict[int, Rows]] = WeakKeyDictionary()
+
+
+def glimpse(rows: Rows, n_rows: int = _GLIMPSE_ROWS) -> Rows:
+    """From ``n_rows`` to twice as many evenly spread rows, in memory; or all, if there are fewer.
+
+    They give a fit its start and show most samples to be tame, which saves passes over the whole.
+    """
+    step = max(rows.layout.n_rows // n_rows, 1)
+    if step == 1 and rows.in_memory:
+        return rows
+
+    def spaced(block: Block) -> list[Block]:
+        # Runs of 8 rows are read as quickly as single ones, and span any short cycle in the table.
+        return [block.take(np.flatnonzero(np.arange(len(block)) // 8 % step == 0))]
+
+    known = _GLIMPSES.setdefault(rows, {})
+    if step not in known:
+        blocks = list(join_small(rows.sum(spaced)))
+        total = float(sum(block.weights.sum() for block in blocks))
+        known[step] = MemoryRows(blocks, rows.layout.resized(sum(map(len, blocks)), total))
+    return known[step]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,6 +112,11 @@ class LikelihoodFit(LinearFit):
             return self.solver.problem
         return Problem(self.space(rows), self.settings["lambda_"], self.prior)
 
+    def start_for(self, problem: Problem, theta: Array, beside: Beside = None) -> Point:
+        """The point of a similar sample's problem that has the η of a θ of this fit."""
+        like = self.solver and (self.solver.problem, self.solver.latest)
+        return problem.starting_at(problem.basis.theta(self.basis.linear(theta)), like, beside)
+
     def with_columns(self, linear: Linear, columns: Indices, rows: Rows) -> Self:
         """This fit as ``linear``, which also uses predictors that its own rows left out."""
         basis, cov = self.basis, moments(rows).cov
@@ -97,16 +128,6 @@ class LikelihoodFit(LinearFit):
             basis.centre, sensitive, predictors, slopes, scale[np.r_[sensitive, predictors]]
         )
         return replace(self, **self.parts(basis, basis.theta(linear), self.family, rows.layout))
-
-
-class Solver(Protocol):
-    """The work that the fits to one sample share, whatever their bounds."""
-
-    rows: Rows
-    problem: Problem
-
-    def fit(self, settings: Any) -> LikelihoodFit:
-        """The fit at the bound or penalty of some settings."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,17 +147,31 @@ class LikelihoodModel(Estimator):
     def response(self) -> Response:
         return self.family.response
 
-    @abstractmethod
     def columns(self, layout: Layout) -> Indices:
         """The positions in Z of the columns that have coefficients."""
+        return np.arange(len(layout.names))
 
     @abstractmethod
-    def solver(self, rows: Rows, start: LikelihoodFit | None) -> Solver:
-        """Prepare to fit some rows."""
+    def solver(self, rows: Rows, start: LikelihoodFit | None) -> Any:
+        """The work that the fits to some rows share, whatever their bounds.
+
+        It has the ``rows``, the ``problem``, its ``latest`` point, and ``fit(settings)``.
+        """
 
     def fit(self, rows: Rows, start: Fit | None = None) -> LikelihoodFit:
-        is_useful = isinstance(start, LikelihoodFit)
+        is_useful = isinstance(start, LikelihoodFit) and not self.family.quadratic
         return self.solver(rows, start if is_useful else None).fit(self)  # type: ignore[arg-type]
+
+    def pilot(self, problem: Problem) -> LikelihoodFit | None:
+        """The fit to a few of a problem's rows, if a start from it is worth its cost."""
+        rows = problem.space.rows
+        least = max(2000, 25 * len(problem.gram) * len(problem.null.intercept))
+        most = min(rows.layout.n_rows // 24, _GLIMPSE_ROWS) if rows.in_memory else _GLIMPSE_ROWS
+        if problem.family.quadratic or (rows.in_memory and rows.layout.n_rows < 24 * least):
+            return None
+        with suppress(FairModelError):
+            return replace(self, family=problem.family).fit(glimpse(rows, max(least, most)))
+        return None
 
     def rebound(self, fit: Fit, rows: Rows) -> Fit:
         is_shared = fit.solver is not None and fit.solver.rows is rows

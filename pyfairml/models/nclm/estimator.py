@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgError
+from scipy.linalg import LinAlgError, block_diag
 
 from pyfairml.core.errors import InputError, Note
 from pyfairml.core.linalg import cholesky, quadratic_form, share, solve
 from pyfairml.core.memory import require_memory
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array
 from pyfairml.engines.basis import Space
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
-from pyfairml.fairness.base import Context
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.parity import KomiyamaVariance
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
@@ -33,32 +33,27 @@ from pyfairml.rows.rows import Rows
 # Predictors that explain less than this share of what S explains point in a direction that is
 # rounding noise, and the bound would scale that noise up.
 _NOISE = 1e-20
+_BLOCKS = ("sensitive attributes", "predictors")
+_CONSTANT = Note(
+    "The predictors explain nothing that the sensitive attributes do not, so only a constant meets "
+    "the bound.",
+    advice="Add predictors.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Nclm(LikelihoodModel):
     """The settings of ``nclm``."""
 
+    name = "nclm"
+    title = "Komiyama's Fair Linear Regression"
+    description = f"{TWO_STAGES} The other coefficients are stretched to make up some of the loss."
+
     family: Family = field(default_factory=Gaussian)
     covfun: Callable[[Array], Any] | None = None
 
-    @property
-    def name(self) -> str:
-        return "nclm"
-
-    @property
-    def title(self) -> str:
-        return "Komiyama's Fair Linear Regression"
-
-    @property
-    def description(self) -> str:
-        return f"{TWO_STAGES} The other coefficients are stretched to make up some of the loss."
-
     def measures(self, fit: Fit) -> list[tuple[float, str]]:
         return [(1.0, KomiyamaVariance.description)]
-
-    def columns(self, layout: Layout) -> Indices:
-        return np.arange(len(layout.names))
 
     def solver(self, rows: Rows, start: LikelihoodFit | None) -> "_Solver":
         return _Solver(self, rows)
@@ -68,11 +63,11 @@ class Nclm(LikelihoodModel):
 
     def excess(self, fit: Fit, fitted: Rows, rows: Rows) -> float:
         level = max(self.allowed_share, fit.fairness.components.get("sample_value", 0.0))
-        return sensitive_share(rows, fit.link) / aim(level)
+        return sensitive_share(rows, fit) / aim(level)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
         assert isinstance(fit, LikelihoodFit)
-        found = KomiyamaVariance(Context(fit.space(rows), held_out=True)).measure(fit.theta)
+        found = KomiyamaVariance(fit.space(rows), held_out=True).measure(fit.theta)
         return replace(found, bound=fit.fairness.bound, active=fit.fairness.active)
 
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
@@ -101,7 +96,7 @@ class _Solver:
     def __init__(self, settings: Nclm, rows: Rows) -> None:
         self.space, self.notes = settings.two_stages(rows)
         self.rows, self.settings, layout, basis = rows, settings, rows.layout, self.space.basis
-        self.parity = KomiyamaVariance(Context(self.space))
+        self.parity = KomiyamaVariance(self.space)
         # The model pairs covariances of divisor n − 1 with cross-products of divisor n.
         shrink, ridge = 1 - 1 / layout.repeats, settings.lambda_ / layout.repeats
         parts = (basis.alpha, basis.beta)
@@ -110,16 +105,7 @@ class _Solver:
         else:
             covariances = _estimated(settings.covfun, self.space, np.sqrt(shrink))
         matrices = [cov + ridge * np.eye(len(cov)) for cov in covariances]
-        self.free = np.vstack([self.space.outcome_mean, shrink * self._slopes(matrices, ridge)])
-        self.of_s, self.of_u = (
-            float(quadratic_form(matrix, self.free[part]))
-            for matrix, part in zip(matrices, parts, strict=True)
-        )
-
-    def _slopes(self, matrices: list[Array], ridge: float) -> Array:
-        """V⁻¹ times the covariances with y, for both blocks."""
-        space, basis = self.space, self.space.basis
-        for matrix, what in zip(matrices, ("sensitive attributes", "predictors"), strict=True):
+        for matrix, what in zip(matrices, _BLOCKS, strict=True):
             try:
                 cholesky(matrix)
             except LinAlgError:
@@ -127,13 +113,18 @@ class _Solver:
                     f"The covariance matrix of the {what} is not positive definite. Raise "
                     "lambda_, or use a covfun that shrinks towards the identity."
                 ) from None
-        if self.settings.covfun is not None:
-            pairs = zip(matrices, (basis.alpha, basis.beta), strict=True)
-            return np.vstack([solve(matrix, space.cross[part]) for matrix, part in pairs])
-        # Newton's method returns to the rows only if the moments are too ill-conditioned.
-        penalty = ridge * float(np.sqrt(space.outcome_cov[0, 0]))
-        self.problem = Problem(space, penalty)
-        return Newton().solve(self.problem, penalty, self.problem.start).theta[1:]
+        if settings.covfun is None:
+            # Newton's method returns to the rows only if the moments are too ill-conditioned.
+            penalty = ridge * float(np.sqrt(self.space.outcome_cov[0, 0]))
+            self.problem = Problem(self.space, penalty)
+            slopes = Newton().solve(self.problem, penalty, self.problem.start).theta[1:]
+        else:
+            slopes = solve(block_diag(*matrices), self.space.cross[1:])
+        self.free = np.vstack([self.space.outcome_mean, shrink * slopes])
+        self.of_s, self.of_u = (
+            float(quadratic_form(matrix, self.free[part]))
+            for matrix, part in zip(matrices, parts, strict=True)
+        )
 
     def fit(self, settings: Nclm) -> LikelihoodFit:
         """The fit at the bound of some settings."""
@@ -145,11 +136,7 @@ class _Solver:
             on_alpha, on_beta = 0.0, 1.0
         elif active and self.of_u <= _NOISE * self.of_s:
             on_alpha = on_beta = 0.0
-            text = (
-                "The predictors explain nothing that the sensitive attributes do not, so only a "
-                "constant meets the bound. Add predictors."
-            )
-            notes.append(Note(text))
+            notes.append(_CONSTANT)
         theta = self.free.copy()
         theta[basis.alpha] *= on_alpha
         theta[basis.beta] *= on_beta
@@ -171,14 +158,13 @@ def _beside_sample(sample: Fairness, value: float, r: float) -> Fairness:
     """The value that the bound applies to, with the plain sample value as a component."""
     notes: tuple[Note, ...] = ()
     if abs(value - sample.value) > 1e-9:
-        text = (
-            "With lambda_ or covfun, the bound applies to the regularised covariance matrices, by "
-            "which the unfairness is measured here. sample_value is the plain share of the fitted "
-            "values' variance that the sensitive attributes explain"
-        )
         over = sample.value > 1.01 * r
-        ending = ", and it exceeds r. Lower r, or use frrm, which bounds it." if over else "."
-        notes = (Note(text + ending, warn=over),)
+        text = (
+            "The bound applies to regularised covariance matrices, by which the unfairness is "
+            "measured here. sample_value is the plain share of the fitted values' variance that "
+            f"the sensitive attributes explain{', and it exceeds r' * over}."
+        )
+        notes = (Note(text, over, "Lower r, or use frrm, which bounds it." * over),)
     components = {**sample.components, "sample_value": sample.value}
     return replace(sample, value=value, components=components, notes=notes)
 
@@ -198,8 +184,7 @@ def _estimated(covfun: Callable[[Array], Any], space: Space, scale: float) -> li
         "Leave covfun out and regularise with lambda_.",
     )
     values = np.repeat(basis.coordinates(whole) * scale, np.round(counts).astype(np.intp), axis=0)
-    blocks = {"sensitive attributes": values[:, : basis.q], "predictors": values[:, basis.q :]}
-    return [_checked(covfun, block, what) for what, block in blocks.items()]
+    return list(map(partial(_checked, covfun), np.hsplit(values, [basis.q]), _BLOCKS))
 
 
 def _checked(covfun: Callable[[Array], Any], block: Array, what: str) -> Array:

@@ -10,9 +10,14 @@ from pyfairml.core.errors import InfeasibleError, Note, listing
 from pyfairml.core.figures import FigureTable
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array
-from pyfairml.engines.basis import is_indicator, require_enough_rows, standardise, without_proxies
+from pyfairml.engines.basis import (
+    Space,
+    is_indicator,
+    require_enough_rows,
+    standardise,
+    without_proxies,
+)
 from pyfairml.engines.separation import PRIOR_SD, solve_finite
-from pyfairml.engines.space import Space
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.binomial import Binomial
 from pyfairml.inference.estimator import Coefficients, LinearFit

@@ -29,7 +29,7 @@ def check_codes(estimator: Estimator, fit: Fit, rows: Rows) -> None:
     if not terms or fit.fairness.bound is None or estimator.r == 1:
         return
     rows = estimator.as_fitted(fit, rows)[2]
-    allowed = aim(max(estimator.allowed_share, sensitive_share(rows, fit.link)))
+    allowed = aim(max(estimator.allowed_share, sensitive_share(rows, fit)))
     for term in terms:
         between, chance = _between_values(term, rows, fit.link)
         if between > allowed and chance < _CHANCE:

@@ -4,21 +4,24 @@ The likelihood does not hold such rows' η in place. A bounded fit can therefore
 to swell Var(η) or to cancel a covariance with S, and leave all the other rows as unequal as ever.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from pyfairml.core.linalg import independent, regression, varying
 from pyfairml.core.types import Array, Indices, Mask
-from pyfairml.engines.newton import SeparationError, has_events
-from pyfairml.engines.separation import column_effects, diverging_columns
+from pyfairml.engines.newton import has_events
+from pyfairml.engines.separation import column_effects
+from pyfairml.fairness.set_aside import Rule
 from pyfairml.families.base import Family
+from pyfairml.models.likelihood import glimpse
+from pyfairml.models.safeguards.wild import beyond
 from pyfairml.responses import Survival
-from pyfairml.rows.block import Block, Linear, Predictor
+from pyfairml.rows.block import Block, Layout, Linear, Predictor
 from pyfairml.rows.moments import moments
-from pyfairml.rows.quantiles import quantiles
 from pyfairml.rows.rows import Rows
 from pyfairml.rows.terms import Term
 
@@ -28,96 +31,33 @@ _SMALL = 0.05
 # the weight, and if it is ``_depleted`` or its mean η is this far from that of the other rows.
 _FEW, _RARE, _DISTANT = 10, 0.01, 3.0
 
+#: For each term, a row for each level: its weight, then its weighted totals of some values.
+Totals: TypeAlias = dict[Term, Array]
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Separated(ABC):
-    """Terms that predict some rows' response perfectly, or all but. A call marks those rows.
+
+@dataclass(frozen=True, eq=False)
+class Separated(Rule):
+    """Terms that predict some rows' response perfectly, or all but.
 
     Attributes:
-        reason: Why, for the list of rows that are set aside.
-        names: The levels or columns, for a message.
+        names: The levels or columns.
         columns: The positions in Z of the terms' columns.
+        effects: Gives the rows that turn the slopes on Z into the effects that the prior is for.
         can_carry: Whether the rows can carry the bound, so that it must hold without them too.
         is_small: Whether to set them aside before trying the prior.
+        is_counted: Whether the outcomes in a term's levels show it. If not, a solver found it.
     """
 
-    reason: str
     names: tuple[str, ...]
     columns: Indices
+    effects: Callable[[Rows], Array]
     can_carry: bool
     is_small: bool = False
-
-    @abstractmethod
-    def __call__(self, block: Block) -> Mask: ...
-
-    @abstractmethod
-    def effects(self, rows: Rows) -> Array:
-        """The rows that turn the slopes on Z into the effects on η that the prior is for."""
+    is_counted: bool = False
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Levels(Separated):
-    """Some levels of a term. Each one's effect is against the other rows, whatever the coding."""
-
-    term: Term
-    codes: Indices
-
-    def __call__(self, block: Block) -> Mask:
-        return np.isin(self.term.codes(block), self.codes)
-
-    def effects(self, rows: Rows) -> Array:
-        indicators = _indicators(rows, self.term, self.codes)[1:]
-        at, effects = self.columns, np.zeros(indicators.T.shape)
-        effects[:, at] = indicators[at].T @ moments(rows).cov[np.ix_(at, at)]
-        variance = np.einsum("kd,dk->k", effects, indicators)
-        return effects[variance > 1e-12] / variance[variance > 1e-12, None]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Columns(Separated):
-    """The columns along which a solver diverged, with the rows that it moved."""
-
-    direction: Linear
-    least: float
-
-    def __call__(self, block: Block) -> Mask:
-        return np.abs(self.direction(block)).max(axis=1) > self.least
-
-    def effects(self, rows: Rows) -> Array:
-        found = moments(rows)
-        return column_effects(rows, self.columns[varying(found.variance, found.mean)[self.columns]])
-
-
-def diverged(rows: Rows, error: SeparationError, known: Sequence[Separated]) -> Separated:
-    """What a solver found to be separated, although no level shows it alone."""
-    held = [part.columns for part in known if isinstance(part, _Columns)]
-    columns = diverging_columns(rows, error, np.concatenate([np.zeros(0, np.intp), *held]))
-    return separated_along(rows, error.direction, columns)
-
-
-def separated_along(rows: Rows, direction: Linear, columns: Indices) -> Separated:
-    """Some columns, with the rows whose η changes along a direction in them."""
-    layout, names = rows.layout, tuple(rows.layout.names[j] for j in columns)
-    if isinstance(layout.response, Survival):  # its likelihood cannot see a constant
-        coefs = direction.coefs.copy()
-        coefs[0] -= quantiles(rows, direction, [0.5])[0]
-        direction = Linear(direction.centre, coefs)
-    part = _Columns(
-        reason=f"it is separated by {', '.join(names)}",
-        names=names,
-        columns=columns,
-        can_carry=False,
-        direction=direction,
-        least=1e-3 * max(rows.each(lambda block: np.abs(direction(block)).max())),
-    )
-    events = rows.sum(lambda block: (part(block) * block.weights) @ layout.response.events(block.y))
-    # With more than two classes, rows that only lack one of them are held in place by the others.
-    is_free = len(events) <= 2 or np.count_nonzero(events) == 1
-    return replace(part, can_carry=is_free and columns[-1] >= layout.q)
-
-
-def by_level(rows: Rows, terms: Sequence[Term], values: Predictor) -> list[Array]:
-    """For each term, a row for each level: its weight, then its weighted totals of some values."""
+def by_level(rows: Rows, terms: Sequence[Term], values: Predictor) -> Totals:
+    """The totals of some values in each level of some terms."""
 
     def of_block(block: Block) -> tuple[Array, ...]:
         columns = [block.weights, *(values(block).T * block.weights)]
@@ -127,81 +67,56 @@ def by_level(rows: Rows, terms: Sequence[Term], values: Predictor) -> list[Array
             for codes in [term.codes(block)]
         )
 
-    return list(rows.sum(of_block)) if terms else []
+    return dict(zip(terms, rows.sum(of_block), strict=True)) if terms else {}
 
 
-class Outcomes:
-    """How often each kind of event occurs in each level of a model's terms.
+def count_events(rows: Rows, columns: Indices) -> Totals:
+    """Each kind of event by level, for the terms in a model's columns that may have too few."""
+    layout, events = rows.layout, rows.layout.response.events
+    terms = [t for t in layout.terms if t.levels and np.isin(_columns(layout, t), columns).all()]
+    if not (terms and has_events(layout)):
+        return {}
+    few = glimpse(rows)
+    doubtful = {
+        term: own
+        for term, own in by_level(few, terms, lambda block: events(block.y)).items()
+        if own[:, 1:].min() < _FEW or own[:, 0].min() < 2 * _RARE * few.layout.nobs
+    }
+    is_whole = few.layout.n_rows == layout.n_rows
+    return doubtful if is_whole else by_level(rows, list(doubtful), lambda block: events(block.y))
 
-    Args:
-        rows: The sample.
-        columns: The positions in Z of the columns that the model has coefficients for.
-    """
 
-    def __init__(self, rows: Rows, columns: Indices) -> None:
-        layout, response = rows.layout, rows.layout.response
-        terms = [t for t in layout.terms if t.levels and t.start in columns] * has_events(layout)
-        self._rows, self._columns = rows, columns
-        self._counts = dict(
-            zip(terms, by_level(rows, terms, lambda b: response.events(b.y)), strict=True)
-        )
+def separated_levels(layout: Layout, counts: Totals, of_predictors: bool) -> list[Separated]:
+    """The levels that lack some kind of event. Those of S only ever get the prior."""
+    found = []
+    for term, own in counts.items():
+        if term.is_sensitive or of_predictors:
+            lacking = (own[:, 0] > 0) & (own[:, 1:] == 0).any(axis=1)
+            alike = lacking & (_unusual(own) == 0) & (not term.is_sensitive)
+            found += _levels(layout, term, alike, own[:, 0], "has one outcome")
+            found += _levels(layout, term, lacking & ~alike, own[:, 0], "", can_carry=False)
+    return found
 
-    def separated(self, of_predictors: bool) -> list[Separated]:
-        """The levels that lack some kind of event. Those of S only ever get the prior."""
-        found, nobs = [], self._rows.layout.nobs
-        for term, counts in self._counts.items():
-            if not (term.is_sensitive or of_predictors):
-                continue
-            lacking = (counts[:, 0] > 0) & (counts[:, 1:] == 0).any(axis=1)
-            alike = lacking & (_unusual(counts) == 0) & (not term.is_sensitive)
-            small = counts[:, 0] <= _SMALL * nobs
-            reason = f"its level of {term.label} has one outcome"
-            found += self._levels(term, alike & small, reason, can_carry=True, is_small=True)
-            found += self._levels(term, alike & ~small, reason, can_carry=True)
-            found += self._levels(term, lacking & ~alike, reason, can_carry=False)
-        return found
 
-    def nearly_separated(self, link: Predictor, known: Sequence[Separated]) -> list[Separated]:
-        """The levels whose few events, or few rows, have let a fit put them far from the rest."""
-        nobs, candidates, found = self._rows.layout.nobs, {}, []
-        for term, counts in self._counts.items():
-            wanted = (counts[:, 0] <= _RARE * nobs) | (_unusual(counts) < _FEW)
-            for part in known:
-                if isinstance(part, _Levels) and part.term is term and part.can_carry:
-                    wanted[part.codes] = False
-            wanted &= (counts[:, 0] > 0) & (counts[:, 0] < nobs / 2)
-            if wanted.any() and not term.is_sensitive:
-                candidates[term] = wanted
-        totals = by_level(self._rows, list(candidates), link)
-        for (term, wanted), own in zip(candidates.items(), totals, strict=True):
-            others = own.sum(axis=0) - own
-            with np.errstate(divide="ignore", invalid="ignore"):
-                gaps = own[:, 1:] / own[:, :1] - others[:, 1:] / others[:, :1]
-            distant = wanted & (
-                (np.abs(gaps) > _DISTANT).any(axis=1) | _depleted(self._counts[term])
-            )
-            reason = f"its level of {term.label} is nearly separated"
-            small = own[:, 0] <= _SMALL * nobs
-            found += self._levels(term, distant & small, reason, can_carry=True, is_small=True)
-            found += self._levels(term, distant & ~small, reason, can_carry=True)
-        return found
-
-    def _levels(self, term: Term, chosen: Mask, reason: str, **kind: bool) -> list[Separated]:
-        """Some levels, if there are any and the model's columns can single them out."""
-        codes, layout = np.flatnonzero(chosen), self._rows.layout
-        if len(codes) == 0:
-            return []
-        parts = [t.at for t in layout.terms if set(t.factors) <= set(term.factors)]
-        columns = np.r_[tuple(parts)]
-        if (
-            _indicators(self._rows, term, codes) is None
-            or not np.isin(columns, self._columns).all()
-        ):
-            return []
-        names = tuple(f"{term.label}[{term.levels[code]}]" for code in codes)
-        return [
-            _Levels(reason=reason, names=names, columns=columns, term=term, codes=codes, **kind)
-        ]
+def nearly_separated(
+    rows: Rows, counts: Totals, link: Predictor, known: Sequence[Separated]
+) -> list[Separated]:
+    """The levels whose few events, or few rows, have let a fit put them far from the rest."""
+    nobs, candidates, found = rows.layout.nobs, {}, []
+    names = {name for part in known if part.can_carry for name in part.names}
+    for term, own in counts.items():
+        wanted = (own[:, 0] <= _RARE * nobs) | (_unusual(own) < _FEW)
+        wanted &= (own[:, 0] > 0) & (own[:, 0] < nobs / 2)
+        wanted &= [f"{term.label}[{level}]" not in names for level in term.levels]
+        if wanted.any() and not term.is_sensitive:
+            candidates[term] = wanted
+    for term, own in by_level(rows, list(candidates), link).items():
+        others = own.sum(axis=0) - own
+        with np.errstate(divide="ignore", invalid="ignore"):
+            gaps = own[:, 1:] / own[:, :1] - others[:, 1:] / others[:, :1]
+        far = candidates[term] & ((np.abs(gaps) > _DISTANT).any(axis=1) | _depleted(counts[term]))
+        found += _levels(rows.layout, term, far, own[:, 0], "is nearly separated")
+    return found
 
 
 def _unusual(counts: Array) -> Array:
@@ -217,25 +132,84 @@ def _depleted(counts: Array) -> Mask:
     return 1.5 * _unusual(counts) ** 2 < expected
 
 
-def _indicators(rows: Rows, term: Term, codes: Indices) -> Array:
-    """The indicators of some levels, as coefficients on [1, Z]; None if there are none."""
-    return rows.layout.level_coefficients(
-        term, 1.0 * (np.arange(len(term.levels))[:, None] == codes)
-    )  # type: ignore[return-value]
+def _columns(layout: Layout, term: Term) -> Indices:
+    """The positions in Z of the columns that tell a term's levels apart."""
+    return np.r_[tuple(t.at for t in layout.terms if set(t.factors) <= set(term.factors))]
+
+
+def _levels(
+    layout: Layout, term: Term, chosen: Mask, sizes: Array, fault: str, can_carry: bool = True
+) -> list[Separated]:
+    """The small ones of some levels and the others, if the columns can single them out."""
+    small, found = (sizes <= _SMALL * layout.nobs) & can_carry, []
+    for codes in filter(len, (np.flatnonzero(chosen & small), np.flatnonzero(chosen & ~small))):
+        indicators = layout.level_coefficients(
+            term, 1.0 * (np.arange(len(sizes))[:, None] == codes)
+        )
+        if indicators is not None:
+            at, names = _columns(layout, term), [f"{term.label}[{term.levels[k]}]" for k in codes]
+            rule = f"its level of {term.label} {fault}", partial(_in_levels, term, codes)
+            effects, kind = (
+                partial(_level_effects, at, indicators[1:]),
+                (can_carry, small[codes[0]]),
+            )
+            found.append(Separated(*rule, tuple(names), at, effects, *kind, is_counted=True))
+    return found
+
+
+def _in_levels(term: Term, codes: Indices, block: Block) -> Mask:
+    return np.isin(term.codes(block), codes)
+
+
+def _level_effects(at: Indices, indicators: Array, rows: Rows) -> Array:
+    """Each level's effect is against all the other rows, whatever the coding."""
+    effects = np.zeros(indicators.T.shape)
+    effects[:, at] = indicators[at].T @ moments(rows).cov[np.ix_(at, at)]
+    variance = np.einsum("kd,dk->k", effects, indicators)
+    return effects[variance > 1e-12] / variance[variance > 1e-12, None]
+
+
+def separated_along(rows: Rows, direction: Linear, columns: Indices) -> Separated:
+    """Some columns, with the rows whose η changes along a direction in them."""
+    layout, response, still = rows.layout, rows.layout.response, np.zeros(1)
+    if isinstance(response, Survival):  # its likelihood cannot see a constant
+        still = np.median(glimpse(rows).collect(direction), axis=0)
+    least = 1e-3 * max(rows.sum(lambda block: [np.abs(direction(block) - still).max()]))
+    marks = partial(beyond, direction, still, least)
+    events = rows.sum(lambda block: (marks(block) * block.weights) @ response.events(block.y))
+    # With more than two classes, rows that only lack one of them are held in place by the others.
+    can_carry = (len(events) <= 2 or np.count_nonzero(events) == 1) and columns[-1] >= layout.q
+    names, effects = (
+        tuple(layout.names[j] for j in columns),
+        partial(column_effects, columns=columns),
+    )
+    reason = f"it is separated by {', '.join(names)}"
+    return Separated(reason, marks, names, columns, effects, can_carry)
+
+
+def separated_amounts(rows: Rows) -> list[Separated]:
+    """The numeric predictors that are 0 in all the rows with some kind of event.
+
+    Under a ridge no solver diverges along them, although they can still carry the bound.
+    """
+    layout, events, found = rows.layout, rows.layout.response.events, moments(rows)
+    amounts = [t.at for t in layout.terms if not (t.levels or t.is_sensitive)]
+    at, zero = np.r_[(slice(0, 0), *amounts)].astype(np.intp), np.zeros(len(layout.names))
+    sums = rows.sum(lambda block: block.columns.sums(events(block.y), zero))[1 + at]
+    at = at[np.abs(sums).min(axis=1, initial=np.inf) < 1e-10 * np.sqrt(found.variance[at])]
+    axes = np.eye(1 + len(zero))[:, 1 + at] / np.sqrt(found.variance[at])
+    return [separated_along(rows, Linear(zero, axes), at)] if len(at) else []
 
 
 def is_representative(kept: Rows, rows: Rows) -> bool:
     """Whether some rows hold a tenth of the weight, half of each group in S, and every event."""
     if kept.layout.nobs < rows.layout.nobs / 10:
         return False
-    layout = rows.layout
-    groups = [term for term in layout.terms if term.is_sensitive and term.levels]
+    response, groups = rows.layout.response, [t for t in rows.layout.terms if t.is_sensitive]
+    groups = [term for term in groups if term.levels]
     before, after = (by_level(part, groups, lambda block: block.y[:, :0]) for part in (rows, kept))
-    events = kept.sum(lambda block: layout.response.events(block.y).sum(axis=0))
-    halves = all(
-        (2 * left >= whole * (1 - 1e-9)).all() for whole, left in zip(before, after, strict=True)
-    )
-    return halves and bool(events.all())
+    halves = all((2 * after[term] >= before[term] * (1 - 1e-9)).all() for term in groups)
+    return halves and bool(kept.sum(lambda block: response.events(block.y).sum(axis=0)).all())
 
 
 def lost_columns(kept: Rows, rows: Rows, columns: Indices) -> tuple[Indices, Array]:
@@ -264,32 +238,24 @@ def estimate_along(
 ) -> Linear:
     """The best predictor ``linear`` + Vδ, for ``directions`` V and ½ ‖strength · prior · γ‖²."""
     rows, n_outputs = family.arrange(rows), linear.coefs.shape[1]
-    root = np.insert(prior, 0, 0.0, axis=1)
+    root, axes = np.insert(prior, 0, 0.0, axis=1), np.kron(directions, np.eye(n_outputs))
     penalty = np.kron((root @ directions).T @ (root @ directions), np.eye(n_outputs)) * strength**2
 
-    def expanded(coefs: Array) -> tuple[float, Callable[[], Array]]:
-        """The objective, and what gives the Newton step."""
-        found, effects = family.expand(rows, Linear(linear.centre, coefs), True), root @ coefs
-
-        def step() -> Array:
-            gradient = directions.T @ (found.gradient + strength**2 * root.T @ effects)
-            half = np.tensordot(directions, found.hessian, (0, 0))  # type: ignore[arg-type]
-            hessian = np.einsum("akdl,db->akbl", half, directions, optimize=True)
-            matrix = hessian.reshape(penalty.shape) + penalty
-            return -directions @ regression(matrix, gradient.reshape(-1, 1)).reshape(-1, n_outputs)
-
-        return (found.deviance + float(np.sum((strength * effects) ** 2))) / 2, step
+    def expanded(coefs: Array) -> tuple[float, Any]:
+        found = family.expand(rows, Linear(linear.centre, coefs), True)
+        return (found.deviance + float(np.sum((strength * root @ coefs) ** 2))) / 2, found
 
     coefs = linear.coefs - directions @ np.linalg.lstsq(root @ directions, root @ linear.coefs)[0]
-    objective, step = expanded(coefs)
-    for _ in range(100 if np.isfinite(objective) else 0):
-        change, before = step(), objective
-        for _ in range(60):
-            objective, step = expanded(coefs + change)
-            if objective <= before + 1e-12 * abs(before):
-                coefs = coefs + change
-                break
-            change /= 2
-        if not before - objective > 1e-12 * abs(before):
-            break
+    (least, found), damping = expanded(coefs), 1.0
+    for _ in range(200 if np.isfinite(least) else 0):
+        gradient = axes.T @ (found.gradient + strength**2 * root.T @ (root @ coefs)).reshape(-1, 1)
+        matrix = axes.T @ found.hessian.reshape(coefs.size, -1) @ axes + penalty
+        step = -damping * regression(matrix, gradient)
+        trial = coefs + (axes @ step).reshape(coefs.shape)
+        if not -np.sum(step * gradient) > 1e-12 * abs(least):
+            return Linear(linear.centre, trial)
+        if (other := expanded(trial))[0] <= least:
+            coefs, (least, found), damping = trial, other, 1.0
+        else:
+            damping /= 4
     return Linear(linear.centre, coefs)

@@ -4,70 +4,64 @@ One such row can hold most of the variance of which unfairness is a share.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from pyfairml.core.types import Array, Indices, Mask
+from pyfairml.fairness.set_aside import Rule
+from pyfairml.inference.estimator import Fit, LinearFit, score_cov
+from pyfairml.models.likelihood import glimpse
 from pyfairml.responses import Numeric
-from pyfairml.rows.block import Block, Predictor
+from pyfairml.rows.block import Block
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 
-#: A score or an offset is wild beyond this many robust sd from its median.
-WILD_SD = 8.0
-_SD_PER_MAD = 1.4826
-# Quantiles are those of all the rows up to this many, and beyond it of evenly spaced ones.
-_MOST_ROWS = 50_000
+# A value is wild beyond this many median absolute deviations, which is 8 robust sd.
+_WILD = 8 * 1.4826
 _FEW_ROWS = 1000
 
 
-@dataclass(frozen=True, eq=False)
-class Wild:
-    """Marks the rows in which any of some values is over ``reach`` from its ``median``."""
-
-    reason: str
-    values: Callable[[Block], Array]
-    median: Array
-    reach: Array
-
-    def __call__(self, block: Block) -> Mask:
-        return (np.abs(self.values(block) - self.median) > self.reach).any(axis=1)
-
-
-def wild_scores(rows: Rows, link: Predictor) -> list[Wild]:
+def wild_scores(rows: Rows, fit: Fit) -> list[Rule]:
     """The rows that are wild in η, if any: first the very wild, which may be all that matter."""
-    median, reach, furthest = _spread(rows, link, gap=1.0)
+    is_known = isinstance(fit, LinearFit) and glimpse(rows) is not rows
+    variance = np.diag(score_cov(rows, fit))[rows.layout.q :] if is_known else np.inf
+    median, reach, furthest = _spread(rows, fit.link, variance, gap=1.0)
     reaches = [times * reach for times in (8, 1) if (furthest > times * reach).any()]
-    return [Wild("its score is extreme", link, median, reach) for reach in reaches]
+    return [Rule("its score is extreme", partial(beyond, fit.link, median, at)) for at in reaches]
 
 
-def wild_inputs(rows: Rows, of_predictors: bool = True) -> list[Wild]:
+def wild_inputs(rows: Rows, of_predictors: bool = True) -> list[Rule]:
     """The rows with a wild amount in S, X or y, or a wild offset.
 
     Shares, counts and costs are skewed by nature, so a value must also lie beyond a gap: 4 times as
     far from the median as the next one in.
     """
-    layout = rows.layout
-    terms = [t for t in layout.terms if not t.levels and (of_predictors or t.is_sensitive)]
-    columns = np.r_[(slice(0, 0), *(t.at for t in terms if not t.factor_levels))]
-    if isinstance(layout.response, Numeric):
-        columns = np.r_[columns, len(layout.names) + np.arange(len(layout.response.names))]
-    if len(columns):
-        # Only a value that swells its column's variance can matter, and a few rows show that.
-        step, values = -(-layout.n_rows // _FEW_ROWS), partial(_amounts, columns, False)
-        sample = np.vstack(list(rows.each(lambda b: values(b.take(slice(None, None, step))))))
-        usual = np.quantile(np.abs(sample - np.median(sample, axis=0)), 0.9, axis=0)
-        columns = columns[np.sqrt(moments(rows).variance[columns]) > 0.7 * usual]
-    if len(columns) == 0 and not layout.has_offset:
-        return []
-    values = partial(_amounts, columns, layout.has_offset)
-    median, reach, furthest = _spread(rows, values, gap=4.0)
+    layout, few = rows.layout, glimpse(rows)
     names = np.array([*layout.names, *layout.response.names, "the offset"])
-    wild = names[np.append(columns, [-1] * layout.has_offset).astype(int)][furthest > reach]
-    reason = f"its value of {' or '.join(wild)} is extreme"
-    return [Wild(reason, values, median, reach)] if len(wild) else []
+    terms = [t for t in layout.terms if not t.factor_levels and (of_predictors or t.is_sensitive)]
+    of_y = slice(len(layout.names), len(names) - 1) if isinstance(layout.response, Numeric) else ()
+    columns = np.r_[(slice(0, 0), *(t.at for t in terms), of_y)].astype(np.intp)
+    # Only a value that swells its column's variance can matter, and a few rows show that.
+    variance, step = moments(rows).variance[columns], -(-few.layout.n_rows // _FEW_ROWS)
+    sample = np.vstack(few.sum(lambda b: [_amounts(columns, False, b.take(slice(0, None, step)))]))
+    ordered = np.sort(np.abs(sample - np.sort(sample, axis=0)[len(sample) // 2]), axis=0)
+    is_swollen = np.sqrt(variance) > 0.7 * ordered[(len(sample) - 1) * 9 // 10]
+    columns, variance = columns[is_swollen], variance[is_swollen]
+    values = partial(_amounts, columns, layout.has_offset)
+    if layout.has_offset:
+        columns, variance = np.append(columns, -1), np.append(variance, np.inf)
+    if len(columns) == 0:
+        return []
+    median, reach, furthest = _spread(rows, values, variance, gap=4.0)
+    wild = " or ".join(names[columns][furthest > reach])
+    rule = Rule(f"its value of {wild} is extreme", partial(beyond, values, median, reach))
+    return [rule] if wild else []
+
+
+def beyond(values: Callable[[Block], Array], median: Array, reach: Array, block: Block) -> Mask:
+    """The rows in which any of some values is over ``reach`` from its ``median``."""
+    return (np.abs(values(block) - median) > reach).any(axis=1)
 
 
 def _amounts(columns: Indices, with_offset: bool, block: Block) -> Array:
@@ -77,29 +71,38 @@ def _amounts(columns: Indices, with_offset: bool, block: Block) -> Array:
     return np.column_stack([*parts, block.offset] if with_offset else parts)
 
 
-def _spread(rows: Rows, values: Callable[[Block], Array], gap: float) -> Array:
-    """Each column's median, the distance from it past which a row is wild, and the greatest one."""
-    step = -(-rows.layout.n_rows // _MOST_ROWS)
+def _spread(
+    rows: Rows, values: Callable[[Block], Array], variance: Array | float, gap: float
+) -> tuple[Array, Array, Array]:
+    """Each column's median, the distance from it past which a row is wild, and the greatest one.
 
-    def of_block(block: Block) -> tuple[Array, Array, Array]:
-        found = values(block)
-        return found[::step], block.weights[::step], np.array([found.min(0), found.max(0)])
+    The quantiles are those of a ``glimpse``. If that has no wild row, and accounts for the
+    ``variance`` of all the rows, then the others hold none that matters, and are not read.
+    """
+    few = glimpse(rows)
+    parts = few.sum(lambda block: [(values(block), block.weights)])
+    sample, weights = map(np.concatenate, zip(*parts, strict=True))
+    median, reach = np.array([_reach(column, weights, gap) for column in sample.T]).T
+    furthest = np.abs(sample - median).max(axis=0)
+    if few.layout.n_rows < rows.layout.n_rows:
+        seen = np.diag(np.atleast_2d(np.cov(sample.T, aweights=weights)))
+        if ((furthest > reach) | (variance > 1.03 * seen)).any():
+            furthest = np.max(rows.sum(lambda b: [np.abs(values(b) - median).max(0)]), axis=0)
+    return median, reach, furthest
 
-    sample, weights, ends = map(np.concatenate, zip(*rows.each(of_block), strict=True))
-    found = []
-    for column, extremes in zip(sample.T, ends.T, strict=True):
-        (median,) = _quantiles(column, weights, 0.5)
-        distances, reach = np.abs(column - median), np.inf
-        # Rows at the median say nothing of the spread: most counts, say, may be 0.
-        if (moved := distances > 1e-12 * abs(median)).any():
-            typical, large = _quantiles(distances[moved], weights[moved], 0.5, 0.9)
-            # Where a tenth of the rows lie far out, they are no longer a few.
-            reach = max(WILD_SD * _SD_PER_MAD * typical, 2 * large)
-            outer = np.append(np.sort(distances[distances >= large]), np.inf)
-            edge = outer[np.argmax(outer[1:] > np.maximum(gap * outer[:-1], reach))]
-            reach = max(reach, gap * edge)
-        found.append([median, reach, np.abs(extremes - median).max()])
-    return np.array(found).T
+
+def _reach(column: Array, weights: Array, gap: float) -> tuple[float, float]:
+    (median,) = _quantiles(column, weights, 0.5)
+    distances = np.abs(column - median)
+    # Rows at the median say nothing of the spread: most counts, say, may be 0.
+    if not (moved := distances > 1e-12 * abs(median)).any():
+        return median, np.inf
+    typical, large = _quantiles(distances[moved], weights[moved], 0.5, 0.9)
+    # Where a tenth of the rows lie far out, they are no longer a few.
+    reach = max(_WILD * typical, 2 * large)
+    outer = np.append(np.sort(distances[distances >= large]), np.inf)
+    edge = outer[np.argmax(outer[1:] > np.maximum(gap * outer[:-1], reach))]
+    return median, max(reach, gap * edge)
 
 
 def _quantiles(values: Array, weights: Array, *shares: float) -> Array:

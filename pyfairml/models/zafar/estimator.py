@@ -1,7 +1,6 @@
 """The covariance-constrained models of Zafar et al. (2019), in any family with one predictor η."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,22 +13,23 @@ from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
+from pyfairml.families.base import Family
 from pyfairml.inference.estimator import Fit, LinearFit
 from pyfairml.inference.influence import Influence
 from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.zafar.influence import bound_influence, zafar_influence
 from pyfairml.models.zafar.programme import Constraints
-from pyfairml.models.zafar.search import Descent, Solution
-from pyfairml.rows.block import Block, Layout
-from pyfairml.rows.moments import Moments
+from pyfairml.models.zafar.search import Descent
+from pyfairml.rows.block import Block, Layout, Linear
+from pyfairml.rows.moments import Moments, moments
 from pyfairml.rows.rows import Rows
 
 CORRELATION, COVARIANCE = "zafar-correlation", "zafar-covariance"
 
 _CONSTANT = Note(
     "Only a constant meets the bound: however tightly the covariances are limited, the best model "
-    "stays too correlated with the sensitive attributes. Every row gets the same prediction. Add "
-    "predictors that depend less on those attributes."
+    "stays too correlated with the sensitive attributes. Every row gets the same prediction.",
+    advice="Add predictors that depend less on those attributes.",
 )
 
 
@@ -49,6 +49,10 @@ class Zafar(LikelihoodModel):
     """The settings of ``zglm``, or of ``zlm`` or ``zlrm``, whichever is the ``function``."""
 
     instead_of_r = ("max_abs_cov",)
+    description = (
+        "The score is a weighted sum of the predictors. Its weights fit the data as well as they "
+        "can while the score stays within the bound."
+    )
 
     function: str = "zglm"
     max_abs_cov: float | None = None
@@ -62,13 +66,6 @@ class Zafar(LikelihoodModel):
         kind = {"zlm": "Linear", "zlrm": "Logistic"}.get(self.function, "Generalised Linear")
         return f"Zafar's Fair {kind} Regression"
 
-    @property
-    def description(self) -> str:
-        return (
-            "The score is a weighted sum of the predictors. Its weights fit the data as well as "
-            "they can while the score stays within the bound."
-        )
-
     def measures(self, fit: Fit) -> list[tuple[float, str]]:
         what = "correlation" if fit.fairness.definition == CORRELATION else "covariance"
         return [(1.0, f"the largest absolute {what} of the score with a sensitive column or group")]
@@ -80,9 +77,9 @@ class Zafar(LikelihoodModel):
         return _Solver(self, rows, start)
 
     def unfairness(self, fit: Fit, rows: Rows) -> Fairness:
+        assert isinstance(fit, LinearFit)
         names, groups = _groups_of(fit, rows.layout)
-        found = _score_moments(rows, fit, groups, with_mean=not self.family.quadratic)
-        covariances, units = _covariances(found, len(names))
+        covariances, units = _covariances(moments(rows), groups, fit.linear.coefs[1:, 0])
         if fit.fairness.definition == COVARIANCE:
             covariances, units = share(covariances, 1 - 1 / rows.layout.repeats), 0 * units + 1
         values = share(np.abs(covariances), units)
@@ -91,10 +88,9 @@ class Zafar(LikelihoodModel):
             for name, covariance, unit in zip(names, covariances, units, strict=True)
             for sign, factor in (("+", 1), ("-", -1))
         }
-        components = dict(zip(names, values.tolist(), strict=True))
-        components |= _of_predictions(found, len(names), rows.layout)
-        value = float(values.max())
-        return replace(fit.fairness, value=value, components=components, ratios=(ratios,))
+        parts = dict(zip(names, values.tolist(), strict=True))
+        parts |= _of_predictions(rows, fit.family, fit.linear, groups)
+        return replace(fit.fairness, value=float(values.max()), components=parts, ratios=(ratios,))
 
     @property
     def allowed_share(self) -> float:
@@ -102,8 +98,9 @@ class Zafar(LikelihoodModel):
 
     def excess(self, fit: Fit, fitted: Rows, rows: Rows) -> float:
         """The aim for each correlation is 1.25 times what the bound allows, plus 0.02."""
+        assert isinstance(fit, LinearFit)
         groups = _groups_of(fit, rows.layout)[1]
-        covariances, units = _covariances(_score_moments(rows, fit, groups), groups.shape[1])
+        covariances, units = _covariances(moments(rows), groups, fit.linear.coefs[1:, 0])
         allowed = units * self.r if self.r is not None else self.max_abs_cov or 0.0
         return float(share(np.abs(covariances), 1.25 * allowed + 0.02 * units).max())
 
@@ -140,21 +137,14 @@ class _Solver:
         space = Space(rows, family, basis, found)
         self.rows, self.problem = rows, Problem(space, settings.lambda_, settings.prior)
         self._names, self._groups = sensitive_groups(rows.layout)
-        mean, cov = found.mean[: rows.layout.q], found.cov[: rows.layout.q, : rows.layout.q]
-        variance = np.einsum("jk,jk->k", self._groups, cov @ self._groups)
-        rounding = 1e-12 * np.diag(cov) @ self._groups**2
-        self._varies = (variance > rounding) & varying(np.abs(variance), mean @ self._groups)
+        self._varies = _group_sds(found, self._groups) > 0
         self._notes += _sensitive_notes(found, rows.layout, self._varies)
-        guess = None
-        if start is not None and start.reference is not None:
-            guess = basis.theta(start.basis.linear(start.reference))
-        self._free = Newton().solve(self.problem, 0.0, self.problem.starting_at(guess))
+        start, first = start or settings.at(1.0).pilot(self.problem), None
+        if start and start.reference is not None:
+            first = start.start_for(self.problem, start.reference)
+        self.latest = Newton().solve(self.problem, 0.0, first or self.problem.start)
         self._descents: dict[bytes, Descent] = {}
-        self._latest: tuple[Solution, dict[str, float]] | None = None
-
-    @cached_property
-    def _all(self) -> Constraints:
-        return _constraints(self.problem, self._groups[:, self._varies])
+        self._of_predictions: dict[bytes, dict[str, float]] = {}
 
     def fit(self, settings: Zafar) -> ZafarFit:
         """The fit at the bound or the limit of some settings.
@@ -162,65 +152,49 @@ class _Solver:
         One limit c serves all constraints, so another one can tighten a fit that meets r already.
         A group with no column of its own therefore joins them only if it would exceed the bound.
         """
-        r, own = settings.r, np.arange(len(self._names)) < self.rows.layout.q
-        bounded = self._varies & (own | (r is None))
-        while True:
-            if bounded.tobytes() not in self._descents:
-                constraints = _constraints(self.problem, self._groups[:, bounded])
-                self._descents[bounded.tobytes()] = Descent(self.problem, constraints, self._free)
-            descent = self._descents[bounded.tobytes()]
-            solution = descent.at(settings.max_abs_cov or 0.0) if r is None else descent.within(r)
-            theta, is_constant = self._theta(descent, solution)
-            values = self._values(theta, settings)
-            over = ~bounded & (values > (r or 0.0) + 1e-10)
-            if r == 1 or not over.any():
-                break
+        problem, r, limit = self.problem, settings.r, settings.max_abs_cov or 0.0
+        own, bound = np.arange(len(self._names)) < self.rows.layout.q, limit if r is None else r
+        over, bounded = self._varies & (own | (r is None)), np.zeros(len(own), bool)
+        while over.any():
             bounded = bounded | over
-        problem, limit = self.problem, settings.max_abs_cov
-        fit = ZafarFit(
-            **ZafarFit.parts(problem.basis, theta, problem.family, self.rows.layout),
-            fairness=Fairness(
-                float(values.max()),
-                COVARIANCE if r is None else CORRELATION,
-                dict(zip(self._names, values.tolist(), strict=True)),
-                limit if r is None else r,
-                active=solution is not descent.free,
-            ),
+            if bounded.tobytes() not in self._descents:
+                constraints = _constraints(problem, self._groups[:, bounded])
+                self._descents[bounded.tobytes()] = Descent(problem, constraints, self.latest)
+            descent = self._descents[bounded.tobytes()]
+            solution, free = descent.at(limit) if r is None else descent.within(r), descent.free
+            theta = (descent.constraints.axes @ solution.z)[:, None]
+            vanished = np.linalg.norm(solution.z[1:]) <= 1e-7 * np.linalg.norm(free.z[1:])
+            if is_constant := bool(solution.c == 0 < free.c and vanished):
+                theta = problem.start.theta
+            values = self._values(theta, r is None, bound)
+            over = ~bounded & (values > bound + 1e-10)
+        parts = ZafarFit.parts(problem.basis, theta, problem.family, self.rows.layout)
+        if theta.tobytes() not in self._of_predictions:
+            found = _of_predictions(self.rows, problem.family, parts["linear"], self._groups)
+            self._of_predictions = {theta.tobytes(): found}
+        components = dict(zip(self._names, values.tolist(), strict=True))
+        components |= self._of_predictions[theta.tobytes()]
+        name, active = COVARIANCE if r is None else CORRELATION, solution is not free
+        return ZafarFit(
+            **parts,
+            fairness=Fairness(float(values.max()), name, components, bound, active),
             notes=(*self._notes, *[_CONSTANT] * is_constant),
             # If r does not bind, c is the largest covariance.
             settings={"max_abs_cov": limit if r is None else solution.c, "lambda_": problem.ridge},
             prior=problem.prior,
-            reference=self._free.theta,
+            reference=self.latest.theta,
             groups=self._groups[:, bounded],
             solver=self,
         )
-        if not problem.family.quadratic and not (self._latest and self._latest[0] is solution):
-            found = _score_moments(self.rows, fit, self._groups, with_mean=True)
-            self._latest = solution, _of_predictions(found, len(values), self.rows.layout)
-        components = {**fit.fairness.components, **(self._latest[1] if self._latest else {})}
-        return replace(fit, fairness=replace(fit.fairness, components=components))
 
-    def _theta(self, descent: Descent, solution: Solution) -> tuple[Array, bool]:
-        """A solution's θ, and whether it is a constant that rounding had blurred."""
-        z, free = solution.z.copy(), descent.free
-        vanished = np.linalg.norm(z[1:]) <= 1e-7 * np.linalg.norm(free.z[1:])
-        if is_constant := bool(solution.c == 0 < free.c and vanished):
-            z[0], z[1:] = self.problem.null.intercept[0], 0.0
-        return (descent.constraints.axes @ z)[:, None], is_constant
-
-    def _values(self, theta: Array, settings: Zafar) -> Array:
+    def _values(self, theta: Array, of_covariance: bool, bound: float) -> Array:
         """Each group's absolute correlation or covariance with η, whichever is bounded."""
-        constraints = self._all
-        z = constraints.axes.T @ self.problem.gram @ theta[:, 0]
-        sd, bound = float(np.linalg.norm(z[1:])), settings.r or settings.max_abs_cov or 0.0
-        unit = constraints.scale * sd if settings.r is None else 1.0
-        found = share(np.abs(constraints.relative(z)), sd) * unit
-        values = np.zeros(len(self._names))
+        slopes, n = self.problem.basis.linear(theta).coefs[1:, 0], self.rows.layout.repeats
+        covariances, units = _covariances(self.problem.space.moments, self._groups, slopes)
+        unit = units * n / (n - 1) if of_covariance else 1.0
+        found = share(np.abs(covariances), units) * unit
         # In large units, the rounding of a covariance that sits on the bound is not negligible.
-        values[self._varies] = np.where(
-            found - bound < 1e-9 * unit, np.minimum(found, bound), found
-        )
-        return values
+        return np.where(found - bound < 1e-9 * unit, np.minimum(found, bound), found)
 
 
 def sensitive_groups(layout: Layout) -> tuple[list[str], Array]:
@@ -248,9 +222,8 @@ def _groups_of(fit: Fit, layout: Layout) -> tuple[list[str], Array]:
 
 def _constraints(problem: Problem, groups: Array) -> Constraints:
     space, basis, q, n = problem.space, problem.basis, len(groups), problem.rows.layout.repeats
-    with_groups = groups.T @ space.moments.cov[:q]
-    sd = np.sqrt(np.einsum("kj,jk->k", with_groups[:, :q], groups))
-    correlations = with_groups[:, basis.predictors] / np.outer(sd, basis.scale)
+    sd = _group_sds(space.moments, groups)
+    correlations = groups.T @ space.moments.cov[:q, basis.predictors] / np.outer(sd, basis.scale)
     return Constraints.of(space.cov[1:, 1:], correlations, sd * n / (n - 1), problem.ridge > 0)
 
 
@@ -269,28 +242,30 @@ def _sensitive_notes(found: Moments, layout: Layout, varies: Array) -> list[Note
     ]
 
 
-def _score_moments(rows: Rows, fit: Fit, groups: Array, with_mean: bool = False) -> Moments:
-    """The moments of [S · groups, η], and then of the prediction, which ignores any offset."""
-    link, family = fit.link, fit.family
+def _group_sds(found: Moments, groups: Array) -> Array:
+    """The sd of each group's column; 0 if it varies by rounding alone."""
+    mean, cov = found.mean[: len(groups)], found.cov[: len(groups), : len(groups)]
+    variance = np.abs(np.einsum("jk,jk->k", groups, cov @ groups))
+    varies = (variance > 1e-12 * np.diag(cov) @ groups**2) & varying(variance, mean @ groups)
+    return np.sqrt(variance) * varies
+
+
+def _covariances(found: Moments, groups: Array, slopes: Array) -> tuple[Array, Array]:
+    """Each group's covariance with a sum of the first columns, and the product of their sds."""
+    slopes = slopes * varying(found.variance, found.mean)[: len(slopes)]
+    with_sum, sd = found.cov[: len(slopes), : len(slopes)] @ slopes, _group_sds(found, groups)
+    return groups.T @ with_sum[: len(groups)] * (sd > 0), sd * np.sqrt(abs(slopes @ with_sum))
+
+
+def _of_predictions(rows: Rows, family: Family, linear: Linear, groups: Array) -> dict[str, float]:
+    """The largest absolute correlation of a group with the prediction, if that is not η itself."""
+    if family.quadratic:
+        return {}
 
     def of_block(block: Block) -> Moments:
-        eta = link(block)
-        means = [np.minimum(family.inverse_link(eta), 1e100)] * with_mean
-        return Moments.of(np.hstack([block.S @ groups, eta, *means]), block.weights)
+        mean = np.minimum(family.inverse_link(linear(block)), 1e100)
+        return Moments.of(np.hstack([block.S, mean]), block.weights)
 
-    return rows.sum(of_block)
-
-
-def _covariances(found: Moments, k: int, at: int = 0) -> tuple[Array, Array]:
-    """Those of the first k columns with the one ``at`` places on, and the products of their sds."""
-    sd = np.sqrt(found.variance) * varying(found.variance, found.mean)
-    return found.cov[:k, k + at] * (sd[:k] > 0), sd[:k] * sd[k + at]
-
-
-def _of_predictions(found: Moments, k: int, layout: Layout) -> dict[str, float]:
-    """The largest absolute correlation of the prediction with a group, if it is not that of η."""
-    if len(found.mean) == k + 1:
-        return {}
-    covariances, units = _covariances(found, k, 1)
-    name = "probability_cor" if layout.response.classes else "prediction_cor"
+    covariances, units = _covariances(rows.sum(of_block), groups, np.eye(len(groups) + 1)[-1])
+    name = "probability_cor" if rows.layout.response.classes else "prediction_cor"
     return {name: float(share(np.abs(covariances), units).max())}

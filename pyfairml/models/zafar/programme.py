@@ -6,6 +6,7 @@ the piece follows from them, so the c at which a correlation reaches r is the ro
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import daqp
 import numpy as np
@@ -20,6 +21,13 @@ from pyfairml.core.types import Array, Indices
 _UNCORRELATED = 1e-10
 # Slopes that are this small beside the unconstrained ones are a constant, blurred by rounding.
 _CONSTANT = 1e-8
+_DAQP = {
+    "dual_tol": 1e-15,
+    "progress_tol": 0,
+    "sing_tol": 1e-14,
+    "zero_tol": 1e-14,
+    "cycle_tol": 100,
+}
 _FAILED = (
     "The quadratic programme for the covariance constraints did not converge. Look for sensitive "
     "columns that are nearly collinear, and remove one of them."
@@ -75,13 +83,9 @@ class Constraints:
         """Au: each covariance over its ``scale``."""
         return self.loadings @ z[len(z) - self.loadings.shape[1] :]
 
-    def covariance(self, z: Array) -> float:
-        """The largest absolute covariance."""
-        return float(np.abs(self.scale * self.relative(z)).max())
-
-    def correlation(self, z: Array) -> float:
-        """The largest absolute correlation, which is 0 for a constant."""
-        return float(share(np.abs(self.relative(z)).max(), float(np.linalg.norm(z[1:]))))
+    def correlation(self, z: Array) -> Any:
+        """The largest absolute correlation, for z or for each of its columns; 0 for a constant."""
+        return share(np.abs(self.relative(z)).max(axis=0), np.linalg.norm(z[1:], axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,14 +165,8 @@ class Programme:
         rate = np.concatenate([multipliers[:, 1], room - drift, room + drift])
         low = np.max(-fixed[rate > 0] / rate[rate > 0], initial=0.0)
         high = np.min(-fixed[rate < 0] / rate[rate < 0], initial=np.inf)
-        piece = Piece(
-            min(float(low), c),
-            max(float(high), c),
-            self._rest + self._lift @ base,
-            self._lift @ slope,
-            self._live[active],
-            signs,
-        )
+        ends, line = (min(float(low), c), max(float(high), c)), self._lift @ np.c_[base, slope]
+        piece = Piece(*ends, self._rest + line[:, 0], line[:, 1], self._live[active], signs)
         self._pieces.append(piece)
         return piece
 
@@ -182,17 +180,7 @@ class Programme:
         # Nearly parallel constraints can make the solver cycle at a tolerance close to rounding.
         for tolerance in (1e-14, 1e-12, 1e-10):
             *_, status, found = daqp.solve(
-                identity,
-                linear,
-                self._normals,
-                bounds,
-                -bounds,
-                primal_tol=tolerance,
-                dual_tol=1e-15,
-                progress_tol=0.0,
-                sing_tol=1e-14,
-                zero_tol=1e-14,
-                cycle_tol=100,
+                identity, linear, self._normals, bounds, -bounds, primal_tol=tolerance, **_DAQP
             )
             active = np.flatnonzero(found["lam"])
             if status == 1 and len(active) <= len(identity):
@@ -226,9 +214,8 @@ class Programme:
             inside = (candidates >= piece.low * (1 - 1e-12)) & (candidates <= high)
             candidates = candidates[inside]
             z = piece.base[:, None] + np.outer(piece.slope, candidates)
-            sd = np.linalg.norm(z[1:], axis=0)
-            met = np.abs(constraints.relative(z)).max(axis=0) <= (r + 1e-12) * sd
-            if (met := met & (sd > least)).any():
+            varies = np.linalg.norm(z[1:], axis=0) > least
+            if (met := varies & (constraints.correlation(z) <= r + 1e-12)).any():
                 return float(candidates[met].max())
         return 0.0
 
@@ -241,8 +228,7 @@ class Programme:
         for piece, high in self.pieces(top):
             grids.append(np.linspace(high, max(piece.low, low), 24, endpoint=False))
             z = piece.base[:, None] + np.outer(piece.slope, grids[-1])
-            largest = np.abs(self.constraints.relative(z)).max(axis=0)
-            curves.append(share(largest, np.linalg.norm(z[1:], axis=0)))
+            curves.append(self.constraints.correlation(z))
             if piece.low <= low:
                 break
 

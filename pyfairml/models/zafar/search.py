@@ -1,7 +1,6 @@
 """Newton steps under limits on covariances, and the search for the limit that gives r."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,29 +25,18 @@ _FAILED = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """The optimum at the limit c, as coordinates z and as a point of the problem."""
+class Solution(NamedTuple):
+    """The optimum at the limit c: as coordinates z, as a point, and the quadratic model there."""
 
     c: float
     z: Array
     point: Point
-    constraints: Constraints
-    problem: Problem
+    programme: Programme
 
-    @cached_property
+    @property
     def correlation(self) -> float:
         """The largest absolute correlation of η with a sensitive column."""
-        return self.constraints.correlation(self.z)
-
-    @cached_property
-    def programme(self) -> Programme:
-        """The quadratic model of the loss here."""
-        return quadratic_model(self.problem, self.constraints, self.point)
-
-    def distance(self, c: float) -> float:
-        """How far the quadratic model moves η, in root mean square, to reach another limit."""
-        return float(np.linalg.norm(self.programme.at(c) - self.z)) / self.problem.null.unit
+        return self.programme.constraints.correlation(self.z)
 
 
 def quadratic_model(problem: Problem, constraints: Constraints, point: Point) -> Programme:
@@ -67,46 +55,46 @@ class Descent:
         self.problem, self.constraints = problem, constraints
         programme = quadratic_model(problem, constraints, point)
         #: The unconstrained fit.
-        self.free = Solution(programme.slack, programme.free, point, constraints, problem)
-        self.free.__dict__["programme"] = programme
+        self.free = Solution(programme.slack, programme.free, point, programme)
         self._found: dict[float, Solution] = {}
 
     def _theta(self, z: Array) -> Array:
         return (self.constraints.axes @ z)[:, None]
 
+    def _distance(self, start: Solution, c: float) -> float:
+        """How far a quadratic model moves η, in root mean square, to reach another limit."""
+        return float(np.linalg.norm(start.programme.at(c) - start.z)) / self.problem.null.unit
+
     def at(self, c: float, start: Solution | None = None) -> Solution:
         """The optimum at a limit on the covariances."""
+        problem, start = self.problem, start or self.free
         if c >= self.free.c:
             return self.free
-        problem = self.problem
-        start = self.free if start is None or problem.closed_form else start
-        point, z = start.point, start.programme.at(c)
-        if is_last_step(problem, point, self._theta(z)):
-            return Solution(
-                c, z, problem.extrapolate(point, self._theta(z)), self.constraints, problem
-            )
+        point, programme = start.point, start.programme
 
         def propose(point: Point) -> Array:
-            nonlocal z
-            z = quadratic_model(problem, self.constraints, point).at(c)
-            return self._theta(z)
+            nonlocal programme
+            programme = quadratic_model(problem, self.constraints, point)
+            return self._theta(programme.at(c))
 
-        point = minimise(
-            problem, self._enter(start, c, self._theta(z)) if c < start.c else point, propose
-        )
-        return Solution(c, z, point, self.constraints, problem)
+        theta = self._theta(programme.at(c))
+        if is_last_step(problem, point, theta):
+            point = problem.extrapolate(point, theta)
+        else:
+            first = self._enter(start, c, theta) if c < start.c else point
+            point = minimise(problem, first, propose)
+        return Solution(c, programme.at(c), point, programme)
 
     def _enter(self, start: Solution, c: float, theta: Array) -> Point:
         """A first point that meets a tighter limit. From there on, the loss only falls."""
         problem = self.problem
-        points = [problem.at(theta, start.point)]
-        if problem.size(theta - start.point.theta) > 1 or not points[0].loss <= problem.start.loss:
-            # A long step can land far out, whereas shrinking the slopes is always safe.
-            null = problem.start.theta
-            points.append(problem.at(null + (start.point.theta - null) * (c / start.c)))
-        return min(
-            points, key=lambda point: np.nan_to_num(problem.objective(point, 0.0), nan=np.inf)
-        )
+        point = problem.at(theta, start.point)
+        if problem.size(theta - start.point.theta) <= 1 and np.isfinite(point.loss):
+            return point
+        # A long step can land far out, whereas shrinking the slopes is always safe.
+        null = problem.start.theta
+        shrunk = problem.at(null + (start.point.theta - null) * (c / start.c))
+        return point if problem.objective(point, 0.0) < problem.objective(shrunk, 0.0) else shrunk
 
     def within(self, r: float) -> Solution:
         """The optimum at the largest limit whose correlations are at most r."""
@@ -137,25 +125,25 @@ class Descent:
     def _next_limit(self, r: float, above: Solution) -> float:
         """The quadratic model's root, or an earlier stop where the model may be misleading."""
         c = above.programme.limit(r, above.c)
-        if self.problem.family.quadratic or above.distance(c) < _NEAR:
+        if self.problem.family.quadratic or self._distance(above, c) < _NEAR:
             return c
         c = c or above.c / 4
         reach = max(1.0, float(np.linalg.norm(above.z[1:])) / (2 * self.problem.null.unit))
-        while above.distance(c) > reach and c < 0.99 * above.c:
+        while self._distance(above, c) > reach and c < 0.99 * above.c:
             c = float(np.sqrt(c * above.c))
         dips = above.programme.dips(c, above.c, _TEMPTING * r)
-        return next((dip for dip in dips if above.distance(dip) > _NEAR), c)
+        return next((dip for dip in dips if self._distance(above, dip) > _NEAR), c)
 
     def _look_back(self, r: float, latest: Solution, above: Solution) -> Solution | None:
         """A solution that meets the bound in a dip between these two, if there is one."""
-        if self.problem.family.quadratic or above.distance(latest.c) < _NEAR:
+        if self.problem.family.quadratic or self._distance(above, latest.c) < _NEAR:
             return None
         probe = latest
         for _ in range(4):
             dip = next(probe.programme.dips(latest.c, above.c, _TEMPTING * r), None)
             if dip is None:
                 return None
-            settled, probe = probe.distance(dip) < _NEAR, self.at(dip, probe)
+            settled, probe = self._distance(probe, dip) < _NEAR, self.at(dip, probe)
             if probe.correlation <= r:
                 return probe
             if settled:

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from pyfairml.engines.basis import Space
-
-__all__ = ["Space"]
