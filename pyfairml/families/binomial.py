@@ -11,14 +11,15 @@ from pyfairml.responses import Binary
 
 
 def _softplus(log_odds: Array) -> tuple[Array, Array, Array]:
-    """2 log(1 + odds), with the probabilities odds / (1 + odds) and 1 / (1 + odds)."""
-    held = np.minimum(log_odds, 700.0)
-    odds = np.exp(held)
-    total = 1 + odds
-    other = 1 / total
-    # This is log1p, with what the sum lost to rounding put back. numpy's is three times slower.
-    logs = np.log(total) + (odds - (total - 1)) * other
-    return 2 * (logs + (log_odds - held)), odds * other, other
+    """2 log(1 + odds), with the odds and 1 + odds. It works in place, on ``log_odds`` too."""
+    odds = np.minimum(log_odds, 700.0)
+    log_odds -= odds
+    total = np.exp(odds, out=odds) + 1
+    # This is log1p, with what the sum lost to rounding put back. numpy's can be three times slower.
+    log_odds += (odds - (total - 1)) / total
+    log_odds += np.log(total)
+    log_odds *= 2
+    return log_odds[:, 0], odds, total
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,12 @@ class Binomial(Pointwise):
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         # In terms of the log odds of the wrong class, no digits are lost near 0 or 1.
         sign = np.copysign(1.0, 0.5 - y)
-        deviance, wrong, right = _softplus(sign * eta)
-        return deviance[:, 0], sign * wrong, wrong * right
+        deviance, wrong, total = _softplus(sign * eta)
+        wrong /= total
+        return deviance, np.multiply(sign, wrong, out=sign), np.divide(wrong, total, out=total)
+
+    def row_deviance(self, y: Array, eta: Array) -> Array:
+        return _softplus(np.copysign(1.0, 0.5 - y) * eta)[0]
 
     def inverse_link(self, eta: Array) -> Array:
         return expit(eta)

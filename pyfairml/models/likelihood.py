@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -26,33 +25,9 @@ from pyfairml.engines.separation import solve_finite
 from pyfairml.families.base import Family
 from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit, fit_predictors
 from pyfairml.responses import Response
-from pyfairml.rows.block import Block, Layout, Linear
+from pyfairml.rows.block import Layout, Linear
 from pyfairml.rows.moments import Moments, moments
-from pyfairml.rows.rows import MemoryRows, Rows, join_small
-
-_GLIMPSE_ROWS = 30_000
-_GLIMPSES: WeakKeyDictionary[Rows, dict[int, Rows]] = WeakKeyDictionary()
-
-
-def glimpse(rows: Rows, n_rows: int = _GLIMPSE_ROWS) -> Rows:
-    """From ``n_rows`` to twice as many evenly spread rows, in memory; or all, if there are fewer.
-
-    They give a fit its start and show most samples to be tame, which saves passes over the whole.
-    """
-    step = max(rows.layout.n_rows // n_rows, 1)
-    if step == 1 and rows.in_memory:
-        return rows
-
-    def spaced(block: Block) -> list[Block]:
-        # Runs of 8 rows are read as quickly as single ones, and span any short cycle in the table.
-        return [block.take(np.flatnonzero(np.arange(len(block)) // 8 % step == 0))]
-
-    known = _GLIMPSES.setdefault(rows, {})
-    if step not in known:
-        blocks = list(join_small(rows.sum(spaced)))
-        total = float(sum(block.weights.sum() for block in blocks))
-        known[step] = MemoryRows(blocks, rows.layout.resized(sum(map(len, blocks)), total))
-    return known[step]
+from pyfairml.rows.rows import GLIMPSE_ROWS, Rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -166,11 +141,11 @@ class LikelihoodModel(Estimator):
         """The fit to a few of a problem's rows, if a start from it is worth its cost."""
         rows = problem.space.rows
         least = max(2000, 25 * len(problem.gram) * len(problem.null.intercept))
-        most = min(rows.layout.n_rows // 24, _GLIMPSE_ROWS) if rows.in_memory else _GLIMPSE_ROWS
+        most = min(rows.layout.n_rows // 24, GLIMPSE_ROWS) if rows.in_memory else GLIMPSE_ROWS
         if problem.family.quadratic or (rows.in_memory and rows.layout.n_rows < 24 * least):
             return None
         with suppress(FairModelError):
-            return replace(self, family=problem.family).fit(glimpse(rows, max(least, most)))
+            return replace(self, family=problem.family).fit(rows.glimpse(max(least, most)))
         return None
 
     def rebound(self, fit: Fit, rows: Rows) -> Fit:

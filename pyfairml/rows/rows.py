@@ -16,6 +16,7 @@ from pyfairml.rows.block import Block, Layout, require_positions
 T = TypeVar("T")
 
 _BLOCK_CELLS = 2**18  # 2 MiB: a block and its weighted copy stay in cache
+GLIMPSE_ROWS = 30_000
 
 
 def block_length(dense_width: int, width: int) -> int:
@@ -195,9 +196,19 @@ class Rows:
         found.order = self.order
         return found
 
-    def thinned(self, step: int) -> "Rows":
-        """The first 1 / ``step`` of every block, which spans the sample however it is sorted."""
-        return self.derived(lambda block: block.take(np.arange(-(-len(block) // step))))
+    def glimpse(self, n_rows: int = GLIMPSE_ROWS) -> "Rows":
+        """From ``n_rows`` to twice as many evenly spread rows, in memory; all, if there are fewer.
+
+        They give a fit its start, and show most samples to be tame, which saves passes.
+        """
+        step, known = max(self.layout.n_rows // n_rows, 1), vars(self).setdefault("_glimpses", {})
+        if step == 1 and self.in_memory:
+            return self
+        if step not in known:
+            # Runs of 8 rows are read as quickly as single ones, and span a table's short cycles.
+            runs = self.sum(lambda b: [b.take(np.flatnonzero(np.arange(len(b)) // 8 % step == 0))])
+            known[step] = Rows(runs, self.layout).derived(lambda block: block)
+        return known[step]
 
 
 class PresortedRows(Rows):

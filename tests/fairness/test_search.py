@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyfairml as pf
-from pyfairml.fairness import search
 from pyfairml.fairness.registry import DEFINITIONS
+from pyfairml.models.ridge import solver
 from tests.oracle import eta_gap, fit
 from tests.simulate import FAMILIES, simulate
 
@@ -57,9 +57,9 @@ def test_the_bound_holds(family, definition, n, seed, effect, origin, r, lambda_
 @pytest.mark.parametrize("r", [1e-6, 0.03])
 def test_the_quick_and_the_careful_search_agree(table, family, definition, r, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.delattr(search.Search, "_by_scan")
+        patch.delattr(solver.RidgeSolver, "_by_scan")
         quick = fit(family, table, r=r, definition=definition)
-    monkeypatch.setattr(search, "descend", lambda *_: None)
+    monkeypatch.setattr(solver, "descend", lambda *_: None)
     assert eta_gap(quick, fit(family, table, r=r, definition=definition)) < 1e-7
     assert quick.fairness.value == pytest.approx(r, abs=1e-9)
 

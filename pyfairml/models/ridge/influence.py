@@ -28,9 +28,9 @@ _LEAST_ERROR = 1e-9
 
 def _definition(mixture: Mixture, fit: LikelihoodFit, rows: Rows, held_out: bool) -> Definition:
     """A definition on some rows: the search's own, with the work that it has done, if it can be."""
-    search = getattr(fit.solver, "search", None)
-    if search and fit.solver.rows is rows and search.definition.name == fit.fairness.definition:
-        return search.definition
+    own = getattr(fit.solver, "definition", None)
+    if own and fit.solver.rows is rows and own.name == fit.fairness.definition:
+        return own
     return prepare_for_fit(mixture, fit.space(rows), fit.reference, held_out)
 
 

@@ -43,7 +43,7 @@ class RidgeSolver:
         self._start = start
         self._free = None if start else self._solve(0.0)
         self._reference = self._unpenalised() if any(k.has_reference for k in parts) else None
-        self._definition = prepare_for_fit(settings.definition, space, self._reference)
+        self.definition = prepare_for_fit(settings.definition, space, self._reference)
         self._known: dict[float, tuple[Array, Fairness]] = {}
         #: The latest bound that a descent met, with its λ_r and its fit.
         self._root: tuple[float, float, Point] | None = None
@@ -94,7 +94,7 @@ class RidgeSolver:
         """θ and the unfairness at a penalty, whose ``point`` may be given."""
         if point or lambda_r not in self._known:
             point = point or (self._solve(lambda_r) if lambda_r else self._unbounded())
-            self._known[lambda_r] = point.theta, self._definition.measure(point.theta)
+            self._known[lambda_r] = point.theta, self.definition.measure(point.theta)
         return self._known[lambda_r]
 
     def _value(self, lambda_r: float) -> float:
@@ -105,11 +105,11 @@ class RidgeSolver:
     @property
     def _scan(self) -> Scan:
         halving = Trajectory(self.problem, self._unbounded()).halving
-        return Scan(lambda at: self._value(float(np.exp(at))), halving, self._definition.smooth)
+        return Scan(lambda at: self._value(float(np.exp(at))), halving, self.definition.smooth)
 
     def _within(self, r: float) -> float:
         """The least λ_r whose unfairness is at most r."""
-        definition, start, root = self._definition, self._start, self._root
+        definition, start, root = self.definition, self._start, self._root
         if r <= NO_UNFAIRNESS:
             is_sought = definition.zero_is_minimiser and self._value(np.inf) > 1e-9
             return float(np.exp(self._scan.lowest())) if is_sought else np.inf
@@ -124,11 +124,11 @@ class RidgeSolver:
         return found or self._descend(r, 0.0, self._unbounded()) or self._by_scan(r)
 
     def _descend(self, r: float, lambda_r: float, point: Point) -> float | None:
-        if not self._definition.vanishes:
+        if not self.definition.vanishes:
             return None
         # Aim just inside the bound, so that rounding does not leave the fit outside it.
         target = r - min(1e-10, 1e-8 * r)
-        found = descend(self.problem, self._engine, self._definition, target, lambda_r, point)
+        found = descend(self.problem, self._engine, self.definition, target, lambda_r, point)
         if found is None:
             return None
         lambda_r, self.latest = found
@@ -145,7 +145,7 @@ class RidgeSolver:
         if found is None:
             lowest = self._value(float(np.exp(self._scan.lowest())))
             raise InfeasibleError(
-                f"No model meets r = {r:g} under {self._definition.name}: the lowest unfairness "
+                f"No model meets r = {r:g} under {self.definition.name}: the lowest unfairness "
                 f"within reach is {lowest:.4g}. Use r={_rounded_up(lowest)} or more, or a "
                 "definition that can always reach 0, such as 'sp-komiyama' or 'sp-variance'.",
                 lowest,
@@ -157,11 +157,11 @@ class RidgeSolver:
 
     def _shortfall(self, lambda_r: float) -> list[Note]:
         """The warning, if any, that the fit for r = 0 is not perfectly fair."""
-        name, value = self._definition.name, self._value(lambda_r)
-        if self._definition.vanishes or value <= 1e-9:
+        name, value = self.definition.name, self._value(lambda_r)
+        if self.definition.vanishes or value <= 1e-9:
             return []
         text = f"r = 0 gives the model with no sensitive coefficients, but {name} is not 0 there"
-        if self._definition.zero_is_minimiser:
+        if self.definition.zero_is_minimiser:
             text = f"r = 0 cannot be met under {name}. This is the fairest model within reach"
         text += f": its unfairness is {value:.4g}."
         lowest = self._value(float(np.exp(self._scan.lowest())))

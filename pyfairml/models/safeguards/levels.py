@@ -17,7 +17,6 @@ from pyfairml.engines.newton import has_events
 from pyfairml.engines.separation import column_effects
 from pyfairml.fairness.set_aside import Rule
 from pyfairml.families.base import Family
-from pyfairml.models.likelihood import glimpse
 from pyfairml.models.safeguards.wild import beyond
 from pyfairml.responses import Survival
 from pyfairml.rows.block import Block, Layout, Linear, Predictor
@@ -76,7 +75,7 @@ def count_events(rows: Rows, columns: Indices) -> Totals:
     terms = [t for t in layout.terms if t.levels and np.isin(_columns(layout, t), columns).all()]
     if not (terms and has_events(layout)):
         return {}
-    few = glimpse(rows)
+    few = rows.glimpse()
     doubtful = {
         term: own
         for term, own in by_level(few, terms, lambda block: events(block.y)).items()
@@ -173,7 +172,7 @@ def separated_along(rows: Rows, direction: Linear, columns: Indices) -> Separate
     """Some columns, with the rows whose η changes along a direction in them."""
     layout, response, still = rows.layout, rows.layout.response, np.zeros(1)
     if isinstance(response, Survival):  # its likelihood cannot see a constant
-        still = np.median(glimpse(rows).collect(direction), axis=0)
+        still = np.median(rows.glimpse().collect(direction), axis=0)
     least = 1e-3 * max(rows.sum(lambda block: [np.abs(direction(block) - still).max()]))
     marks = partial(beyond, direction, still, least)
     events = rows.sum(lambda block: (marks(block) * block.weights) @ response.events(block.y))

@@ -11,7 +11,6 @@ import numpy as np
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.fairness.set_aside import Rule
 from pyfairml.inference.estimator import Fit, LinearFit, score_cov
-from pyfairml.models.likelihood import glimpse
 from pyfairml.responses import Numeric
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import moments
@@ -24,7 +23,7 @@ _FEW_ROWS = 1000
 
 def wild_scores(rows: Rows, fit: Fit) -> list[Rule]:
     """The rows that are wild in η, if any: first the very wild, which may be all that matter."""
-    is_known = isinstance(fit, LinearFit) and glimpse(rows) is not rows
+    is_known = isinstance(fit, LinearFit) and rows.glimpse() is not rows
     variance = np.diag(score_cov(rows, fit))[rows.layout.q :] if is_known else np.inf
     median, reach, furthest = _spread(rows, fit.link, variance, gap=1.0)
     reaches = [times * reach for times in (8, 1) if (furthest > times * reach).any()]
@@ -37,7 +36,7 @@ def wild_inputs(rows: Rows, of_predictors: bool = True) -> list[Rule]:
     Shares, counts and costs are skewed by nature, so a value must also lie beyond a gap: 4 times as
     far from the median as the next one in.
     """
-    layout, few = rows.layout, glimpse(rows)
+    layout, few = rows.layout, rows.glimpse()
     names = np.array([*layout.names, *layout.response.names, "the offset"])
     terms = [t for t in layout.terms if not t.factor_levels and (of_predictors or t.is_sensitive)]
     of_y = slice(len(layout.names), len(names) - 1) if isinstance(layout.response, Numeric) else ()
@@ -79,7 +78,7 @@ def _spread(
     The quantiles are those of a ``glimpse``. If that has no wild row, and accounts for the
     ``variance`` of all the rows, then the others hold none that matters, and are not read.
     """
-    few = glimpse(rows)
+    few = rows.glimpse()
     parts = few.sum(lambda block: [(values(block), block.weights)])
     sample, weights = map(np.concatenate, zip(*parts, strict=True))
     median, reach = np.array([_reach(column, weights, gap) for column in sample.T]).T

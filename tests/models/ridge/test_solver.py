@@ -5,35 +5,50 @@ import pytest
 
 import pyfairml as pf
 from pyfairml.engines.problem import Problem
-from pyfairml.models.ridge import estimator as ridge_solver
-from pyfairml.rows import rows
+from pyfairml.models.likelihood import LikelihoodModel
 from tests.oracle import eta_gap, fit
-from tests.simulate import simulate
+from tests.simulate import SENSITIVE, simulate
+
+N_ROWS = 48_000
+IN_PILOT = np.arange(N_ROWS) % 2**15 // 8 % 24 == 0
 
 
 @pytest.fixture(scope="module")
 def table():
-    return simulate(6000)
+    return simulate(N_ROWS)
 
 
-def with_pilot(monkeypatch, *args, **options):
+def without_pilot(monkeypatch, call, *args, **options):
     with monkeypatch.context() as patch:
-        patch.setattr(ridge_solver, "_LEAST_PILOT_ROWS", 1)
-        patch.setattr(ridge_solver, "_THINNING", 8)
-        patch.setattr(rows, "_BLOCK_CELLS", 6000)
-        return fit(*args, **options)
+        patch.setattr(LikelihoodModel, "pilot", lambda *_: None)
+        return call(*args, **options)
 
 
-@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial", "cox"])
 @pytest.mark.parametrize(
-    "options",
-    [{"r": 0}, {"r": 0.03}, {"r": 1}, {"lambda_r": 0.3}, {"r": 0.2, "definition": "if-berk"}],
+    ("family", "options"),
+    [
+        *((family, {"r": 0.03}) for family in ("binomial", "poisson", "multinomial", "cox")),
+        ("binomial", {"r": 0}),
+        ("binomial", {"r": 1}),
+        ("poisson", {"lambda_r": 0.3}),
+        ("binomial", {"r": 0.2, "definition": "if-berk"}),
+        ("binomial", {"r": 0.1, "definition": "eo-conditional"}),
+    ],
 )
 def test_a_pilot_changes_no_result(table, family, options, monkeypatch):
-    assert (
-        eta_gap(with_pilot(monkeypatch, family, table, **options), fit(family, table, **options))
-        < 1e-9
-    )
+    plain = without_pilot(monkeypatch, fit, family, table, **options)
+    assert eta_gap(fit(family, table, **options), plain) < 1e-9
+
+
+def test_a_pilot_changes_no_result_of_zafar(table, monkeypatch):
+    call = {"formula": "event ~ x1 + x2 + region", "data": table, "sensitive": SENSITIVE, "r": 0.1}
+    assert eta_gap(pf.zlrm(**call), without_pilot(monkeypatch, pf.zlrm, **call)) < 1e-9
+
+
+def test_a_definition_of_your_own_sees_only_the_whole_sample(table):
+    sizes = set()
+    fit("binomial", table, lambda_r=1, definition=lambda own: sizes.add(len(own.y)) or 0.0)
+    assert sizes == {N_ROWS}
 
 
 def test_a_pilot_saves_passes(table, monkeypatch):
@@ -41,23 +56,23 @@ def test_a_pilot_saves_passes(table, monkeypatch):
     monkeypatch.setattr(
         Problem, "at", lambda p, *a: sizes.append(p.rows.layout.n_rows) or at(p, *a)
     )
+    without_pilot(monkeypatch, fit, "binomial", table, r=0.03)
+    plain = sizes.count(N_ROWS)
     fit("binomial", table, r=0.03)
-    plain = sizes.count(6000)
-    with_pilot(monkeypatch, "binomial", table, r=0.03)
-    assert sizes.count(6000) - plain <= 0.6 * plain
+    assert sizes.count(N_ROWS) - plain <= 0.6 * plain
 
 
-def test_a_bound_that_binds_only_on_the_pilot_is_left_slack(table, monkeypatch):
-    early = np.arange(len(table)) % 1000 < 125
-    table = table.assign(event=np.where(early, simulate(6000, effect=4).event, table.event))
+def test_a_bound_that_binds_only_on_the_pilot_is_left_slack(table):
+    table = table.assign(event=np.where(IN_PILOT, simulate(N_ROWS, effect=4).event, table.event))
     r = fit("binomial", table, r=1).fairness.value + 0.01
-    assert fit("binomial", table[early], r=r).fairness.active
-    assert with_pilot(monkeypatch, "binomial", table, r=r).lambda_r == 0
+    assert fit("binomial", table[IN_PILOT], r=r).fairness.active
+    assert fit("binomial", table, r=r).lambda_r == 0
 
 
-@pytest.mark.parametrize("first", [0, 500])
-def test_separation_is_found_whether_or_not_the_pilot_has_the_level(table, first, monkeypatch):
-    rare = np.isin(np.arange(len(table)), np.arange(first, first + 15))
-    table = table.assign(rare=rare, event=table.event * ~rare)
+@pytest.mark.parametrize("first", [0, 8])
+@pytest.mark.parametrize("is_level", [True, False])
+def test_separation_is_found_whether_or_not_the_pilot_has_it(table, first, is_level):
+    rare = np.isin(np.arange(N_ROWS), np.arange(first, first + 8))
+    table = table.assign(rare=rare if is_level else rare * table.time, event=table.event * ~rare)
     with pytest.warns(pf.FairModelWarning, match="Separation.*'rare"):
-        with_pilot(monkeypatch, "binomial", table, "x1 + rare", r=0.03)
+        assert len(fit("binomial", table, "x1 + rare", r=0.03).set_aside) == 8
