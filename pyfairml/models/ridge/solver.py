@@ -28,7 +28,7 @@ class RidgeSolver:
     """Solves at one λ_r after another, each from the latest. It remembers them, for a whole path.
 
     The penalty on α can hide separation, so the fit at λ_r = 0 comes first. A ``start`` or a pilot
-    fit saves that, unless the result comes near to being separated.
+    fit with all the columns saves that, unless the result comes near to being separated.
     """
 
     def __init__(self, settings: Any, rows: Rows, start: LikelihoodFit | None) -> None:
@@ -41,7 +41,8 @@ class RidgeSolver:
             start = (plain if scans else settings).pilot(self.problem)
         self.latest: Point | None = None
         self._start = start
-        self._free = None if start else self._solve(0.0)
+        is_known = start and np.isin(space.basis.kept, start.basis.kept).all()
+        self._free = None if is_known else self._solve(0.0)
         self._reference = self._unpenalised() if any(k.has_reference for k in parts) else None
         self.definition = prepare_for_fit(settings.definition, space, self._reference)
         self._known: dict[float, tuple[Array, Fairness]] = {}

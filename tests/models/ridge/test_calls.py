@@ -55,7 +55,7 @@ def test_no_bound_equals_statsmodels_glm(table, family, response, peer, offset):
     assert ours.aic == pytest.approx(theirs.aic + 2 * (family == "gaussian"))
     assert ours.lambda_r == 0
     assert not ours.fairness.active
-    explained = next(iter(ours._trained.goodness.values()))
+    explained = next(iter(ours._model.goodness.values()))
     assert explained == pytest.approx(1 - theirs.deviance / theirs.null_deviance)
 
 
@@ -173,7 +173,7 @@ class TestInvariance:
             frac=1, random_state=1
         )
         second = binding_fit(family, changed, definition, first.fairness.bound)
-        assert len(list(second._trained.sample.rows.each(len))) > 5
+        assert len(list(second._model.sample.rows.each(len))) > 5
         assert_allclose(second.linear_predictor.sort_index(), first.linear_predictor, atol=1e-6)
         assert second.llf == pytest.approx(first.llf, rel=1e-7)
 
@@ -202,7 +202,8 @@ def test_fitting_neither_changes_nor_follows_the_callers_table(table):
     result = fit("binomial", mine, r=0.05)
     pd.testing.assert_frame_equal(mine, table)
     mine.loc[:, ["x1", "age", "event"]] = 0
-    result.params.iloc[:] = 0
+    params = result.params
+    params.iloc[:] = 0
     result.fairness.components.clear()
     again = fit("binomial", table, r=0.05)
     assert result.params.equals(again.params)

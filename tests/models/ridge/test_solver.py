@@ -71,8 +71,11 @@ def test_a_bound_that_binds_only_on_the_pilot_is_left_slack(table):
 
 @pytest.mark.parametrize("first", [0, 8])
 @pytest.mark.parametrize("is_level", [True, False])
-def test_separation_is_found_whether_or_not_the_pilot_has_it(table, first, is_level):
+def test_separation_is_found_whether_or_not_the_pilot_has_it(table, first, is_level, monkeypatch):
     rare = np.isin(np.arange(N_ROWS), np.arange(first, first + 8))
     table = table.assign(rare=rare if is_level else rare * table.time, event=table.event * ~rare)
     with pytest.warns(pf.FairModelWarning, match="Separation.*'rare"):
-        assert len(fit("binomial", table, "x1 + rare", r=0.03).set_aside) == 8
+        result = fit("binomial", table, "x1 + rare", r=0.03)
+    with pytest.warns(pf.FairModelWarning):
+        plain = without_pilot(monkeypatch, fit, "binomial", table, "x1 + rare", r=0.03)
+    assert eta_gap(result, plain) < 1e-9
