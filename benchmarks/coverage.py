@@ -57,7 +57,7 @@ class Simulation:
             least = self._fit(table, 0).fairness.value if "eo-" in cell.twist else 0.0
             bound = min(least + share * (most - least), 0.99)
         found = self._fit(table, 0 if share is None else bound).tidy(inference=False)
-        is_zero = found["term"].isin([f"s{j + 1}" for j in np.flatnonzero(cell.alpha == 0)])
+        is_zero = found["term"].str[:2].isin([f"s{j + 1}" for j in np.flatnonzero(cell.alpha == 0)])
         truth, roles = found["estimate"].mask(is_zero, 0.0), found["role"].to_numpy(str)
         return {"bound": np.array(bound), "truth": truth.to_numpy(), "roles": roles}
 

@@ -33,6 +33,7 @@ SLACK, JUST, HARD, ZERO, ONE_ZERO, WEAK, CONFIDENCE = SITUATIONS
 TIES = {"tied": (0.7, 0.7, -0.7, 0.8, 0.0), "nearly tied": (0.7, 0.64, -0.58, 0.8, 0.0)}
 #: The shares of the rows in ten unequal clusters.
 FEW_CLUSTERS = np.array([3, 4, 5, 6, 7, 9, 11, 14, 18, 23]) / 100
+LEVEL_SIZES = [60, 40, 30, 25, 20, 18, 15, 14, 12, 10, 9, 8, 8, 7, 6, 5, 4, 3, 3, 3]
 #: The arguments that a twist adds to the call.
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "clustered": {"groups": "g"},
@@ -58,7 +59,7 @@ class Cell:
             group of 2% of the rows; ``"outliers"``, a log-normal predictor; the same, ``"bent"``,
             so that it acts through its log; resamples of ``"flchain"``; one ``"wild"`` cell of 9999
             in each sample; a level of 3% of the rows that is ``"separated"`` in about half of the
-            samples; ``"three groups"``; a ``"jump"`` in Zafar's limit where the bound starts to
+            samples; ``"three groups"``; ``"many levels"``, 20 groups of 3 to 60 rows; a ``"jump"`` in Zafar's limit where the bound starts to
             bind; the bound ``"max_abs_cov"``; and the forms ``"cbind"``, ``"strata"``, ``"entry"``
             and ``"cluster()"``.
     """
@@ -123,6 +124,8 @@ class Cell:
             eta = eta - (6.0 if self.family == "poisson" else 3.0) * (table["level"] == "rare")
         elif twist == "three groups":
             table["s2"] = np.where(S[:, 1], "a", np.where(rng.random(n) < 0.5, "b", "c"))
+        elif twist == "many levels":
+            table["s2"] = np.repeat(np.arange(20), LEVEL_SIZES)[np.arange(n) % 300].astype(str)
         elif twist == "bent":
             table["x1"] = np.exp(0.7 * X[:, 0])
         elif twist == "wild" and n == self.n:
@@ -148,6 +151,8 @@ class Cell:
         group = normal[:, 1] > 0.25
         if self.twist == "thin":
             group = np.arange(len(normal)) % 50 == 0
+        if self.twist == "many levels":
+            group = np.zeros(len(normal))
         S = np.column_stack([1 + normal[:, 0] + 0.4 * group * (self.situation != ONE_ZERO), group])
         E = normal[:, 2:]
         E[:, 1] += 0.3 * E[:, 0]
@@ -210,7 +215,7 @@ def cells() -> Iterator[Cell]:
         ("frrm", ["gaussian"], [""], SITUATIONS),
         ("frrm", ["gaussian"], ["few clusters", "outliers", "wild"], both),
         ("frrm", ["gaussian"], ["skewed", "heteroskedastic", "clustered", "weighted"], [HARD]),
-        ("frrm", ["gaussian"], ["thin", "heteroskedastic", "few clusters"], [ZERO]),
+        ("frrm", ["gaussian"], ["thin", "many levels", "heteroskedastic", "few clusters"], [ZERO]),
         ("frrm", ["gaussian"], definitions, [HARD]),
         ("frrm", ["gaussian"], ["bent"], [HARD]),
         ("fgrrm", ["cox"], ["bent"], [HARD]),
@@ -223,7 +228,7 @@ def cells() -> Iterator[Cell]:
         ("fgrrm", ["binomial"], [""], [ONE_ZERO, WEAK]),
         ("fgrrm", ["binomial"], ["sp-variance"], [HARD]),
         ("fgrrm", ["poisson"], ["heteroskedastic"], [HARD]),
-        ("fgrrm", ["binomial", "poisson", "multinomial", "cox"], ["thin"], [ZERO]),
+        ("fgrrm", ["binomial", "poisson", "multinomial", "cox"], ["thin", "many levels"], [ZERO]),
         ("nclm", ["gaussian"], [""], [*every, ONE_ZERO]),
         ("nclm", ["gaussian"], ["few clusters", "outliers"], [HARD]),
         ("zlm", ["gaussian"], [""], [SLACK, *both, CONFIDENCE]),

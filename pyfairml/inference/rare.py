@@ -132,7 +132,8 @@ def raise_thin(meat: Meat, terms: Psi, rows: Rows, pull: float, sensitive_only: 
         coefs, shocks = coefs[:, kept], pushed[:, kept] / information[kept]
         own = cov[places[j], places[j]].reshape(len(coefs), count, len(coefs), count)
         seen = np.einsum("lkdm,dl->lkm", np.tensordot(coefs, own, (0, 0)), coefs)
-        implied = np.multiply.outer(information[kept] / nobs, noise / curvature)
+        surplus = 0 if product.surplus is None else np.maximum(product.surplus @ coefs, 0)
+        implied = np.multiply.outer((information[kept] + surplus) / nobs, noise / curvature)
         sizes, axes = np.linalg.eigh(implied - seen)
         x = np.sqrt(pull * (j == 0) * levels[0, kept] / nobs) / information[kept]
         wide = -np.log(np.maximum(1 - 1.96 * x, np.exp(-1.96 * _VAGUE))) / 1.96

@@ -51,7 +51,8 @@ def likelihood_scores(problem: Problem, point: Point, rows: Rows) -> tuple[Score
         information = basis.pull_twice(rows.sum(grams.function, *grams.carried)) / rows.layout.nobs
     penalty = problem.fixed_penalty * family.n_free(n_outputs)
     products = _coordinates(basis, problem.space.moments.origin[: len(basis.centre)], n_outputs)
-    return replace(products, information=information, penalty=penalty), factors
+    surplus = None if family.has_intercept else -point.gradient[:, 0]
+    return replace(products, information=information, penalty=penalty, surplus=surplus), factors
 
 
 def _prior_root(problem: Problem) -> Array:

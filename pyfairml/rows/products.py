@@ -25,6 +25,7 @@ class ScoreForm:
             where a row has leverage: the mean of curvature · M [1, F − anchor] times its transpose.
         penalty: The curvature that a penalty adds to that.
         of_design: Whether F is the first d columns of Z.
+        surplus: For survival, the mean of M [1, F − anchor] times the events less those expected.
     """
 
     anchor: Array
@@ -33,6 +34,7 @@ class ScoreForm:
     information: Array | None = None
     penalty: Array | float = 0.0
     of_design: bool = True
+    surplus: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
