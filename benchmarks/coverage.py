@@ -3,7 +3,8 @@
     python -m benchmarks.coverage [--cells REGEX] [--replications 1000] [--store FOLDER]
 
 It prints a line for each cell, and then the worst case of each model. A target is exactly 0, or
-comes from a fit to 300 times as many rows. The exit status is 1 if a figure misses its aim by more
+comes from a fit to 300 times as many rows, less any that the sample's fit would set aside as
+wild. The exit status is 1 if a figure misses its aim by more
 than chance explains.
 """
 
@@ -13,7 +14,7 @@ import sys
 import warnings
 import zlib
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -67,13 +68,18 @@ class Simulation:
         table = self.cell.draw(100 * self.cell.n, np.random.default_rng(1))
         return self._fit(table, 1)._model.sample.rows
 
-    def _unfairness(self, res: pf.Results) -> float:
+    def _in_population(self, res: pf.Results) -> tuple[Any, Any]:
+        """A fit's bare model, and the population less the rows that the fit would call wild."""
         model = res._model
         bare = model.estimator.as_fitted(model.fit, model.sample.rows)[0]
-        return bare.unfairness(model.fit, self._population).value
+        return bare, model.fit.set_aside.usable(self._population)
 
-    def record(self, bound: float, number: int) -> dict[str, Any]:
-        """What one replication gives. It is empty if no model met the bound."""
+    def _unfairness(self, res: pf.Results) -> float:
+        bare, rows = self._in_population(res)
+        return bare.unfairness(res._model.fit, rows).value
+
+    def record(self, bound: float, truth: Array, number: int) -> dict[str, Any]:
+        """One replication, with estimates and limits less their targets; empty if infeasible."""
         cell = self.cell
         table = cell.draw(cell.n, np.random.default_rng([zlib.crc32(cell.label.encode()), number]))
         try:
@@ -83,6 +89,10 @@ class Simulation:
         except pf.InfeasibleError:
             return {}
         found = {"table": res.tidy()[["estimate", "conf_low", "conf_high", "p_value"]].to_numpy()}
+        bare, rows = self._in_population(res)
+        if rows.layout.n_rows < self._population.layout.n_rows:
+            truth = bare.fit(rows).params.values.T.ravel() * (truth != 0)
+        found["table"][:, :3] -= truth[:, None]
         if not cell.alpha.any():
             found["joint"] = res.wald_test_terms().table["pvalue"].iloc[-1]
         if cell.n < 1000:
@@ -96,7 +106,8 @@ class Simulation:
         known = dict(np.load(file)) if file and file.exists() else self.target()
         while (done := int(known.get("done", 0))) < count:
             numbers = range(done, min(done + _BATCH, count))
-            records = list(filter(None, (self.record(float(known["bound"]), i) for i in numbers)))
+            record = partial(self.record, float(known["bound"]), known["truth"])
+            records = list(filter(None, map(record, numbers)))
             for key in records[0] if records else ():
                 known[key] = np.array([*known.get(key, ()), *(each[key] for each in records)])
             known["done"] = np.array(numbers.stop)
@@ -112,7 +123,7 @@ def figures(cell: Cell, found: dict[str, Array]) -> dict[str, float]:
         return {"Over r": found["over"].mean()}
     truth, sensitive = found["truth"], found["roles"] == "sensitive"
     estimates, low, high, pvalues = np.moveaxis(found["table"], 2, 0)
-    covered = ((low <= truth) & (truth <= high)).sum(axis=0) / np.isfinite(low).sum(axis=0)
+    covered = ((low <= 0) & (high >= 0)).sum(axis=0) / np.isfinite(low).sum(axis=0)
     result = {"Predictors": covered[found["roles"] == "predictor"].min()}
     if sensitive.any():
         result["Sensitive"] = covered[sensitive].min()

@@ -59,9 +59,9 @@ class Cell:
             group of 2% of the rows; ``"outliers"``, a log-normal predictor; the same, ``"bent"``,
             so that it acts through its log; resamples of ``"flchain"``; one ``"wild"`` cell of 9999
             in each sample; a level of 3% of the rows that is ``"separated"`` in about half of the
-            samples; ``"three groups"``; ``"many levels"``, 20 groups of 3 to 60 rows; a ``"jump"`` in Zafar's limit where the bound starts to
-            bind; the bound ``"max_abs_cov"``; and the forms ``"cbind"``, ``"strata"``, ``"entry"``
-            and ``"cluster()"``.
+            samples; ``"three groups"``; ``"many levels"``, 20 groups of 3 to 60 rows; a ``"jump"``
+            in Zafar's limit where the bound starts to bind; the bound ``"max_abs_cov"``; and the
+            forms ``"cbind"``, ``"strata"``, ``"entry"`` and ``"cluster()"``.
     """
 
     model: str
@@ -82,6 +82,8 @@ class Cell:
     def call(self, bound: float) -> dict[str, Any]:
         """The arguments of the fitting function, but for the table."""
         twist, left = self.twist, "cbind(y, failures)" if self.twist == "cbind" else "y"
+        if twist == "flchain":
+            left = "status"
         if self.family == "cox":
             left = "Surv(start, y, status)" if twist in ("entry", "id") else "Surv(y, status)"
         more = {"strata": "strata(site)", "cluster()": "cluster(g)", "separated": "level"}
@@ -243,6 +245,6 @@ def cells() -> Iterator[Cell]:
         yield from (Cell(model, f, s, t) for f in families for t in twists for s in situations)
     for model, family in [("frrm", "gaussian"), *(("fgrrm", family) for family in old)]:
         yield Cell(model, family, HARD, n=3000)
-    yield Cell("fgrrm", "cox", HARD, "flchain", 2000)
+    yield from (Cell("fgrrm", family, HARD, "flchain", 6500) for family in ("binomial", "cox"))
     for model, family in (("nclm", "gaussian"), ("zlm", "gaussian"), ("zlrm", "binomial")):
         yield Cell(model, family, JUST, n=3000)

@@ -11,6 +11,7 @@ from pyfairml.core.errors import InputError, announce
 from pyfairml.design.sample import Sample, encode
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.bootstrap import bootstrap
+from pyfairml.inference.estimator import LinearFit
 from pyfairml.inference.uncertainty import Resampling
 from pyfairml.inference.unfairness import unfairness_error
 from pyfairml.rows.block import Block
@@ -42,11 +43,17 @@ def bootstrapped(
         sample = model.require_sample("bootstrap", "Pass the same table as data=.")
     rows = sample.rows if groups is None else _with_clusters(sample, groups, data)
     resampling = Resampling(n, seed, own_groups=groups is not None)
-    found = bootstrap(model.estimator, model.fit, rows, resampling, n_jobs)
+    fit = model.fit
+    if model.sample is None and isinstance(fit, LinearFit):
+        # A saved fit does not know its prior, nor which rows it set aside. The same fit again does.
+        again = model.estimator.fit(sample.rows)
+        is_same = np.allclose(again.coefficients().values, fit.params.values, equal_nan=True)
+        fit = again if is_same else fit
+    found = bootstrap(model.estimator, fit, rows, resampling, n_jobs)
     announce(found.notes)
     known = {name: value for name, value in model.figures.items() if name != "margins"}
     if groups is not None:
-        known["unfairness_error"] = unfairness_error(model.estimator, model.fit, rows)
+        known["unfairness_error"] = unfairness_error(model.estimator, fit, rows)
     return replace(model, sample=model.sample or sample, figures={**known, "uncertainty": found})
 
 

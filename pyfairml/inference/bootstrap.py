@@ -24,7 +24,7 @@ from pyfairml.inference.confidence import untightened
 from pyfairml.inference.estimator import Estimator, Fit, LinearFit
 from pyfairml.inference.rare import estimated_columns, moved_columns, unresampled, withhold
 from pyfairml.inference.resample import numbered, resample
-from pyfairml.inference.sandwich import sandwich
+from pyfairml.inference.sandwich import influence_with_tail, sandwich
 from pyfairml.inference.uncertainty import Resampling, Uncertainty, critical_value
 from pyfairml.rows.block import Block, uniform
 from pyfairml.rows.rows import Rows
@@ -57,7 +57,9 @@ def bootstrap(
     forecast: bool = False,
 ) -> Uncertainty:
     """Refit to resamples of the observations, or of the clusters."""
-    n, fitted, (rows, n_clusters) = resampling.n, estimator.as_fitted(fit, rows), numbered(rows)
+    n, fitted, aside = resampling.n, estimator.as_fitted(fit, rows), fit.set_aside
+    # The fit is that of the rows that are not wild, unless those alone determine some effect.
+    rows, n_clusters = numbered(aside.usable(rows) if aside.directions is None else rows)
     measure: Callable[[Any], Array | str]
     if isinstance(fit, LinearFit):
         params, rare = fit.params.values.ravel(), unresampled(rows, estimated_columns(fit))
@@ -83,7 +85,7 @@ def bootstrap(
     errors = errors[np.argsort(np.abs(errors[:, shown]).sum(axis=1))]
     errors[:, :p][:, ~np.nan_to_num(params + errors[:, :p]).any(axis=0)] = np.nan  # fixed at 0
     # Every replicate shares the bias, so none would show it.
-    if (influence := fitted[0].influence(*fitted[1:])) and (bias := influence.bias) is not None:
+    if (influence := influence_with_tail(*fitted)) and (bias := influence.bias) is not None:
         errors += np.random.default_rng(0).normal(size=(len(errors), bias.shape[1])) @ bias.T
     if n_clusters:
         # Percentiles know nothing of t, and are too close together when clusters are few.
@@ -102,11 +104,11 @@ def bootstrap(
         raw_cov=raw.T @ raw,
         draws=None if multiple else params + errors[:, :p],
         raw_draws=None if multiple else errors[:, p:],
-        notes=_failure_notes(results),
+        notes=(*_failure_notes(results), *(influence.notes if influence else ())),
     )
     if not (enough and isinstance(fit, LinearFit)):
         return found
-    null_cov = _null_covariance(*estimator.as_fitted(fit, rows))
+    null_cov = _null_covariance(*fitted)
     return withhold(replace(found, null_cov=null_cov), fit, rows, rare)
 
 
@@ -121,11 +123,8 @@ def _null_covariance(estimator: Estimator, fit: Fit, rows: Rows) -> Array | None
 
 
 def _coefficient_errors(original: LinearFit, needed: Mask, fit: LinearFit) -> Array | str:
-    if np.isnan(fit.params.values[needed]).any():
-        return "a rare level or value was absent"
-    raw = fit.linear.coefs - original.linear.coefs
-    raw[0] += (original.centre - fit.centre) @ fit.linear.coefs[1:]
-    return np.append(fit.params.values - original.params.values, raw)
+    is_whole = not np.isnan(fit.params.values[needed]).any()
+    return original.change_to(fit) if is_whole else "a rare level or value was absent"
 
 
 def _probe(fit: Fit, rows: Rows) -> tuple[Block, int]:

@@ -149,6 +149,12 @@ class LinearFit(Fit):
         values = self.linear.uncentred()[self.params.at]
         return Coefficients(self.params.at, np.where(np.isnan(self.params.values), np.nan, values))
 
+    def change_to(self, other: Any) -> Array:
+        """Another fit less this one, flattened: in ``params``, then in those of ``features``."""
+        raw = other.linear.coefs - self.linear.coefs
+        raw[0] += (self.centre - other.centre) @ other.linear.coefs[1:]
+        return np.append(other.params.values - self.params.values, raw)
+
     def statistics(self, rows: Rows) -> Statistics:
         """As in R: sigma counts every coefficient, and AIC and BIC those that are not zero."""
         family, values = self.family, self.params.values

@@ -111,6 +111,7 @@ def raise_thin(meat: Meat, terms: Psi, rows: Rows, pull: float, sensitive_only: 
     A level with no events, say, has residuals that are all alike, and so would look precise. The
     variance of m residuals with kurtosis κ has about 2m / (κ − 1) degrees of freedom, and a level
     is thin if those are under 20: it then has under 20 rows, or expects under 10 rare events.
+    Early deaths lower the number that a level expects, so in survival it is at least those seen.
 
     The bound's ``pull`` gives a level's mean a relative error x that does not shrink as the mean
     does. The lower limit of its effect is then log(1 − zx), so x is raised to −log(1 − zx) / z.

@@ -1,8 +1,11 @@
 """The sandwich covariance of any model that gives its influence functions."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 
-from pyfairml.core.errors import Note
+from pyfairml.core.errors import FairModelError, Note
 from pyfairml.core.types import Array
 from pyfairml.inference.estimator import Estimator, Fit, LinearFit
 from pyfairml.inference.influence import Influence
@@ -15,11 +18,21 @@ from pyfairml.inference.rare import (
     withhold,
 )
 from pyfairml.inference.uncertainty import Uncertainty, critical_value
+from pyfairml.rows.block import Block
+from pyfairml.rows.moments import moments
 from pyfairml.rows.products import Psi
 from pyfairml.rows.rows import Rows
 
 # With fewer clusters than this, their plain sandwich is too small.
 _FEW_CLUSTERS = 30
+# A score is extreme this many sd above the mean, and the tail is at most this many such rows.
+_EXTREME_SD, _TAIL_ROWS = 5, 10
+_HEAVY_TAIL = Note(
+    "The errors include the change from leaving out the few rows with extreme scores, because "
+    "other such rows could move the fit as far again.",
+    warn=False,
+    advice="Taking the log of a skewed predictor often narrows them.",
+)
 _TOO_FEW_ROWS = Note(
     "There are no standard errors: the model has at least as many coefficients as rows.",
     advice="Use fewer predictors, or bootstrap().",
@@ -29,7 +42,7 @@ _TOO_FEW_ROWS = Note(
 def sandwich(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty | None:
     """A Var(ψ̄) Aᵀ, clustered if the rows have groups; ``None`` if the fit has no derivative."""
     cov_type, (bare, core, kept) = estimator.cov_type, estimator.as_fitted(fit, rows)
-    influence, lone = bare.influence(core, kept), None
+    influence, lone = influence_with_tail(bare, core, kept), None
     if influence is None:
         return None
     if isinstance(core, LinearFit) and influence.n_parameters < kept.layout.nobs:
@@ -45,6 +58,38 @@ def sandwich(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty | None:
         found = withhold(found, core, kept, lone)
     if isinstance(fit, LinearFit) and fit.set_aside.directions is not None:
         found = with_set_aside_levels(found, fit, rows)
+    return found
+
+
+def influence_with_tail(estimator: Estimator, fit: Fit, rows: Rows) -> Influence | None:
+    """A bare model's influence. Under a log link, its ``bias`` is the joint effect of the tail.
+
+    A row's weight in the fit then grows as exp(η), so the most extreme rows of a population can
+    decide its slopes, and a sample that lacks them shows nothing of that in its residuals.
+    """
+    found, is_log = estimator.influence(fit, rows), fit.family.link.split()[0] == "log"
+    if not (found and is_log and isinstance(fit, LinearFit) and estimator.cov_type in CORRECTED):
+        return found
+    slopes = fit.linear.coefs[1:, 0]
+    sd = abs(slopes @ moments(rows).cov[: len(slopes), : len(slopes)] @ slopes) ** 0.5
+
+    def excess(block: Block) -> Array:
+        return block.columns.dot(slopes[:, None], fit.centre)[:, 0] - _EXTREME_SD * sd
+
+    def beyond(block: Block) -> Array:
+        both = np.column_stack([excess(block), block.weights])
+        return both[both[:, 0] > 0]
+
+    far = np.vstack(list(rows.each(beyond)))
+    far = far[np.argsort(-far[:, 0])]
+    cut = far[np.cumsum(far[:, 1]) > _TAIL_ROWS + 1e-9, 0].max(initial=0.0) * (1 + 1e-9)
+    if (far[:, 0] > cut).any():
+        with suppress(FairModelError):  # as when the tail is a whole level, with errors of its own
+            other = estimator.fit(rows.where(lambda block: excess(block) <= cut), fit)
+            change = fit.change_to(other)
+            if np.isnan(change).sum() == np.isnan(fit.params.values).sum():
+                notes = (*found.notes, _HEAVY_TAIL)
+                return replace(found, bias=np.nan_to_num(change)[:, None], notes=notes)
     return found
 
 
@@ -80,6 +125,11 @@ def _propagate(
             needed = np.abs(regions.limits(z) - params[regions.at, None]).max(axis=1) / z
             extra = np.sqrt(np.maximum(needed**2 - np.diag(cov)[regions.at], 0.0))
             further.append(influence.follow * extra)
+            if influence.bias is not None:
+                spread = np.hypot(
+                    regions.spread, np.linalg.norm(influence.bias[regions.at], axis=1)
+                )
+                regions = replace(regions, spread=spread, reach=None)
         absent = np.isnan(params) | ~influence.params.any(axis=1)
         cov[absent] = cov[:, absent] = np.nan
     for moved, raw_moved in (np.split(errors, [len(params)]) for errors in further):

@@ -158,3 +158,28 @@ def test_cutting_a_persons_row_in_two_changes_no_error(model, ties):
     whole, split = model(text, data, **call), model(text, pd.concat(parts).sort_index(), **call)
     assert_same_errors(whole, split)
     assert_allclose(whole.bootstrap(10).bse, split.bootstrap(10).bse, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["wild", "separated", "separated group"])
+def test_a_loaded_model_has_the_same_bootstrap(kind, tmp_path):
+    data = with_wild_row() if kind == "wild" else with_separated_level()
+    if kind == "separated group":
+        data = data.assign(sex=data.sex.mask(data.region == "zero", "x"), region=DATA.region)
+    res = fit("zlm" if kind == "wild" else "binomial", data)
+    res.save(tmp_path / "model.pfm")
+    loaded, expected = pf.load(tmp_path / "model.pfm").bootstrap(10, data=data), res.bootstrap(10)
+    assert str(loaded.summary()) == str(expected.summary())
+
+
+@pytest.mark.parametrize("family", ["poisson", "cox"])
+def test_under_a_log_link_the_errors_hold_the_effect_of_the_extreme_scores(family):
+    data = DATA.copy()
+    data.loc[:2, ["x1", "count", "time", "status"]] = [14, 60, 0.03, 1]
+    call = {"sensitive": SENSITIVE, "family": family, "r": 1}
+    res, without = (pf.fgrrm(formula(family, "x1"), d, **call) for d in (data, data[3:]))
+    plain = pf.fgrrm(formula(family, "x1"), data, cov_type="HC1", **call)
+    change = abs(res.params["x1"] - without.params["x1"])
+    assert 2 * plain.bse["x1"] < change < res.bse["x1"] < 1.2 * change
+    assert res.bootstrap(40).bse["x1"] > 0.7 * change
+    assert "extreme scores" in " ".join(str(res.summary()).split())
+    assert "extreme scores" not in " ".join(str(without.summary()).split())
