@@ -478,7 +478,7 @@ def _require_columns(design: Design, table: Table, names: Sequence[str]) -> None
             f"The data lacks the sensitive {listing(lacking)}.{close} This model needs the "
             "sensitive attributes of each row: to take their influence out of the predictors, or "
             "to measure fairness. Add them to the data. To predict without them, fit zglm, "
-            "rate_logit or facil, which do not need them."
+            "rate_logit, zlm, zlrm or facil, which do not need them."
         )
     what = "the response " if set(lacking) <= set(design.response_variables) else ""
     raise InputError(

@@ -172,7 +172,7 @@ def open_data(data: Any, reading: Mapping[str, Any] | None = None, **columns: An
     from pyfairml.partitions.table import PartitionedTable
 
     columns.pop("names", None)
-    partitions = PartitionedTable(data, **columns)
+    partitions = PartitionedTable(data, (reading or {}).get("na_values", ()), **columns)
     table = open_table(partitions.empty)
     table.partitions, table.notes, table.data = partitions, partitions.notes, data
     return table

@@ -8,8 +8,13 @@ from typing import Any
 import dask.config
 import dask.dataframe as dd
 import pandas as pd
+from pyarrow.fs import LocalFileSystem
 
 from pyfairml.core.errors import InputError, Note
+from pyfairml.files.options import Options
+from pyfairml.files.parquet import open_folder, to_frame
+from pyfairml.files.source import reading
+from pyfairml.files.values import retype
 from pyfairml.partitions.rows import Partitions
 
 # A file's row groups are joined into partitions of up to this many cells: 64 MiB as float64.
@@ -21,14 +26,14 @@ _AS_THEY_ARE = {"dataframe.convert-string": False}
 class PartitionedTable:
     """Partitions that are pandas tables, whose columns ``empty`` has. Opening reads no rows."""
 
-    def __init__(self, data: Any, **types: Any) -> None:
+    def __init__(self, data: Any, na_values: Collection[str] = (), **types: Any) -> None:
         self.notes: Sequence[Note] = ()
         self._files: list[str] = []
         if isinstance(data, str | os.PathLike):
-            from pyfairml.files.parquet import open_folder, to_frame
-
             folder = open_folder(data, **types)
-            pieces = list(_cut(folder.dataset, folder.files))
+            pieces = list(
+                _cut(folder.dataset, folder.files, Options(na_values=frozenset(na_values)))
+            )
             self.notes, self._files = folder.notes, [repr(piece.path) for piece in pieces]
             empty = to_frame(folder.dataset.schema.empty_table())
             with dask.config.set(_AS_THEY_ARE):
@@ -98,9 +103,10 @@ class _RowGroups:
     partitioning: Any
     schema: Any
     format: Any
+    options: Options
 
 
-def _cut(dataset: Any, files: list[Any]) -> Iterator[_RowGroups]:
+def _cut(dataset: Any, files: list[Any], options: Options) -> Iterator[_RowGroups]:
     start, most = 0, _PARTITION_CELLS // max(len(dataset.schema), 1)
     for fragment, file in zip(dataset.get_fragments(), files, strict=True):
         runs, lengths = [list[int]()], [0]
@@ -113,17 +119,12 @@ def _cut(dataset: Any, files: list[Any]) -> Iterator[_RowGroups]:
             lengths[-1] += length
         path, own = fragment.path, (fragment.partition_expression, dataset.schema, dataset.format)
         for run, length in zip(runs, lengths, strict=True):
-            yield _RowGroups(path, os.path.getsize(path), run, start, *own)
+            yield _RowGroups(path, os.path.getsize(path), run, start, *own, options)
             start += length
 
 
 def _read(piece: _RowGroups, columns: Collection[Any] | None = None) -> pd.DataFrame:
     """Read as ``read_table`` would. Dask passes the ``columns`` that are needed."""
-    from pyarrow.fs import LocalFileSystem
-
-    from pyfairml.files.parquet import to_frame
-    from pyfairml.files.source import reading
-
     if not os.path.isfile(piece.path) or os.path.getsize(piece.path) != piece.size:
         raise InputError(
             f"{piece.path!r} has changed since the folder was opened, or a worker cannot see it. "
@@ -140,4 +141,4 @@ def _read(piece: _RowGroups, columns: Collection[Any] | None = None) -> pd.DataF
         frame = to_frame(table, split_blocks=True, use_threads=False)
     if isinstance(frame.index, pd.RangeIndex):
         frame.index = pd.RangeIndex(piece.start, piece.start + len(table))
-    return frame
+    return retype(frame, repr(piece.path), piece.options, []) if piece.options.na_values else frame

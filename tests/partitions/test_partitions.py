@@ -209,6 +209,15 @@ def test_a_folder_of_parquet_files_and_a_saved_model(tmp_path):
     same_tables(pf.load(tmp_path / "model.pfm").tidy(), expected.tidy())
 
 
+def test_a_folder_is_read_with_the_missing_codes_of_training(tmp_path):
+    coded = TABLE.fillna(-999)
+    coded.to_csv(tmp_path / "rows.csv", index=False)
+    coded.to_parquet(tmp_path / "rows", partition_cols=["sex"])
+    table = pf.read_table(tmp_path / "rows.csv", na_values=[-999])
+    res = pf.frrm("y ~ x1 + x2", table, sensitive=SENSITIVE, r=0.05)
+    close(np.sort(res.predict(tmp_path / "rows").compute()), np.sort(res.predict(TABLE)))
+
+
 def test_a_fault_names_its_column_and_partition():
     table = TABLE.assign(x1=TABLE.x1.mask(TABLE.index == 500, np.inf))
     with pytest.raises(pf.InputError, match=r"x1.*partition 6 of 7"):
