@@ -88,10 +88,8 @@ def mean_covariance(
 ) -> Meat:
     """c Σ_g t_g t_gᵀ / (Σw)², where t_g is the total of w (ψ − ψ̄) in a row or a cluster.
 
-    A row with frequency weight w counts as w rows of weight 1. By default c is 1 for rows and
-    (G − 1) / G for G clusters. Under ``"HC1"`` it is n / (n − k), under ``"cluster"``
-    G / (G − 1) · (n − 1) / (n − k), and under ``"HC0"`` 1. ``lone`` has the directions that one
-    unit determines, as coefficients on [1, Z − mean].
+    A row with frequency weight w counts as w rows of weight 1, and c is a small-sample factor.
+    ``lone`` has the directions that one unit determines, as coefficients on [1, Z − mean].
     """
     layout, psi, corrected = rows.layout, Psi.of(terms), cov_type in CORRECTED
     n = layout.nobs if layout.frequency or layout.has_groups else layout.n_rows

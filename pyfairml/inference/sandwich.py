@@ -7,8 +7,7 @@ import numpy as np
 
 from pyfairml.core.errors import FairModelError, Note
 from pyfairml.core.types import Array
-from pyfairml.inference.estimator import Estimator, Fit, LinearFit
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Estimator, Fit, Influence, LinearFit
 from pyfairml.inference.meat import CORRECTED, mean_covariance
 from pyfairml.inference.rare import (
     estimated_columns,

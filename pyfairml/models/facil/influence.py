@@ -19,7 +19,7 @@ from pyfairml.core.errors import Note
 from pyfairml.core.linalg import share, solve_factored
 from pyfairml.core.types import Array
 from pyfairml.fairness.influence import UnfairnessInfluence
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Influence
 from pyfairml.models.facil.dependence import Centred, Covariances
 from pyfairml.models.facil.features import Features, Scaling, by_pieces
 from pyfairml.models.facil.fit import KernelFit, LinearKernelFit

@@ -12,8 +12,7 @@ from pyfairml.core.types import Array
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.scores import least_squares_family
-from pyfairml.inference.estimator import Estimator, Fit
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Estimator, Fit, Influence
 from pyfairml.inference.resample import Folds
 from pyfairml.models.facil import saved
 from pyfairml.models.facil.dependence import DEFINITIONS, Covariances, Dependence

@@ -20,8 +20,7 @@ from pyfairml.fairness.parity import KomiyamaVariance
 from pyfairml.fairness.value import NO_UNFAIRNESS, Fairness
 from pyfairml.families.base import Family
 from pyfairml.families.gaussian import Gaussian
-from pyfairml.inference.estimator import Fit, aim, fit_predictors, sensitive_share
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Fit, Influence, aim, fit_predictors, sensitive_share
 from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.nclm.influence import nclm_influence, stretch
 from pyfairml.models.ridge.estimator import TWO_STAGES

@@ -13,7 +13,7 @@ from pyfairml.core.types import Array
 from pyfairml.engines.basis import Basis, Space
 from pyfairml.engines.problem import Problem
 from pyfairml.fairness.value import NO_UNFAIRNESS
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Influence
 from pyfairml.inference.uncertainty import KinkRegions, remaining_sd, variances
 from pyfairml.models.influence import Equations, coefficient_errors
 from pyfairml.rows.block import Block

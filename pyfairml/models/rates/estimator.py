@@ -8,8 +8,7 @@ from pyfairml.core.errors import InputError, UnavailableError, listing, suggesti
 from pyfairml.design.variable import match_levels
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
-from pyfairml.inference.estimator import Estimator, Fit
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Estimator, Fit, Influence
 from pyfairml.models.rates.cells import DEFINITIONS, Cells
 from pyfairml.models.rates.influence import cross_fitted_gap, gap_influence, unbounded_influence
 from pyfairml.models.rates.solver import RateFit, Solver

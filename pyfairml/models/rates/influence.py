@@ -16,7 +16,7 @@ from scipy.special import ndtri
 from pyfairml.core.linalg import share
 from pyfairml.core.types import Array
 from pyfairml.fairness.influence import UnfairnessInfluence
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Influence
 from pyfairml.inference.resample import Folds
 from pyfairml.models.influence import likelihood_scores, prior_errors
 from pyfairml.models.rates.cells import Cells

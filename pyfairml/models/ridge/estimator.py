@@ -7,8 +7,7 @@ from typing import Any
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.registry import DEFINITIONS, Mixture, describe, kinds, prepare_for_fit
 from pyfairml.fairness.value import Fairness
-from pyfairml.inference.estimator import Fit, aim, sensitive_share
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Fit, Influence, aim, sensitive_share
 from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.ridge.influence import definition_influence, ridge_influence
 from pyfairml.models.ridge.solver import RidgeSolver

@@ -15,7 +15,7 @@ from pyfairml.fairness.individual import by_position
 from pyfairml.fairness.influence import UnfairnessInfluence, first_order
 from pyfairml.fairness.registry import Mixture, prepare_for_fit
 from pyfairml.fairness.value import NO_UNFAIRNESS
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Influence
 from pyfairml.inference.uncertainty import KinkRegions, remaining_sd
 from pyfairml.models.influence import Equations, coefficient_errors
 from pyfairml.models.likelihood import LikelihoodFit
@@ -58,23 +58,18 @@ def ridge_influence(
     searched = r is not None and r < 1 and not fixed
     if searched and (at_zero or np.isinf(lambda_r)):
         return None  # λ_r is where the unfairness is least or level, so it has no slope there
-    problem = fit.problem(rows)
-    point, rows = problem.at(fit.theta), problem.rows
+    problem, derivative, extra = fit.problem(rows), None, None
+    definition = _definition(mixture, fit, rows, False) if searched else None
+    point, rows = problem.at(fit.theta, None, definition and definition.beside), problem.rows
     if not point.is_exact:
         return None
-
-    derivative = extra = None
-    if searched:
-        definition = _definition(mixture, fit, problem.space.rows, False)
+    if definition:
         derivative = definition.derivative(point)
-        if derivative is None:
+        rows = by_position(rows, family) if definition.pairwise else rows
+        # The pairs and the likelihood may need the rows in different orders.
+        if derivative is None or (definition.pairwise and family.arrange(rows) is not rows):
             return None
-        if definition.pairwise:
-            rows = by_position(rows, family)
-            if family.arrange(rows) is not rows:
-                return None  # the pairs and the likelihood need the rows in different orders
-        extra = definition.influence(fit.theta, rows)
-        if extra is None:
+        if (extra := definition.influence(fit.theta, rows)) is None:
             return None
         extra = first_order(extra)
         if derivative.by_reference is not None:

@@ -14,8 +14,7 @@ from pyfairml.engines.problem import Problem
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
-from pyfairml.inference.estimator import Fit, LinearFit
-from pyfairml.inference.influence import Influence
+from pyfairml.inference.estimator import Fit, Influence, LinearFit
 from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.zafar.influence import bound_influence, zafar_influence
 from pyfairml.models.zafar.programme import Constraints
