@@ -20,7 +20,6 @@ from pyfairml.rows.block import Block, Columns, Layout, Linear, Predictor
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import PerRow, Rows
 
-_FEW_ROWS = 20_000
 _NO_COLUMNS = np.zeros(0)
 _TIMELINES: WeakKeyDictionary[Rows, Timeline] = WeakKeyDictionary()
 
@@ -118,10 +117,9 @@ class Cox(Family):
         if not (_response(layout).strata or _response(layout).has_start):
             return super().aliased(rows)
         at = np.flatnonzero(varying(found.variance, found.mean)[:d])
-        at, rows = at[independent(found.cov[np.ix_(at, at)])], self.arrange(rows)
+        at = at[independent(found.cov[np.ix_(at, at)])]
         # Columns that a few rows tell apart need no pass over them all.
-        for step in dict.fromkeys([1 + layout.n_rows // _FEW_ROWS, 1]):
-            part = self.arrange(rows.thinned(step)) if step > 1 else rows
+        for part in map(self.arrange, dict.fromkeys([rows.glimpse(), rows])):
             null = Linear(found.mean[:d], np.vstack([self.null(part).intercept, np.zeros((d, 1))]))
             hessian = np.asarray(self.expand(part, null, True).hessian)[1:, 0, 1:, 0]
             whole = 30 * max(self.sample_size(part), 1.0) * found.variance[at]

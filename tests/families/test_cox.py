@@ -164,6 +164,14 @@ def test_a_predictor_that_is_constant_in_each_risk_set_is_dropped(model, lambda_
     assert_allclose(*gaps, atol=1e-6)
 
 
+def test_a_column_is_not_dropped_for_being_absent_from_most_rows_of_a_large_table():
+    rows = table(70_000).assign(size=lambda t: 1.0 * (t.region == "east"), rare=0.0)
+    rows.loc[rows.index[(rows.status == 1) & (rows.week == 5)][0], "rare"] = 1.0
+    with pytest.warns(pf.FairModelWarning, match="Dropped 'size'"):
+        found = pf.fgrrm(f"{FORMS['strata'][0]} + size + rare", rows, **arguments("strata", r=0.1))
+    assert list(found.params.index[found.params.isna()]) == ["size"]
+
+
 def test_the_expected_curve_follows_each_groups_kaplan_meier_curve_with_no_bound():
     formula, options = "Surv(entry, week, status) ~ x1 + strata(region)", FORMS["strata"][1]
     found = pf.fgrrm(formula, table(3000), sensitive="sex", r=1, **options)

@@ -1,4 +1,4 @@
-"""How much any model's predictions depend on the sensitive attributes.
+"""How much predictions depend on the sensitive attributes.
 
 With ψ the features of a kernel on the standardised S, the dependence of predictions f is
 
