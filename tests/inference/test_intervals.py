@@ -159,3 +159,13 @@ def test_sparse_columns_and_distant_origins_give_the_same_errors(model, response
         f"{response} ~ x1 + {' + '.join(dummies)}", data.join(dummies), sensitive="age", r=0.1
     )
     assert_allclose(sparse.bse[1:], plain.bse[1:], rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
+def test_a_thin_baseline_does_not_reopen_penalties_that_are_ruled_out(shared, monkeypatch):
+    """The baseline race has 33 rows and lacks some classes. The bootstrap's error is 0.005."""
+    monkeypatch.setenv("PYFAIRML_DATA", str(shared / "data"))
+    text, data = "Meth ~ Nscore + Escore + SS + Education", pf.datasets.load("drug.consumption")
+    res = pf.fgrrm(text, data, sensitive=["Gender", "Race"], r=0.02, family="multinomial")
+    low, high = res.conf_int().loc["Never Used"].loc["Gender[T.Female]"]
+    assert 0 < low < high < 0.08

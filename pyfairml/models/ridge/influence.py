@@ -23,6 +23,7 @@ from pyfairml.rows.rows import PerRow, Rows
 
 # No p-value tells distances beyond this many standard errors apart.
 _FAR = 40.0
+_SURE = 4.0
 _LEAST_ERROR = 1e-9
 
 
@@ -173,6 +174,11 @@ def _regions(
     shared = statistic @ cov
     error = np.sqrt(np.maximum(np.sum(shared * statistic, axis=1), _LEAST_ERROR**2))
     distance = (ratio - 1) / error
+    if derivative.metric is not None:
+        # The unfairness falls with λ, so a penalty that is surely too small rules out smaller ones,
+        # however little thin levels let be known of those.
+        is_out = np.minimum.accumulate(distance[::-1])[::-1] < -_SURE
+        distance[is_out] = np.minimum(distance[is_out], -_SURE)
 
     slope = (shared[:, :-1] * gains) @ vectors.T / error[:, None] / scale
     variance = _variances(vectors, halving, gains, cov[:-1, :-1]) / scale**2
