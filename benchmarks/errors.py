@@ -48,12 +48,14 @@ def _summary(res: pf.Results) -> str:
 
 
 def summary(n_rows: int, repeats: int) -> Iterator[Figure]:
-    """What the summary adds to a large fit."""
-    for family, aim in (("gaussian", 4), ("binomial", 7)):
+    """A large fit with its summary, and the summary alone."""
+    for family, whole, alone in (("gaussian", 6, 4), ("binomial", 15, 7)):
         table = simulate(family, n_rows, N_COLUMNS)
-        Z = np.asfortranarray(table.iloc[:, :N_COLUMNS])
+        Z = np.ascontiguousarray(table.iloc[:, :N_COLUMNS])
         times = fit_and_rest(_fit(family, table), _summary, repeats, unit=partial(np.dot, Z.T, Z))
-        yield f"`summary()`, {family}, {n_rows:,} rows", times["rest"] / times["unit"], aim, "units"
+        fit, rest = (times[name] / times["unit"] for name in ("fit", "rest"))
+        yield f"A {family} fit with `summary()`, {n_rows:,} rows", fit + rest, whole, "units"
+        yield "Its `summary()` alone", rest, alone, "units"
 
 
 def cox(n_rows: int, repeats: int) -> Iterator[Figure]:
@@ -65,7 +67,7 @@ def cox(n_rows: int, repeats: int) -> Iterator[Figure]:
 def _with_levels(count: int, n_rows: int) -> Callable[[], pf.Results]:
     table, rng = simulate("gaussian", n_rows, 12), np.random.default_rng(0)
     level = rng.integers(count, size=n_rows)
-    table = table.assign(s2=level.astype(str), y=table.y + rng.normal(size=count)[level] / 2)
+    table = table.assign(s2=np.char.add("g", level.astype(str)), y=table.y + rng.normal(size=count)[level] / 2)
     return _fit("gaussian", table)
 
 
