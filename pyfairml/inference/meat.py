@@ -218,8 +218,7 @@ def _by_row(rows: Rows, terms: Psi, hats: dict[int, _Hat], corrected: bool) -> M
         scales = [common] * len(parts)
         for j, hat in hats.items():
             scales[j] = size / (1 - np.minimum(own * hat(parts[j]), _MOST_LEVERAGE))
-        values = stored(plain * common[:, None], parts, scales)
-        return values.gram(None, values.origin)[1:, 1:]
+        return stored(plain * common[:, None], parts, scales).square(None)
 
     gram, mean, residuals = _pass(rows, terms, of_block)
     half = np.outer(mean, gram[0, 1:] - gram[0, 0] * mean / 2)
