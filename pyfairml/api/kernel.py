@@ -12,7 +12,7 @@ from pyfairml.core.errors import InputError
 from pyfairml.inference.meat import CovType
 from pyfairml.models.facil.dependence import DEFINITIONS
 from pyfairml.models.facil.estimator import Facil, GaussianEO
-from pyfairml.models.facil.kernels import find_kernel
+from pyfairml.models.facil.kernels import LINEAR, find_kernel
 from pyfairml.models.safeguards.estimator import Safeguarded
 from pyfairml.results import Results
 
@@ -81,7 +81,7 @@ def _check_combination(model: Facil) -> None:
             "lambda_ must be above 0, except with kernel='linear' and neither gp nor aware. "
             "Leave it out to have it chosen."
         )
-    if model.normalised == "full" and not (model.is_linear and model.sensitive_kernel.linear):
+    if model.normalised == "full" and not (model.is_linear and model.sensitive_kernel == LINEAR):
         raise InputError(
             "normalised='full' is a penalty on coefficients, so it needs kernel='linear', "
             "sensitive_kernel='linear' and aware=False. Otherwise use normalised=True."

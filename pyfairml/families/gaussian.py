@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from pyfairml.core.types import Array
-from pyfairml.families.base import Likelihood, Null
-from pyfairml.families.pointwise import Pointwise, weighted_mean
+from pyfairml.families.base import Likelihood
+from pyfairml.families.pointwise import Pointwise
 from pyfairml.responses import Numeric
 from pyfairml.rows.block import Block, Predictor
 from pyfairml.rows.rows import Rows
@@ -52,9 +52,6 @@ class Gaussian(Pointwise):
 
     def link_of(self, mean: Array) -> Array:
         return mean
-
-    def null(self, rows: Rows) -> Null:
-        return Null(weighted_mean(rows, _net_of_offset), 1.0)
 
     def likelihood(self, rows: Rows, predict: Predictor, df_resid: float) -> Likelihood:
         deviance, n = self.deviance(rows, predict), rows.layout.nobs

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from pyfairml.core.types import Array
 from pyfairml.families.base import Null
-from pyfairml.families.pointwise import Pointwise, weighted_mean
+from pyfairml.families.pointwise import Pointwise
 from pyfairml.responses import Classes
 from pyfairml.rows.block import Block
 from pyfairml.rows.rows import Rows
@@ -69,7 +69,7 @@ class Multinomial(Pointwise):
         return logs - logs.mean()
 
     def null(self, rows: Rows) -> Null:
-        intercept = self.link_of(weighted_mean(rows, lambda block: block.y))
+        intercept = super().null(rows).intercept
         shares = softmax(intercept)
         return Null(intercept, float(np.min(shares * (1 - shares))))
 

@@ -9,7 +9,7 @@ from scipy.special import gammaln, logsumexp, xlogy
 from pyfairml.core.errors import Note
 from pyfairml.core.types import Array
 from pyfairml.families.base import Likelihood, Null, finite_exp
-from pyfairml.families.pointwise import Pointwise, weighted_mean
+from pyfairml.families.pointwise import Pointwise
 from pyfairml.responses import Count
 from pyfairml.rows.block import Block, Predictor
 from pyfairml.rows.rows import Rows
@@ -42,17 +42,14 @@ class Poisson(Pointwise):
         return np.log(np.maximum(mean, _TINY))
 
     def null(self, rows: Rows) -> Null:
-        intercept = self.link_of(weighted_mean(rows, lambda block: block.y))
-        rate = float(np.exp(intercept[0]))
-        if rows.layout.has_offset:
-            parts = list(rows.each(lambda block: logsumexp(block.offset, b=block.weights)))
-            intercept -= logsumexp(parts) - np.log(rows.layout.nobs)
-        return Null(intercept, rate)
+        if not rows.layout.has_offset:
+            return super().null(rows)
+        parts = rows.sum(lambda b: [(b.weights @ b.y, logsumexp(b.offset, b=b.weights))])
+        count, exposure = np.sum([y for y, _ in parts], 0), logsumexp([logs for _, logs in parts])
+        return Null(self.link_of(count) - exposure, float(count[0]) / rows.layout.nobs)
 
     def likelihood(self, rows: Rows, predict: Predictor, df_resid: float) -> Likelihood:
-        notes = overdispersion(
-            rows, lambda b: finite_exp(b.with_offset(predict(b))[:, 0]), df_resid
-        )
+        notes = overdispersion(rows, lambda b: finite_exp(b.with_offset(predict(b))), df_resid)
         saturated = rows.sum(lambda b: b.weights @ (xlogy(b.y, b.y) - b.y - gammaln(b.y + 1)))
         deviance = self.deviance(rows, predict)
         return Likelihood(deviance, float(saturated[0] - deviance / 2), notes=notes)
@@ -69,7 +66,7 @@ def overdispersion(
     frequency = rows.layout.frequency
 
     def of_block(block: Block) -> Array:
-        y, mean, weights = block.y[:, 0], np.maximum(means(block), _TINY), block.weights
+        y, mean, weights = block.y[:, 0], np.maximum(means(block).ravel(), _TINY), block.weights
         with np.errstate(over="ignore", invalid="ignore"):
             squares, spread = (y - mean) ** 2, 2 * mean**2 * (1.0 if frequency else weights)
             return weights @ np.column_stack([squares / mean, squares - y, spread])

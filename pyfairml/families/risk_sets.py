@@ -26,9 +26,10 @@ from pyfairml.rows.block import Block, Columns, Predictor
 from pyfairml.rows.rows import PerRow, Rows
 
 #: Gives a weight for each event time.
-Emphasis: TypeAlias = Callable[[Array], Array] | None
+Emphasis: TypeAlias = Callable[[Array], Any] | None
 
 _NODES = 10
+_CACHED_ROWS = 2048
 
 
 def keys_of(times: Array, strata: Any) -> Any:
@@ -49,8 +50,9 @@ def _distinct(keys: Any) -> Any:
 def accumulate(values: Array, bounds: Indices, step: int = 1) -> Array:
     """Running sums, in place, that start afresh at each of ``bounds``; backwards if step is −1."""
     for start, stop in pairwise(bounds.tolist()):
-        part = values[start:stop][::step]
-        np.cumsum(part, axis=0, out=part)
+        for at in range(0, stop - start, _CACHED_ROWS):
+            part = values[start:stop][::step][max(at - 1, 0) : at + _CACHED_ROWS]
+            np.cumsum(part, axis=0, out=part)
     return values
 
 
@@ -253,7 +255,9 @@ class Timeline:
             sums = accumulate(values, slots.row_strata).T.take(slots.ends, axis=1).T
             if carry:
                 sums[-1] = 0
-                sums += np.vstack([carry[0], np.zeros(sums.shape[1])]).T.take(slots.mark, axis=1).T
+                carried = carry[0].take(slots.mark, axis=0)
+                carried[slots.mark < 0] = 0
+                sums += carried
             sums[slots.events == 0] = 1.0
             if lost is not None:
                 if carry:

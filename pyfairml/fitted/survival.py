@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -187,12 +188,10 @@ class TimeTrend:
     its score would grow wherever the events are.
 
     Attributes:
-        rows: The training rows, sorted.
-        linear: The fit, with no bound and no penalty.
+        linear: The fit to the sorted ``rows``, with no bound and no penalty.
         at: The positions in [1, Z] of the columns that it estimates.
         information: Their Hessian.
-        times: The event times.
-        clock: The function g of time at each, from 0 to 1.
+        clock: The function g of time, from 0 to 1, at each of the event ``times``.
     """
 
     model: FittedModel
@@ -212,13 +211,11 @@ class TimeTrend:
         times, clock = _clock(rows, response, transform)
         rows, params = family.arrange(rows), model.fit.coefficients()
         found, step = family.expand(rows, linear, True), np.zeros_like(linear.coefs)
-        assert found.hessian is not None
-        hessian, at = found.hessian[:, 0, :, 0], params.at[~np.isnan(params.values[:, 0])]
+        hessian, at = _hessian(found), params.at[~np.isnan(params.values[:, 0])]
         at = at[np.diag(hessian)[at] > 0]
         at = at[independent(hessian[np.ix_(at, at)])]
         for _ in range(50):
-            assert found.hessian is not None
-            information = found.hessian[:, 0, :, 0][np.ix_(at, at)]
+            information = _hessian(found, at)
             step[at] = step[at] / 2 if step.any() else -regression(information, found.gradient[at])
             if -np.sum(step * found.gradient) < 1e-15:
                 break
@@ -250,13 +247,9 @@ class TimeTrend:
         """Grambsch and Therneau's score tests that a coefficient β + θ g(t) has θ = 0."""
         family, at, times, clock = cox_parts(self.model)[0], self.at, self.times, self.clock
 
-        def weighted(values: Array) -> Expansion:
-            return family.expand(
-                self.rows, self.linear, True, lambda t: np.interp(t, times, values)
-            )
-
-        first, second = weighted(clock), weighted(clock**2)
-        mixed, own = (np.asarray(e.hessian)[:, 0, :, 0][np.ix_(at, at)] for e in (first, second))
+        weights = (partial(np.interp, xp=times, fp=values) for values in (clock, clock**2))
+        first, second = (family.expand(self.rows, self.linear, True, each) for each in weights)
+        mixed, own = _hessian(first, at), _hessian(second, at)
         cov, score = own - mixed @ regression(self.information, mixed), first.gradient[at]
         found = {}
         for label, columns in {**self.terms, OVERALL: np.arange(len(at))}.items():
@@ -282,6 +275,10 @@ class TimeTrend:
         values = self.rows.collect(found.function, *found.carried)
         scaled = values[:, 1].sum() * regression(self.information, values[:, 2:].T).T
         return values[:, 0], values[:, 1], scaled + self.linear.coefs[at, 0]
+
+
+def _hessian(found: Expansion, at: Any = slice(None)) -> Array:
+    return np.asarray(found.hessian)[at, 0][:, at, 0]
 
 
 def _clock(rows: Rows, response: Survival, transform: str) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ summed over the columns of f. The conditional covariance is that left by least s
 normalised form first whitens ψ by (Cov ψ + εI)^(−1/2).
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from pyfairml.core.types import Array
 from pyfairml.engines.basis import usable_sensitive
 from pyfairml.models.facil import features
 from pyfairml.models.facil.features import Features, LengthScale, Nystrom, Scaling, sum_of_pieces
-from pyfairml.models.facil.kernels import Dot, Kernel
+from pyfairml.models.facil.kernels import LINEAR, Kernel
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments, moments
 from pyfairml.rows.rows import Rows
@@ -37,7 +37,7 @@ class Dependence:
 
     definition: str = "eo"
     normalised: bool = False
-    kernel: Kernel = field(default_factory=Dot)
+    kernel: Kernel = LINEAR
     length_scale: LengthScale = None
     eps: float = 1e-3
     landmarks: int = 1000
@@ -48,7 +48,7 @@ class Dependence:
         kept, notes = usable_sensitive(moments(rows), rows.layout)
         standard, kernel = Scaling.of(moments(rows), kept), self.kernel
         scaling = features.with_length_scale(rows, standard, kernel, self.length_scale, self.seed)
-        if kernel.linear:
+        if kernel == LINEAR:
             return scaling, scaling, notes
         points = features.draw_landmarks(rows, scaling, self.landmarks, self.seed)
         return Nystrom.of(scaling, kernel, points), scaling, notes

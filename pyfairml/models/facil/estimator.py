@@ -1,6 +1,6 @@
 """The settings of ``facil``, in its linear, landmark and exact forms, and of ``gaussian_eo``."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from pyfairml.models.facil import features, tuning
 from pyfairml.models.facil.dependence import Covariances, Dependence, inverse_root
 from pyfairml.models.facil.features import Features, LengthScale, Nystrom, Scaling
 from pyfairml.models.facil.fit import KernelFit
-from pyfairml.models.facil.kernels import RBF, Aware, Dot, Kernel, Polynomial
+from pyfairml.models.facil.kernels import LINEAR, RBF, Aware, Custom, Kernel, Radial
 from pyfairml.models.facil.landmarks import points_at
 from pyfairml.models.facil.penalised import Penalised
 from pyfairml.models.facil.tradeoff import Tradeoff, solve_exactly, solve_on_features
@@ -45,9 +45,9 @@ class Facil(Penalised):
 
     definition: str = "eo"
     normalised: bool | Literal["full"] = False
-    kernel: Kernel = field(default_factory=RBF)
+    kernel: Kernel = RBF
     length_scale: LengthScale | Literal["ard"] = None
-    sensitive_kernel: Kernel = field(default_factory=Dot)
+    sensitive_kernel: Kernel = LINEAR
     sensitive_length_scale: LengthScale = None
     eps: float = 1e-3
     lambda_: float | None = None
@@ -65,7 +65,7 @@ class Facil(Penalised):
     @property
     def is_linear(self) -> bool:
         """Whether the model is linear in X, and so has coefficients."""
-        return self.kernel.linear and not self.aware
+        return self.kernel == LINEAR and not self.aware
 
     @property
     def on_predictions(self) -> bool:
@@ -106,7 +106,7 @@ class Facil(Penalised):
             notes=tuple(notes),
             converged=_UNFINISHED not in notes,
             needs_sensitive=self.aware,
-            truncated=measure.kernel.radial and not is_whole,
+            truncated=isinstance(measure.kernel, Radial) and not is_whole,
             gp=self.gp,
             settings={"lambda_": lambda_, **self._settings(rows, scaling, on_s, count)},
         )
@@ -133,7 +133,7 @@ class Facil(Penalised):
         if self.is_linear or (self.landmarks is None and not rows.in_memory):
             return n  # With every row as a landmark, passes over the rows give the exact fit too.
         require_memory(
-            8.0 * n * (n * (1 if self.sensitive_kernel.linear else 3) + 2048),
+            8.0 * n * (n * (1 if self.sensitive_kernel == LINEAR else 3) + 2048),
             f"An exact kernel fit to {n:,} rows",
             f"Pass landmarks={min(DEFAULT_LANDMARKS, n // 4)}, which takes far less.",
         )
@@ -158,7 +158,8 @@ class Facil(Penalised):
             notes.append(Note(f"Dropped {constant}: constant in these rows."))
         given = None if isinstance(self.length_scale, str) else self.length_scale
         scaling = features.with_length_scale(rows, Scaling.of(first, kept), kernel, given, seed)
-        each, has_scale = self.length_scale == "ard", isinstance(kernel, RBF | Polynomial)
+        each = self.length_scale == "ard"
+        has_scale = kernel != LINEAR and not isinstance(kernel, Custom)
         if self.aware:
             kernel, scaling = Aware(kernel, self.sensitive_kernel, on_s.width), on_s.join(scaling)
         if each or (self.gp and given is None and has_scale):
@@ -203,7 +204,7 @@ class Facil(Penalised):
             ("sensitive_", self.sensitive_kernel, self.sensitive_length_scale, on_s, 0),
         ):
             settings[f"{prefix}kernel"], scales = kernel.name, own.length_scale[first:].tolist()
-            if not kernel.linear or given is not None:
+            if kernel != LINEAR or given is not None:
                 named = dict(zip((layout.names[j] for j in own.at[first:]), scales, strict=True))
                 settings[f"{prefix}length_scale"] = named if len(set(scales)) > 1 else scales[0]
         if self.normalised:
@@ -241,7 +242,7 @@ class GaussianEO(Penalised):
         return self.base_fit(rows, found, measure, scaling, notes=(*notes,), needs_sensitive=True)
 
     def unaware(self, free: Fit, rows: Rows) -> Fit:
-        return Facil(kernel=Dot(), lambda_=0.0).unconstrained(rows)
+        return Facil(kernel=LINEAR, lambda_=0.0).unconstrained(rows)
 
     def arguments(self) -> dict[str, Any]:
         return {name: value for name, value in super().arguments().items() if name != "mu"}

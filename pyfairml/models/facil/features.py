@@ -11,7 +11,7 @@ from scipy.linalg import lapack, solve_triangular
 from pyfairml.core.errors import InputError, listing, suggestion
 from pyfairml.core.memory import require_memory
 from pyfairml.core.types import Array, Indices
-from pyfairml.models.facil.kernels import Custom, Kernel, Polynomial
+from pyfairml.models.facil.kernels import Custom, Kernel, Polynomial, Radial
 from pyfairml.models.facil.landmarks import distinct_points, median_distance, steady
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments
@@ -152,9 +152,10 @@ def with_length_scale(
     """Standardised columns of S or of X, with the length scales given or else the kernel's own."""
     if isinstance(kernel, Custom):
         kernel.check(draw_landmarks(rows, standard, 200, seed))
-    if given is None:
-        usual = standard.width**0.5 if isinstance(kernel, Polynomial) else 1.0
-        return standard.stretched(median_distance(rows, standard, seed) if kernel.radial else usual)
+    if given is None and isinstance(kernel, Radial):
+        given = median_distance(rows, standard, seed)
+    elif given is None:
+        given = standard.width**0.5 if isinstance(kernel, Polynomial) and kernel.degree > 1 else 1.0
     if isinstance(given, float | int):
         return standard.stretched(given)
     layout, of_s = rows.layout, standard.at[0] < rows.layout.q

@@ -6,7 +6,7 @@ A kernel sees points that are already standardised and divided by their length s
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -20,12 +20,10 @@ from pyfairml.core.types import Array
 class Kernel(ABC):
     """A positive semi-definite function k(x, x′)."""
 
-    #: What ``KERNELS`` and a summary call it.
-    name: ClassVar[Any]
-    #: Whether k depends on distance alone, so that the median distance is a natural length scale.
-    radial: ClassVar[bool] = False
-    #: Whether k(x, x′) = xᵀx′, so that the columns themselves are its features.
-    linear: ClassVar[bool] = False
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What ``KERNELS`` and a summary call it."""
 
     @abstractmethod
     def __call__(self, left: Array, right: Array) -> Array:
@@ -46,98 +44,63 @@ class Kernel(ABC):
 
 
 @dataclass(frozen=True)
-class RBF(Kernel):
-    """exp(−d²/2) at a distance d. A subclass is another function of d that is 1 at 0."""
+class Radial(Kernel):
+    """Matérn's function of the distance d, which at ν = ∞ is the RBF kernel, exp(−d²/2).
 
-    name = "rbf"
-    radial = True
+    With t = d√(2ν) it is e^−t, (1 + t)e^−t and (1 + t + t²/3)e^−t, for 2ν = 1, 3 and 5.
+    """
 
-    def profile(self, squared: Array) -> Array:
-        """k at these squared distances, which it may overwrite."""
-        squared *= -0.5
-        return np.exp(squared, out=squared)
+    twice_nu: float = np.inf
 
-    def slope(self, squared: Array) -> Array:
-        """−2 dk/d(d²)."""
-        return np.exp(-squared / 2)
+    @property
+    def name(self) -> str:
+        return "rbf" if self.twice_nu == np.inf else f"matern{self.twice_nu}2"
 
-    def squared_distances(self, left: Array, right: Array) -> Array:
-        """‖x − x′‖² for every pair, by one matrix product."""
+    def _squared_distances(self, left: Array, right: Array) -> Array:
+        if self.twice_nu == 1:  # at its corner, d = 0, the root of a rounding error would show
+            return cdist(left, right, "sqeuclidean")
         left = np.column_stack([left, (left**2).sum(axis=1), np.ones(len(left))])
         right = np.column_stack([-2 * right, np.ones(len(right)), (right**2).sum(axis=1)])
         squared = left @ right.T
         return np.maximum(squared, 0.0, out=squared)
 
     def __call__(self, left: Array, right: Array) -> Array:
-        return self.profile(self.squared_distances(left, right))
+        squared = self._squared_distances(left, right)
+        if self.twice_nu == np.inf:
+            return np.exp(np.multiply(squared, -0.5, out=squared), out=squared)
+        t = np.sqrt(self.twice_nu * squared)
+        return np.exp(-t) * np.polyval([1 / 3, 1, 1][2 - int(self.twice_nu) // 2 :], t)
 
     def diagonal(self, points: Array) -> Array:
         return np.ones(len(points))
 
     def scale_gradient(self, points: Array, weights: Array) -> Array:
-        pull = weights * self.slope(self.squared_distances(points, points))
+        if self.twice_nu == np.inf:
+            slope = self(points, points)  # −2 dk/d(d²)
+        else:
+            t = np.sqrt(self.twice_nu * self._squared_distances(points, points))
+            factors = {1: 1 / np.where(t > 0, t, np.inf), 3: 3.0, 5: 5 * (1 + t) / 3}
+            slope = np.exp(-t) * factors[int(self.twice_nu)]
+        pull = weights * slope
         return 2 * (pull.sum(axis=1) @ points**2 - (points * (pull @ points)).sum(axis=0))
 
 
 @dataclass(frozen=True)
-class Matern(RBF):
-    """With t = d√(2ν): e^−t, (1 + t)e^−t and (1 + t + t²/3)e^−t, for 2ν = 1, 3 and 5."""
-
-    twice_nu: int
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return f"matern{self.twice_nu}2"
-
-    def squared_distances(self, left: Array, right: Array) -> Array:
-        if self.twice_nu > 1:
-            return super().squared_distances(left, right)
-        # This kernel has a corner at d = 0, where the root of a rounding error would show.
-        return cdist(left, right, "sqeuclidean")
-
-    def profile(self, squared: Array) -> Array:
-        t = np.sqrt(self.twice_nu * squared)
-        if self.twice_nu == 1:
-            return np.exp(-t)
-        return np.exp(-t) * (1 + t if self.twice_nu == 3 else 1 + t * (1 + t / 3))
-
-    def slope(self, squared: Array) -> Array:
-        t = np.sqrt(self.twice_nu * squared)
-        if self.twice_nu == 1:
-            return np.exp(-t) / np.where(t > 0, t, np.inf)
-        return np.exp(-t) * (3 if self.twice_nu == 3 else 5 * (1 + t) / 3)
-
-
-@dataclass(frozen=True)
-class Dot(Kernel):
-    """xᵀx′."""
-
-    name = "linear"
-    linear = True
-
-    def __call__(self, left: Array, right: Array) -> Array:
-        return left @ right.T
-
-    def scale_gradient(self, points: Array, weights: Array) -> Array:
-        return -2 * (points * (weights @ points)).sum(axis=0)
-
-
-@dataclass(frozen=True)
 class Polynomial(Kernel):
-    """(1 + xᵀx′)^degree."""
+    """(1 + xᵀx′)^degree, but at degree 1 just xᵀx′, whose features are the columns themselves."""
 
-    degree: int
+    degree: int = 1
 
     @property
     def name(self) -> str:
-        return "quadratic" if self.degree == 2 else "polynomial"
+        return ("linear", "quadratic", "polynomial")[self.degree - 1]
 
     def __call__(self, left: Array, right: Array) -> Array:
-        return (1 + left @ right.T) ** self.degree
+        return left @ right.T if self.degree == 1 else (1 + left @ right.T) ** self.degree
 
     def scale_gradient(self, points: Array, weights: Array) -> Array:
-        slope = self.degree * Polynomial(self.degree - 1)(points, points)
-        return Dot().scale_gradient(points, weights * slope)
+        pull = weights * self.degree * (1 + points @ points.T) ** (self.degree - 1)
+        return -2 * (points * (pull @ points)).sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -195,16 +158,11 @@ class Aware(Kernel):
         return np.append(of_s, self.on_x.scale_gradient(x, weights * (1 + self.on_s(s, s))))
 
 
+LINEAR, RBF = Polynomial(), Radial()
 KERNELS: dict[str, Kernel] = {
-    "linear": Dot(),
-    "rbf": RBF(),
-    "matern": Matern(3),
-    "matern12": Matern(1),
-    "matern32": Matern(3),
-    "matern52": Matern(5),
-    "quadratic": Polynomial(2),
-    "polynomial": Polynomial(3),
-}
+    kernel.name: kernel
+    for kernel in (LINEAR, RBF, *map(Radial, (1, 3, 5)), *map(Polynomial, (2, 3)))
+} | {"matern": Radial(3)}
 
 
 def find_kernel(argument: str, kernel: object) -> Kernel:

@@ -16,10 +16,10 @@ from pyfairml.models.facil.tradeoff import Solution
 from pyfairml.rows.block import Layout
 
 _KERNEL = OneOf(
-    linear=(kernels.Dot, Record(kernels.Dot)),
-    rbf=(kernels.RBF, Record(kernels.RBF)),
-    matern=(kernels.Matern, Record(kernels.Matern, "twice_nu")),
+    matern=(kernels.Radial, Record(kernels.Radial, "twice_nu")),
     polynomial=(kernels.Polynomial, Record(kernels.Polynomial, "degree")),
+    rbf=(kernels.Radial, Record(kernels.Radial)),  # these two are only read, from format 1
+    linear=(kernels.Polynomial, Record(kernels.Polynomial)),
 )
 _KERNEL.kinds["aware"] = kernels.Aware, Record(kernels.Aware, "q", on_x=_KERNEL, on_s=_KERNEL)
 _SCALING = Record(Scaling, "at centre sd length_scale")
