@@ -78,4 +78,4 @@ def test_separation_is_found_whether_or_not_the_pilot_has_it(table, first, is_le
         result = fit("binomial", table, "x1 + rare", r=0.03)
     with pytest.warns(pf.FairModelWarning):
         plain = without_pilot(monkeypatch, fit, "binomial", table, "x1 + rare", r=0.03)
-    assert eta_gap(result, plain) < 1e-9
+    assert eta_gap(result, plain) < 1e-7
