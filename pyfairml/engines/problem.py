@@ -14,8 +14,8 @@ from pyfairml.engines.basis import Space
 from pyfairml.families.base import Null
 from pyfairml.rows.block import Block
 
-#: Gives, for a θ, a function of a block to be summed in the pass that expands the loss there.
-Beside: TypeAlias = Callable[[Array], Callable[[Block], Any]] | None
+#: Gives, for a θ, a function of a block and its η, to sum in the pass that expands the loss.
+Beside: TypeAlias = Callable[[Array], Callable[[Block, Array], Any]] | None
 
 # A Hessian serves for points whose η is this close to its own, in root mean square.
 _REUSE = 3e-3

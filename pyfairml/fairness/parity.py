@@ -15,7 +15,9 @@ from pyfairml.fairness.base import Definition, Derivative, Surrogate, rank
 from pyfairml.fairness.influence import variance_share_influence
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.base import Family
+from pyfairml.responses import Binary
 from pyfairml.rows.block import Block, constant
+from pyfairml.rows.products import leading
 from pyfairml.rows.rows import PerRow, Rows
 
 
@@ -122,11 +124,14 @@ class KomiyamaDeviance(Definition):
         without_alpha[..., self.basis.beta, :] = theta[..., self.basis.beta, :]
         return without_alpha, neither
 
-    def _reduced_scores(self, theta: Array) -> Callable[[Block], list[Array]]:
-        """What gives η under those two, with any offset."""
-        without_alpha, neither = self.reduced(theta)
-        only_u = self.basis.linear(without_alpha)
-        return lambda b: [b.with_offset(eta) for eta in (only_u(b), constant(neither[0])(b))]
+    def _reduced_scores(self, theta: Array) -> Callable[[Block, Array], tuple[Array, Array]]:
+        """What gives η − Sα and a, which are those two, from a block's η. All have any offset."""
+        q, level = self.space.rows.layout.q, constant(self.only_intercept @ theta)
+        alpha, zero = np.nan_to_num(self.basis.params(theta)[1 : 1 + q]), np.zeros(q)
+        return lambda b, eta: (
+            eta - leading(b.columns, q).dot(alpha, zero),
+            b.with_offset(level(b)),
+        )
 
     def measure(self, theta: Array) -> Fairness:
         if self._latest and np.array_equal(self._latest[0], theta):
@@ -135,7 +140,8 @@ class KomiyamaDeviance(Definition):
         both, others = self.basis.linear(theta), self._reduced_scores(theta)
 
         def gains(block: Block) -> Array:
-            eta, (eta_u, eta_0) = block.with_offset(both(block)), others(block)
+            eta = block.with_offset(both(block))
+            eta_u, eta_0 = others(block, eta)
             d_ab, d_0b, d_a0, d_00 = (
                 family.row_deviance(block.y, values)
                 for values in (eta, eta_u, eta - eta_u + eta_0, eta_0)
@@ -182,15 +188,14 @@ class KomiyamaDeviance(Definition):
         family: Any = self.space.family
         both, others = self.basis.linear(theta), self._reduced_scores(theta)
         part, whole = self.measure(theta).ratios[0][""]
-        # Without α the first two models are the same, but for rounding.
-        weights = np.diag([theta[self.basis.alpha].any(), 1.0] * 2) / (whole or np.inf)
+        weights = np.eye(4) / (whole or np.inf)
         weights[1, 0] = -part * weights[1, 1] ** 2
 
         def of_block(block: Block) -> Array:
             full, values = block.with_offset(both(block)), np.empty((4, len(block)))
             with np.errstate(over="ignore", invalid="ignore"):
                 own = family.row_deviance(block.y, full)
-                for j, eta in enumerate(others(block)):
+                for j, eta in enumerate(others(block, full)):
                     deviance, slope, _ = family.terms(block.y, eta)
                     values[j] = deviance - own
                     values[2 + j] = 2 * np.einsum("ik,ik->i", slope, eta - full)
@@ -198,18 +203,21 @@ class KomiyamaDeviance(Definition):
 
         return PerRow(of_block)
 
-    def beside(self, theta: Array) -> Callable[[Block], tuple[Array, Array, Array]]:
+    def beside(self, theta: Array) -> Callable[[Block, Array], tuple[Array, Array, Array]]:
         """What gives a block's half deviances under the reduced models, and their gradients."""
         family: Any = self.space.family
         others, centre = self._reduced_scores(theta), self.basis.centre
+        is_binary = isinstance(self.space.rows.layout.response, Binary)
 
-        def of_block(block: Block) -> tuple[Array, Array, Array]:
-            (d_0b, slope_0b, _), (d_00, slope_00, _) = (
-                family.terms(block.y, eta) for eta in others(block)
-            )
-            weights = block.weights
-            sums = block.columns.sums(slope_0b * weights[:, None], centre)
-            return np.array([weights @ d_0b, weights @ d_00]) / 2, sums, weights @ slope_00
+        def of_block(block: Block, eta: Array) -> tuple[Array, Array, Array]:
+            (eta_u, eta_0), y, weights = others(block, eta), block.y, block.weights
+            d_0b, slope, _ = family.terms(y, eta_u)
+            loss, sums = weights @ d_0b, block.columns.sums(slope * weights[:, None], centre)
+            if is_binary and block.offset is None:  # with a constant η, two rows stand for all
+                weights, y = np.append(weights @ (1 - y), weights @ y), np.array([[0.0], [1.0]])
+                eta_0 = eta_0[[0, 0]]
+            d_00, slope, _ = family.terms(y, eta_0)
+            return np.array([loss, weights @ d_00]) / 2, sums, weights @ slope
 
         return of_block
 
@@ -219,8 +227,10 @@ class KomiyamaDeviance(Definition):
         The surrogate has each one's own value and gradient, with the point's Hessian for all.
         """
         rows, nobs = self.space.rows, self.space.rows.layout.nobs
+        linear, own = self.basis.linear(point.theta), self.beside(point.theta)
         with np.errstate(over="ignore", invalid="ignore"):
-            at, totals = point.beside or (point.theta, rows.sum(self.beside(point.theta)))
+            at, totals = point.beside or (point.theta, None)
+            totals = totals or rows.sum(lambda block: own(block, block.with_offset(linear(block))))
             (losses, sums, slope), anchors = totals, np.stack([point.theta, *self.reduced(at)])
             gradients = np.stack([point.gradient, self.basis.pull(sums) / nobs, 0 * at])
             gradients[2, 0] = slope / nobs

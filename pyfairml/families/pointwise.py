@@ -81,12 +81,13 @@ class Pointwise(Family):
         def of_block(block: Block) -> tuple[float, Array, Array | None, Any]:
             # A trial step may overflow. Its deviance is then not finite, and the solver backs off.
             with np.errstate(over="ignore", invalid="ignore"):
-                deviance, slope, curvature = self.terms(block.y, block.with_offset(linear(block)))
+                eta = block.with_offset(linear(block))
+                deviance, slope, curvature = self.terms(block.y, eta)
                 return (
                     float(block.weights @ deviance),
                     block.columns.sums(slope * block.weights[:, None], linear.centre),
                     self.block_hessian(block, curvature, linear.centre) if hessian else None,
-                    beside and beside(block),
+                    beside and beside(block, eta),
                 )
 
         with np.errstate(over="ignore", invalid="ignore"):
