@@ -4,7 +4,7 @@ A fit misses the aim on some rows if ``Estimator.excess`` is over 1 there. The s
 
 1. Separated levels are set aside if they are small, and otherwise kept under a prior. If the fit
    then misses the aim with those rows or without them, the other way is tried, and then both under
-   ever tighter priors.
+   ever tighter priors, and last the best of those under ever tighter bounds.
 2. If the fit misses the aim without its nearly separated levels, they join those of step 1. If it
    misses the aim without its wild rows, they are set aside.
 """
@@ -13,13 +13,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 from zlib import crc32
 
 import numpy as np
 
 from pyfairml.core.arguments import check_choice
-from pyfairml.core.errors import ConvergenceError, InfeasibleError, InputError, Note, listing
+from pyfairml.core.errors import (
+    ConvergenceError,
+    FairModelError,
+    InfeasibleError,
+    InputError,
+    Note,
+    listing,
+)
 from pyfairml.core.types import Array, Mask
 from pyfairml.engines.basis import Dropped, dropped
 from pyfairml.engines.newton import SeparationError, has_events
@@ -38,7 +46,6 @@ from pyfairml.rows.block import Block, Linear, constant
 from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import Rows
 
-_PRIOR_SDS = tuple(PRIOR_SD / 2.0**step for step in range(16))
 _MOST_ROUNDS = 8
 # Wild rows with more than this share of the weight are too many to be exempt from the bound.
 _FEW = 0.02
@@ -77,7 +84,8 @@ class Safeguarded(Wrapper):
     def as_fitted(self, fit: Fit, rows: Rows) -> tuple[Estimator, Fit, Rows]:
         core, inner = fit.set_aside.core or fit, replace(self.inner, cov_type=self.cov_type)
         if isinstance(core, LikelihoodFit):
-            inner = replace(inner, prior=core.prior)  # type: ignore[call-arg]
+            r = inner.r and core.fairness.bound  # which step 1 may have tightened
+            inner = replace(inner, r=r, prior=core.prior)  # type: ignore[call-arg]
         is_shared = isinstance(fit.solver, _Procedure) and fit.solver.rows is rows
         rules = fit.set_aside.rules
         return inner, core, fit.solver.without(rules) if is_shared else without(rows, rules)
@@ -224,11 +232,13 @@ class _Procedure:
             try:
                 return self._least_restrained(model, held, wild)
             except SeparationError as error:
-                rows, known = self.without(wild), [p.columns for p in held if not p.is_counted]
-                columns = diverging_columns(
-                    rows, error, np.concatenate([self._columns[:0], *known])
-                )
-                held = [*held, levels.separated_along(rows, error.direction, columns)]
+                found = [part for part in held if not part.is_counted]
+                rows, known = self.without(wild), [p.columns for p in found if not p.can_carry]
+                columns = diverging_columns(rows, error, np.concatenate([[], *known]))
+                part = levels.separated_along(rows, error.direction, columns)
+                # Columns that diverge again, once their first rows are set aside, keep the prior.
+                is_again = any(set(part.names) <= set(other.names) for other in found)
+                held = [*held, replace(part, can_carry=False) if is_again else part]
                 if not wild:
                     self._separated = [*self._separated, held[-1]]
 
@@ -236,31 +246,46 @@ class _Procedure:
         self, model: Estimator, held: Sequence[Separated], wild: Sequence[Rule]
     ) -> Fit:
         carriers = tuple(part for part in held if part.can_carry)
-        exact = [part for part in carriers if part in self._separated]
+        exact = tuple(part for part in carriers if part in self._separated)
+        counted = tuple(part for part in exact if part.is_counted)
 
         def is_allowed(aside: Sequence[Separated]) -> bool:
             kept = self.without([*wild, *aside])
             return not aside or self._once((kept,), lambda: is_representative(kept, self.rows))
 
-        choices = dict.fromkeys([tuple(part for part in carriers if part.is_small), carriers, ()])
-        tried: list[tuple[float, Fit]] = []
-        for sd in _PRIOR_SDS:
-            for aside in filter(is_allowed, choices):
-                try:
-                    fit = self._fit(model, held, aside, wild, sd)
-                except InputError:  # too few rows are left
-                    if aside:
-                        continue
+        def attempts() -> Iterator[tuple[Estimator, Sequence[Separated], float]]:
+            # The last prior outweighs all the rows.
+            for sd in PRIOR_SD / 2 ** np.arange(np.log2(25 * np.sqrt(self.rows.layout.nobs))):
+                yield from ((model, aside, sd) for aside in filter(is_allowed, choices))
+            best = {aside: sd for *_, aside, sd in sorted(tried, key=lambda t: -t[0])}
+            for factor, (aside, sd) in product((0.7, 0.4, 0.1), best.items()):
+                if model.r and min(excess for excess, *_ in tried) > 1:
+                    yield model.at(factor * model.r), aside, sd
+
+        choices = dict.fromkeys(
+            [tuple(part for part in carriers if part.is_small), carriers, exact, ()]
+        )
+        tried: list[tuple[float, Fit, Sequence[Separated], float]] = []
+        for tighter, aside, sd in attempts():
+            try:
+                fit = self._fit(tighter, held, aside, wild, sd)
+            except FairModelError as error:
+                is_new = isinstance(error, SeparationError)
+                if is_new or not (tried or (aside and isinstance(error, InputError))):
                     raise
-                if not carriers or fit.fairness.bound is None or model.r == 1:
-                    return fit
-                ends = {self.without([*wild, *parts]) for parts in ((), exact, carriers)}
-                tried.append((max(self._excess(model, fit, rows) for rows in ends), fit))
-                if tried[-1][0] <= 1:
-                    return fit
-        least = min(excess for excess, _ in tried)
-        fit = next(fit for excess, fit in tried if excess < 1.1 * least)
-        return replace(fit, notes=(_UNEVEN, *fit.notes))
+                continue
+            if not carriers or fit.fairness.bound is None or model.r == 1:
+                return fit
+            fit = replace(fit, fairness=replace(fit.fairness, bound=model.r or fit.fairness.bound))
+            ends = [self.without([*wild, *parts]) for parts in ((), counted, exact, carriers)]
+            *stated, other = (self._excess(model, fit, rows) for rows in ends)
+            if max(*stated, other) <= 1:
+                return fit
+            # Rows that are only nearly separated count for less.
+            tried.append((max(*stated, other / 2), fit, aside, sd))
+        least = min(excess for excess, *_ in tried)
+        fit = next(fit for excess, fit, *_ in tried if excess <= max(least, min(1.1 * least, 1)))
+        return replace(fit, notes=(*[_UNEVEN] * bool(least > 1), *fit.notes))
 
     def _fit(
         self,
