@@ -28,9 +28,7 @@ def path(
 
     Args:
         model: A fitting function, such as ``pf.frrm``, or its name.
-        formula: As for that function.
-        data: Likewise.
-        sensitive: Likewise.
+        formula: As for that function, and so are ``data`` and ``sensitive``.
         r: The bounds; by default 0 to 1 in steps of 0.02. One that cannot be met is marked.
         **arguments: The model's other arguments.
 
@@ -39,9 +37,7 @@ def path(
     """
     grid = [k / 50 for k in range(51)] if r is None else check_grid(r)
     for name in _decision_options(model, dict(arguments)):
-        raise InputError(
-            f"{name} does not change the fits. Give it to the path's to_frame or plot."
-        )
+        raise InputError(f"{name} changes no fit. Give it to the path's to_frame or plot.")
     try:
         planned = plan(model, formula, sensitive=sensitive, r=grid[-1], **arguments)
     except InputError as error:
@@ -77,9 +73,7 @@ def cross_validate(
 
     Args:
         model: A fitting function, such as ``pf.frrm``, or its name.
-        formula: As for that function.
-        data: Likewise.
-        sensitive: Likewise.
+        formula: As for that function, and so are ``data`` and ``sensitive``.
         r: One bound, or a list of them to compare.
         cv: A number of folds, stratified by class or event; the share of rows to hold out; a fold
             label for each row; a list of test positions, or of (train, test) pairs; or a

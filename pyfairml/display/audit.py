@@ -1,9 +1,10 @@
 """An audit as text: what it was of, its tables, and how to read them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ from pyfairml.evaluation.comparators import FITTED, OMITTED, UNCONSTRAINED
 from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN
 from pyfairml.evaluation.measures import LABELS, OF_THE_DATA
 
+RATIOS = ("impact_ratio", "prediction_ratio")
 _TITLES = {FITTED: "This model", UNCONSTRAINED: "Unconstrained", OMITTED: "Omitting S"}
 _HEADLINES = ("selection_rate", "predicted_rate", "mean_prediction")
-_RATIOS = ("impact_ratio", "prediction_ratio")
 _OF_ERRORS = ("true_positive_rate", "false_positive_rate", "rmse", "concordance")
 _OF_SCORES = ("standardised_difference", "distance")
 _OTHERS = {
@@ -28,31 +29,38 @@ _OTHERS = {
 _TESTS = {"dp": "Independent (demographic parity)", "eo": "Given the response (equalised odds)"}
 
 
-def decimals(rows: pd.DataFrame, blur: float = 0.0) -> int:
-    """The decimals that suit some figures: three near 1, and more if the intervals are narrow.
+def decimals(rows: Iterable[Any], blur: float = 0.0) -> int:
+    """The decimals that suit some rows of a frame: three near 1, and more for narrow intervals.
 
     With a ``blur``, they are rounded to at least that share of the narrowest interval.
     """
-    values = rows.loc[~rows["suppressed"]] if "suppressed" in rows else rows
-    values = np.column_stack([values[c] for c in ("estimate", "conf_low", "conf_high")]) * 1.0
-    size = np.abs(values[np.isfinite(values[:, 0]), 0]).max(initial=0.0)
-    widths = np.diff(values[np.isfinite(values).all(axis=1), 1:]).ravel()
-    width = float(np.median(widths)) if len(widths) else 0.0
-    if (size := max(size, width)) < 1e-12:
+    shown = [row for row in rows if not row.suppressed and math.isfinite(row.estimate)]
+    widths = [width for row in shown if 0 < (width := row.conf_high - row.conf_low) < math.inf]
+    width = float(np.median(widths or 0.0))
+    if (size := max([width, *(abs(row.estimate) for row in shown)])) < 1e-12:
         return 3
     found = 3 if 0.01 <= size < 10 else 2 - math.floor(math.log10(size))
     found = max(found, math.ceil(-math.log10(width)) if width > 1e-9 * size else 0, 0)
-    unit = blur * widths[widths > 0].min(initial=width)
+    unit = blur * min(widths, default=0.0)
     return min(found, math.floor(-math.log10(unit))) if unit else found
 
 
 def figure(row: Any, digits: int) -> str:
     """A row of a frame as its estimate and interval, marked if it rests on few rows."""
-    if row is None or getattr(row, "suppressed", False) or math.isnan(row.estimate):
+    if getattr(row, "suppressed", False) or math.isnan(row.estimate):
         return DASH
     values = (round(x, digits) for x in (row.estimate, row.conf_low, row.conf_high))
     value, low, high = (f"{x:z.{max(digits, 0)}f}" for x in values)
-    return f"{'! ' * bool(getattr(row, 'small', False))}{value} [{low}, {high}]"
+    limits = f"{low}, {high}" if math.isfinite(row.conf_low) else DASH
+    return f"{'! ' * bool(getattr(row, 'small', False))}{value} [{limits}]"
+
+
+def _split(frame: pd.DataFrame, *columns: str) -> dict[Any, list[Any]]:
+    """A frame's rows by their values in some columns, in the order in which those first occur."""
+    found: dict[Any, list[Any]] = {}
+    for row in frame.itertuples():
+        found.setdefault(tuple(getattr(row, name) for name in columns), []).append(row)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +73,8 @@ class AuditTables:
     @cached_property
     def titles(self) -> dict[str, str]:
         """The heading of each model that differs from the others."""
-        setting = self.audit.setting
-        known = _TITLES if setting.model else {}
-        return {names[0]: known.get(names[0], names[0]) for names in setting.models}
+        known = _TITLES if self.audit.setting.model else {}
+        return {names[0]: known.get(names[0], names[0]) for names in self.audit.setting.models}
 
     @cached_property
     def headline(self) -> str:
@@ -75,22 +82,51 @@ class AuditTables:
         return next(name for name in _HEADLINES if name in set(self.audit.overall["measure"]))
 
     @cached_property
-    def blurs(self) -> dict[str, float]:
-        """For each attribute with a suppressed group, how coarsely to round its other groups.
+    def attributes(self) -> list[str]:
+        """The attributes that are not intersections."""
+        return [name for (name,), rows in self._groups.items() if not rows[0].intersection]
 
-        Subtracting those from all rows then tells no more of the few than a guess would.
+    @cached_property
+    def _groups(self) -> dict[tuple[str], list[Any]]:
+        return _split(self.audit.groups, "attribute")
+
+    @cached_property
+    def figures(self) -> dict[tuple[str, str, str], list[Any]]:
+        """The rows of ``by_group``, by their output, measure and attribute."""
+        return _split(self.audit.by_group, "output", "measure", "attribute")
+
+    def blur(self, attribute: str) -> float:
+        """How coarsely to round an attribute's figures, if it has a suppressed group.
+
+        Subtracting the other groups from all rows then tells no more of the few than a guess would.
         """
-        groups = self.audit.groups
-        fewest = groups[groups["suppressed"]].groupby("attribute")["n"].min()
-        return (fewest / 2 / groups.groupby("attribute")["n"].max() ** 0.5).dropna().to_dict()
+        groups = self._groups.get((attribute,), ())
+        few = [group.n for group in groups if group.suppressed]
+        return min(few) / 2 / max(group.n for group in groups) ** 0.5 if few else 0.0
+
+    def largest(self, name: str, most: int, ends: Any = ()) -> tuple[str, list[Any]]:
+        """A heading for an attribute, and its groups: of many, some ``ends`` and the largest."""
+        groups = self._groups[name,]
+        kept = sorted(sorted(groups, key=lambda row: (row.group not in ends, -row.n))[:most])
+        return name + f" ({most} of {len(groups)} groups)" * (len(groups) > most), kept
+
+    def _cells(self, rows: Sequence[Any], *columns: str) -> dict[Any, str]:
+        """Some rows as text, by their model and some columns, with the decimals that suit them."""
+        blur = self.blur(getattr(rows[0], "attribute", "")) if rows else 0.0
+        models, is_shared = {row[1] for row in rows}, all(self.audit.setting.are_means)
+        digits = {m: decimals((r for r in rows if is_shared or r[1] == m), blur) for m in models}
+        return {(r[1], *(getattr(r, c) for c in columns)): figure(r, digits[r[1]]) for r in rows}
 
     def summary(self) -> Summary:
-        """All tables, in order."""
+        """All tables, in order, under what they are of."""
         parts = [self.overall(), self.cost(), self.gaps(), self.gap_differences(), self.headlines()]
         parts += [self.reference(), self.by_group(), self.lift(), self.proxies(), self.dependence()]
-        more = [] if self.full else ["summary(full=True) and the frames have more."]
+        setting, more = self.audit.setting, ["summary(full=True) and the frames have more."]
+        lines = [f"Model: {setting.model}, {setting.formula}"] * bool(setting.model)
+        rows = f"Rows: {self.rows}" + f", with {setting.weights} weights" * bool(setting.weights)
+        lines += [rows, *self.rules(), f"Intervals: {self.level}, in brackets"]
         tables = [table for part in parts for table in part]
-        return Summary("Audit", tables, [*self.notes(), *more], self.preamble())
+        return Summary("Audit", tables, self.notes() + more * (not self.full), lines)
 
     def of(self, output: str, joint: str = ", ", always: bool = False) -> str:
         """What to add to a label to name a class or a response, if there are several."""
@@ -106,218 +142,144 @@ class AuditTables:
     @property
     def rows(self) -> str:
         """The audited rows, in words."""
-        which = "training rows" if self.audit.setting.training else "rows given"
-        return f"the {count(self.audit.setting.n_rows)} {which}"
+        setting, size = self.audit.setting, count(self.audit.setting.n_rows)
+        unit = "trials" if getattr(setting.response, "grouped", False) else "rows"
+        return f"the {size} training {unit}" if setting.training else f"the {size} {unit} given"
 
     @property
     def level(self) -> str:
         """The intervals' level, such as ``"95%"``."""
         return f"{100 * (1 - self.audit.setting.alpha):g}%"
 
-    def prediction(self, k: int = 0) -> str:
-        """What a model's prediction is, in words."""
+    def rules(self) -> Iterator[str]:
+        """What each model's prediction is, and then when it selects a row."""
         setting, response = self.audit.setting, self.audit.setting.response
-        if not setting.are_means[k]:
-            return "a score"
+        single, mean = setting.outputs[0] if len(setting.outputs) == 1 else "", response.target
         if setting.horizon is not None:
-            return f"the probability of the event by time {setting.horizon:g}"
-        is_event = setting.outputs == tuple(map(str, response.classes[1:]))
-        if response.classes and len(setting.outputs) == 1 and not is_event:
-            return f"the probability that {response.label} is {setting.outputs[0]}"
-        return response.target
-
-    def selection(self, k: int = 0) -> str | None:
-        """When a model selects a row, in words, if it makes decisions."""
-        setting = self.audit.setting
-        thresholds, single = setting.thresholds[k], len(setting.outputs) == 1
-        side, end = ("above", "highest") if setting.signs[k] > 0 else ("below", "lowest")
-        if setting.rate is not None:
-            cut = f" ({side} {thresholds[0]:.4g})" * single
-            return f"its prediction is among the {end} {100 * setting.rate:g}%{cut}"
-        if thresholds:
-            return f"its prediction is {side} {thresholds[0]:g}"
-        called = setting.outputs[0] if single else "the class in question"
-        is_called = setting.response.classes and setting.are_means[k]
-        return f"{called} is its most probable" if is_called else None
-
-    def preamble(self) -> list[str]:
-        """The lines under the heading."""
-        setting = self.audit.setting
-        lines = [f"Model: {setting.model}, {setting.formula}"] if setting.model else []
-        weights = f", with {setting.weights} weights" if setting.weights else ""
-        lines.append(f"Rows: {self.rows}{weights}")
-        as_class = self.of(setting.outputs[0], " as ", True) * (len(setting.outputs) == 1)
-        for lead, text in (
-            ("Prediction: ", self.prediction),
-            (f"A row is selected{as_class} if ", self.selection),
-        ):
-            each = {title: text(k) for k, title in enumerate(self.titles.values())}
-            if len(set(each.values())) > 1:
-                lines += [f"{lead}{own} ({title})" for title, own in each.items() if own]
-            elif shared := next(iter(each.values())):
-                lines.append(lead + shared)
-        return [*lines, f"Intervals: {self.level}, in brackets"]
+            mean = f"the probability of the event by time {setting.horizon:g}"
+        elif response.classes and single and (single,) != tuple(map(str, response.classes[1:])):
+            mean = f"the probability that {response.label} is {single}"
+        lead, lines = f"A row is selected{self.of(single or ALL, ' as ', True)} if", {}
+        for k, title in enumerate(self.titles.values()):
+            own = [f"Prediction: {mean if setting.are_means[k] else 'a score'}"]
+            cuts = setting.thresholds[k]
+            side, end = ("above", "highest") if setting.signs[k] > 0 else ("below", "lowest")
+            if setting.rate is not None:
+                cut = f" ({side} {cuts[0]:.4g})" * bool(single)
+                own += [f"{lead} its prediction is among the {end} {100 * setting.rate:g}%{cut}"]
+            elif cuts:
+                own += [f"{lead} its prediction is {side} {cuts[0]:g}"]
+            elif response.classes and setting.are_means[k]:
+                own += [f"{lead} {single or 'the class in question'} is its most probable"]
+            for line in own:
+                lines.setdefault(line, []).append(title)
+        for line, titles in sorted(lines.items(), key=lambda item: item[0].startswith(lead)):
+            yield line + f" ({', '.join(titles)})" * (len(titles) < len(self.titles))
 
     def notes(self) -> list[str]:
-        """The warnings, then what a reader of the tables must know. The manual has the rest."""
-        setting = self.audit.setting
-        lines = [note.text for note in self.audit.warnings]
-        if setting.undeclared:
-            names = ", ".join(setting.undeclared)
-            lines.append(f"Not declared sensitive, so not covered by the bound: {names}.")
-        if setting.training is not False:
-            lead = (
-                "These are the training rows, so" if setting.training else "On the training rows,"
-            )
-            lines.append(
-                f"{lead} errors are smaller, and the bound is met more closely, than on new rows."
-            )
-        if setting.model and (said := [_OTHERS[name] for name in self.titles if name in _OTHERS]):
-            lines.append(" ".join(said))
-        text = (
-            "A gap is the highest group's figure less the lowest's; a ratio, lowest over highest."
-        )
-        if setting.other_class is not None and self.headline == "selection_rate":
-            text += (
-                " No class was named as the favourable one, so both have an impact ratio. Read "
-                "that of the class that people want: the group that is worse off gets it "
-                "least often."
-            )
-        lines.append(text)
-        if self.audit.by_group["small"].any():
-            rows = "effective rows" if setting.weights == "sampling" else "rows"
-            lines.append(f"! marks a figure that rests on fewer than {setting.min_size} {rows}.")
-        if self.audit.by_group["suppressed"].any():
-            lines.append(
-                f"Figures that rest on under {FEWEST_SHOWN} rows would tell of single people, so "
-                "they are not shown, and no gap includes them."
-            )
-        if setting.n_ranked and self.audit.overall["measure"].isin(["auc", "concordance"]).any():
-            lines.append(f"AUC and concordance come from a sample of {setting.n_ranked:,} rows.")
-        return lines
+        """The warnings, then how to read the tables."""
+        return [*(note.text for note in self.audit.warnings), *self.key()]
 
-    def _table(
-        self, caption: str, rows: list[list[str]], first: Sequence[str] = ("",), less: bool = False
-    ) -> Iterator[Table]:
+    def key(self) -> Iterator[str]:
+        """What a reader of the tables must know. The manual has the rest."""
+        setting, by_group = self.audit.setting, self.audit.by_group
+        if names := ", ".join(setting.undeclared):
+            yield f"Not declared sensitive, so not covered by the bound: {names}."
+        if setting.training is not False:
+            yield "Training rows flatter a model: new rows give larger errors and unfairness."
+        if setting.model and (said := [_OTHERS[name] for name in self.titles if name in _OTHERS]):
+            yield " ".join(said)
+        yield "A gap is the highest group's figure less the lowest's; a ratio, lowest over highest."
+        if setting.other_class is not None and self.headline == "selection_rate":
+            yield "No class was named as favourable: read the impact ratio of the one people want."
+        if by_group["small"].any():
+            rows = "effective rows" if setting.weights == "sampling" else "rows"
+            yield f"! or a hollow point marks a figure of fewer than {setting.min_size} {rows}."
+        if by_group["suppressed"].any():
+            yield f"For privacy, no figure of under {FEWEST_SHOWN} rows is shown or compared."
+        if setting.n_ranked and self.audit.overall["measure"].isin(["auc", "concordance"]).any():
+            yield f"AUC and concordance come from a sample of {setting.n_ranked:,} rows."
+
+    def table(self, caption: str, rows: Any, *first: str, less: bool = False) -> Iterator[Table]:
         """A column for each model, or for the first model's figure ``less`` each other's."""
         titles = list(self.titles.values())
         if less:
             caption = f"{titles.pop(0)} less each other model, on the same rows: {caption}"
-        header = [*first, *titles]
-        yield from [Table(rows, "l" + "r" * (len(header) - 1), header, caption)] if rows else ()
+        if rows:
+            yield Table(rows, "l" + "r" * len([*first, *titles]), ["", *first, *titles], caption)
 
     def by_measure(self, frame: pd.DataFrame, named: Sequence[str] = ()) -> list[list[str]]:
         """A row for each measure, and a cell for each model.
 
         Gaps of one size can run opposite ways, so those ``named`` get the groups at their ends.
         """
-        column = "model" if "model" in frame else "against"
-        keys, rows = list(self.titles)[column == "against" :], []
-        outputs, parts = (
-            self.audit.setting.outputs,
-            frame.groupby(["output", "measure"], sort=False),
-        )
-
-        def place(part: Any) -> tuple[int, int]:
-            output, measure = part[0]
-            return len(outputs) > 1 and [*outputs, ALL].index(output), [*LABELS].index(measure)
-
-        for (output, measure), part in sorted(frame.groupby(["output", "measure"]), key=place):
-            found = {getattr(row, column): row for row in part.itertuples()}
-            own = [found.get(key) for key in (keys[:1] if measure in OF_THE_DATA else keys)]
-            blur = self.blurs.get(part["attribute"].iloc[0], 0.0) if "attribute" in part else 0.0
-            digits, blank = decimals(part, blur), [""] * (len(keys) - len(own))
-            label = self.label(output, measure)
-            if column == "against" and "attribute" in part and measure not in _RATIOS + _OF_SCORES:
-                label += " (gap)"
-            rows.append([label, *(figure(r, digits) for r in own), *blank])
+        outputs, less, rows = [*self.audit.setting.outputs, ALL], "against" in frame, []
+        parts = _split(frame, "output", "measure")
+        keys = sorted(parts, key=lambda key: ([*LABELS].index(key[1]), key))
+        for output, measure in sorted(keys, key=lambda k: len(outputs) > 2 and outputs.index(k[0])):
+            part, models = parts[output, measure], list(self.titles)[less:]
+            blank = [""] * (len(models) - 1) * (measure in OF_THE_DATA)
+            models, cells = models[: len(models) - len(blank)], self._cells(part)
+            is_gap = less and "attribute" in frame and measure not in RATIOS + _OF_SCORES
+            label = self.label(output, measure) + " (gap)" * is_gap
+            rows.append([label, *(cells.get((model,), DASH) for model in models), *blank])
             if measure in named:
-                rows += [[*ends, *blank] for ends in _ends(measure, own)]
+                rows += [[*ends, *blank] for ends in _ends(measure, part, models)]
         return rows
+
+    @property
+    def _is_brief(self) -> bool:
+        """Whether the classes are so many that only the main measures are shown."""
+        return len(self.audit.setting.outputs) > 2 and not self.full
 
     def overall(self) -> Iterator[Table]:
         """Each model on all rows."""
-        frame = self.audit.overall
-        if len(self.audit.setting.outputs) > 2 and not self.full:
-            frame = frame[frame["measure"].isin([self.headline, "error_rate", "rmse"])]
-        yield from self._table("All rows", self.by_measure(frame))
+        wanted = [self.headline, "error_rate", "rmse"] if self._is_brief else LABELS
+        return self.table("All rows", self.by_measure(only(self.audit.overall, wanted)))
 
     def cost(self) -> Iterator[Table]:
         """The paired differences in accuracy."""
-        frame = self.audit.cost
-        if len(self.audit.setting.outputs) > 2 and not self.full:
-            frame = frame[frame["measure"] != "brier"]
-        yield from self._table("accuracy", self.by_measure(frame), less=True)
-
-    def shown_gaps(self, frame: pd.DataFrame, large: bool = False) -> pd.DataFrame:
-        """Each gap among the groups that may be shown; with ``large``, those not small."""
-        frame = frame[~frame["suppressed"] & (large | (frame["among"] != LARGE))]
-        keys = [frame.columns[0], "output", "measure", "attribute"]
-        return frame.drop_duplicates(keys, keep="last")
+        frame = only(self.audit.cost, LABELS.keys() - ["brier"] if self._is_brief else LABELS)
+        return self.table("accuracy", self.by_measure(frame), less=True)
 
     def gaps(self) -> Iterator[Table]:
         """The gaps of each attribute, and the main ones of each intersection."""
-        setting, frame = self.audit.setting, self.audit.gaps
-        several, main = len(setting.outputs) > 2, [self.headline, *_RATIOS]
-        for name, own in self.audit.groups.groupby("attribute", sort=False):
-            crossed, part = own["intersection"].iloc[0], frame[frame["attribute"] == name]
-            wanted = main if several else [*main, *_OF_ERRORS]
-            if not (several or crossed):
-                wanted += [*OF_THE_DATA, "mean_prediction", *_OF_SCORES]
-            if several or crossed or not self.full:
-                part = part[part["measure"].isin(wanted)]
-            named = [*main, *OF_THE_DATA, *_OF_ERRORS]
-            named = [] if several else [*_RATIOS] if crossed else named
-            rows = self.by_measure(self.shown_gaps(part), named)
+        setting, main = self.audit.setting, [self.headline, *RATIOS]
+        for (name,), groups in self._groups.items():
+            wanted, named = [*main, *_OF_ERRORS], [*RATIOS]
+            if len(setting.outputs) > 2:
+                wanted, named = main, []
+            elif not groups[0].intersection:
+                named = [*wanted, *OF_THE_DATA]
+                wanted = [*LABELS] if self.full else [*named, "mean_prediction", *_OF_SCORES]
+            part = only(self.audit.gaps, wanted, name)
+            rows = self.by_measure(shown_gaps(part), named)
             if large := self.by_measure(part[part["among"] == LARGE], named):
-                heading = f"Without groups whose figure rests on under {setting.min_size} rows"
-                rows += [[heading], *large]
-            yield from self._table(f"Gaps between the {len(own)} groups of {name}", rows)
+                rows += [[f"Without figures of under {setting.min_size} rows"], *large]
+            yield from self.table(f"Gaps between the {len(groups)} groups of {name}", rows)
 
     def gap_differences(self) -> Iterator[Table]:
         """The paired differences in each attribute's gaps."""
-        frame, rows = self.shown_gaps(self.audit.gap_differences), []
-        if not self.full:
-            wanted = [self.headline, *_RATIOS] if len(self.audit.setting.outputs) < 3 else []
-            frame = frame[frame["measure"].isin(wanted)]
-        for name in self.attributes:
-            if found := self.by_measure(frame[frame["attribute"] == name]):
-                rows += [[name], *found]
-        yield from self._table("gaps and ratios", rows, less=True)
-
-    @cached_property
-    def attributes(self) -> list[str]:
-        """The attributes that are not intersections."""
-        groups = self.audit.groups
-        return list(groups.loc[~groups["intersection"], "attribute"].unique())
-
-    @cached_property
-    def _figures(self) -> dict[tuple[str, str, str], pd.DataFrame]:
-        keys = ["output", "measure", "attribute"]
-        return dict(iter(self.audit.by_group.groupby(keys, sort=False)))
-
-    def figures(self, output: str, measure: str, attribute: str) -> tuple[dict[Any, Any], int]:
-        """A measure's row for each model and group of an attribute, and the decimals to show."""
-        part = self._figures.get((output, measure, attribute), self.audit.by_group[:0])
-        rows = {(row.model, row.group): row for row in part.itertuples()}
-        return rows, decimals(part, self.blurs.get(attribute, 0.0))
+        frame, rows = shown_gaps(self.audit.gap_differences), []
+        wanted = LABELS if self.full else [self.headline, *RATIOS]
+        for name in () if self._is_brief else self.attributes:
+            own = self.by_measure(only(frame, wanted, name))
+            rows += [[name], *own] if own else []
+        return self.table("gaps and ratios", rows, less=True)
 
     def _group_rows(self, columns: Sequence[tuple[str, str, str]]) -> list[list[str]]:
         """Each group's size, and its figure for each (model, output, measure); of many, a few."""
         rows = []
-        for name, groups in self.audit.groups.groupby("attribute", sort=False):
-            crossed = groups["intersection"].iloc[0]
-            if crossed and not self.full:
-                continue
-            most = 40 if self.full and not crossed else 12
-            which = f": the largest {most} of {len(groups)} groups"
-            rows.append([name + which * (len(groups) > most)])
-            found = [(model, *self.figures(o, m, name)) for model, o, m in columns]
-            for row in groups.nlargest(most, "n").sort_index().itertuples():
+        for name in [name for (name,) in self._groups] if self.full else self.attributes:
+            most = 40 if self.full and name in self.attributes else 12
+            heading, groups = self.largest(name, most)
+            parts = ((model, self.figures.get((o, m, name), [])) for model, o, m in columns)
+            found = [(model, self._cells(part, "group")) for model, part in parts]
+            rows.append([heading])
+            for row in groups:
                 is_few = row.rows < FEWEST_SHOWN and row.suppressed
                 size = "! " * row.small + (f"< {FEWEST_SHOWN}" if is_few else count(row.rows))
-                cells = (figure(own.get((model, row.group)), k) for model, own, k in found)
-                rows.append([row.group, size, *cells])
+                rows.append([row.group, size, *(own.get((m, row.group), DASH) for m, own in found)])
         return rows
 
     def headlines(self) -> Iterator[Table]:
@@ -325,18 +287,17 @@ class AuditTables:
         for output in self.audit.setting.outputs:
             rows = self._group_rows([(model, output, self.headline) for model in self.titles])
             caption = f"{LABELS[self.headline]} by group{self.of(output)}"
-            yield from self._table(caption, rows, ("", "Rows"))
+            yield from self.table(caption, rows, "Rows")
 
     def by_group(self) -> Iterator[Table]:
         """Other measures in each group, a few to a table: of a model's own audit, its own alone."""
         setting = self.audit.setting
         wanted = ("mean_residual", "observed_over_expected", *_OF_ERRORS, "auc", "distance")
         for model, title in list(self.titles.items())[: 1 if setting.model else None]:
-            own = self.audit.by_group[self.audit.by_group["model"] == model]
-            own = own.loc[own["measure"] != self.headline, ["output", "measure"]]
-            keys = list(own.drop_duplicates().itertuples(index=False))
+            own = (k[:2] for k, rows in self.figures.items() if any(r.model == model for r in rows))
+            keys = [key for key in dict.fromkeys(own) if key[1] != self.headline]
             if not self.full:
-                most = 3 * len(setting.outputs) * (len(setting.outputs) < 3)
+                most = 0 if self._is_brief else 3 * len(setting.outputs)
                 keys = [key for key in keys if key[1] in wanted][:most]
             for some in (keys[start : start + 3] for start in range(0, len(keys), 3)):
                 rows = self._group_rows([(model, *key) for key in some])
@@ -345,73 +306,73 @@ class AuditTables:
 
     def reference(self) -> Iterator[Table]:
         """The headline measure in each group against the reference, under each model."""
-        frame = self.audit.reference[self.audit.reference["model"].isin(self.titles)]
+        frame, setting = self.audit.reference, self.audit.setting
+        parts = _split(frame, "attribute", "output", "measure", "comparison")
+        names = dict.fromkeys(frame["attribute"])
         ratio = "impact_ratio" if self.headline == "selection_rate" else self.headline
-        wanted = [(self.headline, "difference"), (ratio, "ratio"), (_OF_SCORES[0], "difference")]
-        parts = dict(iter(frame.groupby(["output", "measure", "comparison"])))
-        for output in self.audit.setting.outputs if parts else ():
-            keys = [(output, *what) for what in wanted]
-            keys.insert(2, (self.audit.setting.other_class or "", "impact_ratio", "ratio"))
-            keys, rows = [key for key in keys if key in parts], []
-            for (model, name), tests in parts[keys[0]].groupby(["model", "attribute"], sort=False):
-                rows.append([f"{self.titles[model]}: {name} against {tests['reference'].iloc[0]}"])
-                cells = []
-                for part in (parts[key] for key in keys):
-                    part = part[part["attribute"] == name]
-                    digits = decimals(part, self.blurs.get(name, 0.0))
-                    cells.append([figure(r, digits) for r in part.itertuples() if r.model == model])
-                adjusted = tests["pvalue_adjusted"].mask(tests["suppressed"]).map(pvalue)
-                rows += map(list, zip(tests["group"], *cells, adjusted, strict=True))
-            names = (c.capitalize() if m == self.headline else self.label(o, m) for o, m, c in keys)
+        for output in setting.outputs if parts else ():
+            keys: Any = [(output, self.headline, "difference"), (output, ratio, "ratio")]
+            keys += [(setting.other_class, ratio, "ratio"), (output, _OF_SCORES[0], "difference")]
+            keys, rows = [key for key in keys if (next(iter(names)), *key) in parts], []
+            for (model, title), name in product(self.titles.items(), names):
+                found = [self._cells(parts[name, *key], "group") for key in keys]
+                tests = [row for row in parts[name, *keys[0]] if row.model == model]
+                rows += [[f"{title}: {name} against {row.reference}"] for row in tests[:1]]
+                for row in tests:
+                    adjusted = DASH if row.suppressed else pvalue(row.pvalue_adjusted)
+                    cells = (own.get((model, row.group), DASH) for own in found)
+                    rows.append([row.group, *cells, adjusted])
+            labels = (c.title() if m == self.headline else self.label(o, m) for o, m, c in keys)
             caption = f"{LABELS[self.headline]} against the reference group{self.of(output)}"
-            yield Table(rows, "l" + "r" * (len(keys) + 1), ["", *names, "Adjusted p"], caption)
+            yield Table(rows, "l" + "r" * (len(keys) + 1), ["", *labels, "Adjusted p"], caption)
 
     def lift(self) -> Iterator[Table]:
         """Observed over expected along each model's lift curve."""
-        frame = self.audit.lift[self.audit.lift["measure"] == "observed_over_expected"]
-        for output, part in frame.groupby("output", sort=False):
-            found, digits = {(r.model, r.band): r for r in part.itertuples()}, decimals(part)
-            rows = [
-                [str(band), *(figure(found.get((model, band)), digits) for model in self.titles)]
-                for band in sorted(part["band"].unique())
-            ]
-            caption = f"Observed / expected, by tenths of the prediction{self.of(output)}"
-            yield from self._table(caption, rows)
+        frame = only(self.audit.lift, ["observed_over_expected"])
+        for (output,), part in _split(frame, "output").items():
+            found, bands = self._cells(part, "band"), sorted({row.band for row in part})
+            rows = [[str(k), *(found.get((m, k), DASH) for m in self.titles)] for k in bands]
+            yield from self.table(f"Observed / expected, by tenths{self.of(output)}", rows)
 
     def proxies(self) -> Iterator[Table]:
         """The predictors that correlate most with each attribute that has two groups to show."""
-        rows, shown = [], (~self.audit.groups["suppressed"]).groupby(self.audit.groups["attribute"])
-        for name, part in self.audit.proxies.groupby("attribute", sort=False):
-            if shown.sum()[name] > 1:
-                rows.append([name])
-                for row in part.head(6 if self.full else 4).itertuples():
-                    label = "All predictors together" if row.predictor == ALL else row.predictor
-                    rows.append([label, figure(row, 3)])
+        rows, names = [], {ALL: "All predictors together"}
+        for key, part in _split(self.audit.proxies, "attribute").items():
+            if sum(not group.suppressed for group in self._groups[key]) > 1:
+                own = ([names.get(r.predictor, r.predictor), figure(r, 3)] for r in part)
+                rows += [[*key], *own][: 7 if self.full else 5]
         if rows:
             caption = "Strongest proxies: 0 tells nothing of the attribute, 1 gives it away"
             yield Table(rows, "lr", ["", "Canonical correlation"], caption)
 
     def dependence(self) -> Iterator[Table]:
         """The p-values of the permutation tests."""
-        frame, rows = self.audit.dependence, []
-        for definition, part in frame.groupby("definition", sort=False):
-            found = part.set_index("model")["pvalue"]
-            rows.append([_TESTS[definition], *(pvalue(found[model]) for model in self.titles)])
-        used = count(frame["n_rows"].max()) if rows else ""
-        caption = f"Tests of independence from the attributes: p-values (HSIC, {used} rows)"
-        yield from self._table(caption, rows)
+        frame = self.audit.dependence
+        parts = _split(frame[frame["model"].isin(self.titles)], "definition")
+        rows = [[_TESTS[name], *(pvalue(r.pvalue) for r in own)] for (name,), own in parts.items()]
+        used = count(max(frame["n_rows"], default=0))
+        return self.table(f"Tests of independence: p-values (HSIC, {used} rows)", rows)
 
 
-def _ends(measure: str, gaps: Sequence[Any]) -> list[list[str]]:
-    """Rows that name the groups at the ends of some gaps."""
+def only(frame: pd.DataFrame, measures: Iterable[str], attribute: Any = None) -> pd.DataFrame:
+    """The rows of some measures, and perhaps of one attribute."""
+    frame = frame if attribute is None else frame[frame["attribute"] == attribute]
+    return frame[frame["measure"].isin(list(measures))]
 
-    def names(end: str) -> list[str]:
-        unequal = [row is not None and abs(row.estimate - (measure in _RATIOS)) > 0 for row in gaps]
-        return [getattr(row, end) if k else DASH for row, k in zip(gaps, unequal, strict=True)]
 
-    if measure in _RATIOS:
-        return [["  worse off" if measure == "impact_ratio" else "  lowest", *names("lowest")]]
-    pairs = [f"{a} / {b}" for a, b in zip(names("highest"), names("lowest"), strict=True)]
-    if max(map(len, pairs)) <= 22:
+def shown_gaps(frame: pd.DataFrame, large: bool = False) -> pd.DataFrame:
+    """Each gap among the groups that may be shown; with ``large``, among those not small."""
+    frame = frame[~frame["suppressed"] & (large | (frame["among"] != LARGE))]
+    return frame.drop_duplicates([frame.columns[0], "output", "measure", "attribute"], keep="last")
+
+
+def _ends(measure: str, gaps: Sequence[Any], models: Sequence[str]) -> list[list[str]]:
+    """Rows that name the groups at the ends of some models' gaps."""
+    unequal = (row for row in gaps if abs(row.estimate - (measure in RATIOS)) > 0)
+    ends = {row.model: (row.highest, row.lowest) for row in unequal}
+    high, low = zip(*(ends.get(model, (DASH, DASH)) for model in models), strict=True)
+    if measure in RATIOS:
+        return [["  worse off" if measure == "impact_ratio" else "  lowest", *low]]
+    if max(map(len, pairs := [f"{a} / {b}" for a, b in zip(high, low, strict=True)])) <= 22:
         return [["  highest / lowest", *pairs]]
-    return [[f"  {end}", *names(end)] for end in ("highest", "lowest")]
+    return [["  highest", *high], ["  lowest", *low]]

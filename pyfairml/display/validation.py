@@ -1,4 +1,4 @@
-"""The summary of a cross-validation, and the sentence that says how a candidate was chosen."""
+"""Figures along r in words: the summary of a cross-validation, and how a candidate was chosen."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.types import Array
-from pyfairml.design.design import Design
+from pyfairml.design.sample import Sample
 from pyfairml.display.document import Summary
 from pyfairml.display.tables import Table, number
 from pyfairml.evaluation.losses import DEPENDENCE, GAPS, LOSSES, choose_loss, is_ratio, stem
@@ -16,6 +15,10 @@ from pyfairml.evaluation.options import AuditOptions
 from pyfairml.families.base import Family
 
 _SECOND_LOSSES = ("rmse", "log_loss", "brier", "precision", "recall", "auc", "concordance")
+_NOISE = (
+    "! marks a test figure that is not clearly above 0, and so may be noise. There best() goes by "
+    "the higher of it and the training figure."
+)
 
 
 def value_text(value: Any) -> str:
@@ -25,10 +28,8 @@ def value_text(value: Any) -> str:
 
 def settings_text(settings: Mapping[str, Any]) -> str:
     """Settings as the arguments of a call."""
-    return ", ".join(
-        f"{name}={repr(value) if isinstance(value, str) else value_text(value)}"
-        for name, value in settings.items()
-    )
+    texts = {n: repr(v) if isinstance(v, str) else value_text(v) for n, v in settings.items()}
+    return ", ".join(f"{name}={text}" for name, text in texts.items())
 
 
 def figure_label(name: str, definition: str = "") -> str:
@@ -44,43 +45,26 @@ def figure_label(name: str, definition: str = "") -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class ValidationTables:
-    """What the summary and the plots of a cross-validation are made from.
+class Curves:
+    """A model's figures on some ``rows``, along r and any other settings.
 
-    Attributes:
-        model: The name of the fitting function.
-        design: The encoding of all the rows.
-        n_rows: Their number.
-        method: How they were divided, in words.
-        definition: The name of what the unfairness measures.
-        overall: The figures of each candidate.
-        by_fold: Those of each of its folds.
+    ``table`` has a row for each candidate, and ``folds`` one for each fold of each.
     """
 
     model: str
-    design: Design
     family: Family
-    n_rows: int
-    method: str
     definition: str
     options: AuditOptions
-    overall: pd.DataFrame
-    by_fold: pd.DataFrame
-
-    @property
-    def is_noise(self) -> pd.Series:
-        """Whether each candidate's unfairness fails to lie two standard errors above 0."""
-        return ~(self.overall["unfairness"] >= 2 * self.overall["unfairness_se"])
+    rows: str
+    table: pd.DataFrame
+    folds: pd.DataFrame | None = None
+    binds_below: float | None = None
 
     @property
     def comparable(self) -> pd.DataFrame:
-        """The figures of each candidate, which are NaN if it lacks folds that another has."""
-        counts = self.overall["n_folds"]
-        return self.overall.where(counts == counts.max(), axis=0)
-
-    def of_folds(self, values: pd.Series) -> Array:
-        """A column of ``by_fold``, with one row for each candidate and a column for each fold."""
-        return values.to_numpy(float).reshape(len(self.overall), -1)
+        """The table, with NaN for a candidate that lacks folds which another has."""
+        counts = self.table.get("n_folds")
+        return self.table if counts is None else self.table.where(counts == counts.max(), axis=0)
 
     @property
     def rule(self) -> str:
@@ -88,92 +72,68 @@ class ValidationTables:
         given = {n: getattr(self.options, n) for n in ("threshold", "rate", "positive", "horizon")}
         return settings_text({name: value for name, value in given.items() if value is not None})
 
-    def choice(
-        self,
-        settings: Mapping[str, Any],
-        loss: str,
-        value: float,
-        limits: Mapping[str, tuple[float, float]],
-    ) -> str:
-        """How some settings were chosen, given each measure's limit and their own value of it."""
 
-        def lowered(name: str) -> str:
-            label = figure_label(name, self.definition)
-            return label if label[:2].isupper() else label[0].lower() + label[1:]
+def choice_text(found: Curves, method: str, chosen: str, figures: dict, limits: dict) -> str:
+    """How some settings were chosen, given their loss and then their limited ``figures``."""
+    labels = {name: figure_label(name, found.definition) for name in figures}
+    words = {n: s if s[:2].isupper() else s[0].lower() + s[1:] for n, s in labels.items()}
+    within = " and ".join(
+        f"{words[name]} of at {'least' if is_ratio(name) else 'most'} {limit:g}"
+        for name, limit in limits.items()
+    )
+    tried = "; ".join(
+        f"{name} = {', '.join(map(value_text, values.unique()))}"
+        if values.nunique() <= 8
+        else f"{values.nunique()} values of {name} from {values.min()} to {values.max()}"
+        for name, values in found.table.index.to_frame().items()
+    )
+    return (
+        f"{chosen or found.model} was chosen by cross-validation "
+        f"({method}{f'; {found.rule}' * bool(found.rule)}) from {tried}. It has the best "
+        f"{next(iter(words.values()))} on the test folds{f' of those with {within}' * bool(within)}"
+        f". Its figures: {'; '.join(f'{words[name]} {x:.4g}' for name, x in figures.items())}."
+    )
 
-        within = " and ".join(
-            f"{lowered(name)} of at {'least' if is_ratio(name) else 'most'} {limit:g}"
-            for name, (limit, _) in limits.items()
+
+def validation_summary(
+    found: Curves, sample: Sample, method: str, is_noise: pd.Series, notes: Sequence[str]
+) -> Summary:
+    """A row for each candidate: its losses and its unfairness, and then its gaps."""
+    design, table, folds = sample.design, found.table, found.folds
+    assert folds is not None
+    first = choose_loss(None, table, found.family)
+    spread = pd.DataFrame(folds[first].to_numpy().reshape(len(table), -1)).std(axis=1)
+    figures = table[[first, *(n for n in _SECOND_LOSSES if n in table and n != first)]].copy()
+    figures.insert(1, "sd", spread.to_numpy())
+    figures["train"], figures["test"] = table["train_unfairness"], table["unfairness"]
+    figures["se"] = table["unfairness_se"].replace(np.inf, np.nan)
+    empty = [name for name in ("sd", "se") if figures[name].isna().all()]
+    cells = figures.drop(columns=empty).round(12).map(number)
+    cells["test"] = cells["test"].mask(is_noise, "! " + cells["test"])
+    remarks = [
+        f"train and test are the unfairness ({found.definition}) on each side of the folds. Test "
+        "figures are those of all test rows together; sd is between folds.",
+        *[_NOISE] * bool(is_noise.any()),
+    ]
+    if (table["n_folds"] < len(folds) // len(table)).any():
+        cells["folds"] = table["n_folds"].map(str)
+        remarks.append("folds counts those with a result. Compare only rows that have them all.")
+    shown = ("prediction_ratio", "prediction_gap")
+    shown = ("accuracy", "selection_rate", "impact_ratio") if "selection_rate" in table else shown
+    gaps = table[[name for name in table if stem(name) in shown]].map(number)
+    parts = [cells, *(gaps.iloc[:, start : start + 4] for start in range(0, gaps.shape[1], 4))]
+    settings = table.index.to_frame().map(value_text)
+    tables = [
+        Table(
+            np.hstack([settings, part]).tolist(),
+            "l" * settings.shape[1] + "r" * part.shape[1],
+            [*settings, *part],
         )
-        figures = [(loss, value), *((name, own) for name, (_, own) in limits.items())]
-        levels = self.overall.index.to_frame(index=False)
-        tried = "; ".join(
-            f"{name} = {', '.join(map(value_text, values.unique()))}"
-            if values.nunique() <= 8
-            else f"{values.nunique()} values of {name} from {values.min()} to {values.max()}"
-            for name, values in levels.items()
-        )
-        return (
-            f"{settings_text(settings) or self.model} was chosen by cross-validation "
-            f"({self.method}{f'; {self.rule}' * bool(self.rule)}) from {tried}. It has the best "
-            f"{lowered(loss)} on the test folds{f' of those with {within}' * bool(within)}. Its "
-            f"figures: {'; '.join(f'{lowered(name)} {own:.4g}' for name, own in figures)}."
-        )
-
-    def summary(self, notes: Sequence[str]) -> Summary:
-        """A row for each candidate: its losses and its unfairness, and then its gaps."""
-        design, table = self.design, self.overall
-        first = choose_loss(None, table, self.family)
-        spread = pd.DataFrame(self.of_folds(self.by_fold[first])).std(axis=1)
-        test = [
-            "! " * noise + number(v)
-            for v, noise in zip(table["unfairness"], self.is_noise, strict=True)
-        ]
-        columns: list[tuple[str, Any]] = [
-            (first, table[first]),
-            ("sd", spread),
-            *((name, table[name]) for name in _SECOND_LOSSES if name in table and name != first),
-            ("train", table["train_unfairness"].round(12)),
-            ("test", test),
-            ("se", table["unfairness_se"].round(12)),
-        ]
-        remarks = [
-            f"train and test are the unfairness ({self.definition}) on each side of the folds. "
-            "Test figures are those of all test rows together; sd is between folds."
-        ]
-        if self.is_noise.any():
-            remarks.append(
-                "! marks a test figure that is not clearly above 0, and so may be noise. There, "
-                "best() goes by the training figure too."
-            )
-        if (table["n_folds"] < len(self.by_fold) // len(table)).any():
-            columns.append(("folds", list(map(str, table["n_folds"]))))
-            remarks.append(
-                "folds counts those with a result. Compare only rows that have them all."
-            )
-        decides = "selection_rate" in table
-        shown = ("impact_ratio",) if decides else ("prediction_ratio", "prediction_gap")
-        gaps = [n for n in ("accuracy", "selection_rate") if decides and n in table]
-        gaps += [name for name in table if stem(name) in shown]
-        tables = [self._table(columns)]
-        for start in range(0, len(gaps), 4):
-            tables.append(self._table([(name, table[name]) for name in gaps[start : start + 4]]))
-        grouped = "" if design.groups is None else f", keeping each {design.groups} together"
-        event = design.response.event_label
-        preamble = [f"Formula: {design.formula}", f"Sensitive: {', '.join(design.sensitive_terms)}"]
-        preamble += [f"Event: {event}"] if event else []
-        preamble += [f"Decisions: {self.rule}"] if self.rule else []
-        preamble += [f"Method: {self.method}{grouped}; {self.n_rows:,} rows"]
-        return Summary(f"Cross-Validation of {self.model}", tables, [*remarks, *notes], preamble)
-
-    def _table(self, columns: Sequence[tuple[str, Any]]) -> Table:
-        settings = self.overall.index.to_frame()
-        cells = [(str(name), list(map(value_text, values))) for name, values in settings.items()]
-        cells += [
-            (name, [value if isinstance(value, str) else number(value) for value in values])
-            for name, values in columns
-            if name not in ("sd", "se") or not np.isnan(values).all()
-        ]
-        header, body = zip(*cells, strict=True)
-        align = "l" * settings.shape[1] + "r" * (len(cells) - settings.shape[1])
-        return Table(list(zip(*body, strict=True)), align, header)
+        for part in parts
+    ]
+    grouped = "" if design.groups is None else f", keeping each {design.groups} together"
+    facts = {"Formula": design.formula, "Sensitive": ", ".join(design.sensitive_terms)}
+    facts |= {"Event": design.response.event_label, "Decisions": found.rule}
+    facts["Method"] = f"{method}{grouped}; {sample.rows.layout.n_rows:,} rows"
+    preamble = [f"{name}: {text}" for name, text in facts.items() if text]
+    return Summary(f"Cross-Validation of {found.model}", tables, [*remarks, *notes], preamble)

@@ -11,7 +11,7 @@ from pyfairml.design.sample import Sample
 from pyfairml.evaluation.audit import Findings, audit_scores
 from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.outside import named_predictions, rows_to_audit, score_sample
-from pyfairml.evaluation.scores import scorers_of
+from pyfairml.evaluation.scores import Scorer
 from pyfairml.fitted.measured import held_out_rows
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.confidence import Confident
@@ -54,7 +54,7 @@ def audit_model(model: FittedModel, data: Any, options: AuditOptions) -> ModelAu
     # Means of unbounded predictions leave out the wild rows, as the fit's own statistics do.
     is_wild = training and model.fit.set_aside.counts and not design.response.classes
     keep = model.usable if is_wild else None
-    scores, notes = score_sample(sample, data, named, options, scorers_of(model, fits), keep)
+    scores, notes = score_sample(sample, data, named, options, Scorer.of_fits(model, fits), keep)
     declared = {*design.sensitive_attributes, *design.sensitive_variables}
     findings = audit_scores(
         scores,

@@ -1,21 +1,24 @@
 """The numbers behind a model's diagnostic plots: rows beside their predictions and residuals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import ndtri
 
 from pyfairml.core.types import Array, Indices
 from pyfairml.design.sample import Sample
+from pyfairml.evaluation.estimates import whole_weights
 from pyfairml.evaluation.groups import FEWEST_SHOWN, extra_columns, find_groups, read_attributes
 from pyfairml.evaluation.options import AuditOptions
-from pyfairml.evaluation.scores import each_class, scorers_of
+from pyfairml.evaluation.scores import Scorer, each_class
 from pyfairml.fitted.model import FittedModel
 from pyfairml.responses import Survival
 from pyfairml.rows.block import Columns
 
+#: The positions of the rows in each group, by its label.
+Members: TypeAlias = dict[str, Indices]
 _link = partial(extra_columns, slice(None))
 
 
@@ -45,14 +48,9 @@ class Diagnostics:
     @cached_property
     def expected_events(self) -> Array:
         """Cox-Snell residuals: the hazard that each row accumulates while it is at risk."""
-        (scorer,) = scorers_of(self.model, {"": self.model.fit})
+        (scorer,) = Scorer.of_fits(self.model, {"": self.model.fit})
         assert isinstance(self.response, Survival)
         return replace(scorer, link=_link).expected_events(self.response, self._block)[:, 0]
-
-    @property
-    def martingale(self) -> Array:
-        """Each row's events less its expected events."""
-        return self.y[:, 1] - self.expected_events
 
     def residual_hazard(self) -> tuple[Array, Array]:
         """The Cox-Snell residuals of the events, and their Nelson–Aalen cumulative hazard.
@@ -60,8 +58,9 @@ class Diagnostics:
         Under the model they are censored unit exponentials, so the two are equal.
         """
         values, runs = np.unique(self.expected_events, return_inverse=True)
-        events = np.bincount(runs, self.weights * self.y[:, 1])
-        at_risk = np.cumsum(np.bincount(runs, self.weights)[::-1])[::-1]
+        weights = whole_weights(self._block, self._rows.layout)
+        events = np.bincount(runs, weights * self.y[:, 1])
+        at_risk = np.cumsum(np.bincount(runs, weights)[::-1])[::-1]
         return values[events > 0], np.cumsum(events / at_risk)[events > 0]
 
     def normal_scores(self, output: int) -> tuple[Array, Array, tuple[float, float]]:
@@ -115,34 +114,19 @@ def binned_means(x: Array, y: Array, weights: Array, most: int = 20) -> tuple[Ar
     return np.bincount(bins, weights * x) / total, np.bincount(bins, weights * y) / total
 
 
-@dataclass(frozen=True, eq=False)
-class Members:
-    """The positions of the rows in each group of one attribute, under the group's label."""
-
-    attribute: str
-    groups: list[tuple[str, Indices]]
-
-    def means(self, values: Array, weights: Array) -> Array:
-        """Each group's mean of some values."""
-        return np.array([np.average(values[at], 0, weights[at]) for _, at in self.groups])
-
-
-def members(sample: Sample, data: Any, options: AuditOptions, most: int) -> list[Members]:
-    """An audit's groups, with the rarest of over ``most`` as one, and none too small to show."""
-    options, found = replace(options, intersections=False), []
-    rows, _, levels = read_attributes(sample, data, options)
+def members(sample: Sample, data: Any, most: int, **options: Any) -> list[tuple[str, Members]]:
+    """Each attribute's groups, with the rarest of over ``most`` as one, and none of very few."""
+    chosen, found = AuditOptions(**options), []
+    rows, _, levels = read_attributes(sample, data, chosen)
     weights = counts = rows.collect(lambda block: block.weights)
-    if not rows.layout.frequency:
-        # A person who has several rows counts once.
-        response = sample.design.response
-        whole = response.case_weights if isinstance(response, Survival) else lambda _, w: w
-        counts = rows.collect(lambda block: 1 / whole(block.y, np.ones(len(block))))
-    for one in find_groups(sample, rows, levels, options)[0]:
+    if not rows.layout.frequency:  # a person who has several rows counts once
+        counts = weights / rows.collect(partial(whole_weights, layout=rows.layout))
+    for one in find_groups(sample, rows, levels, chosen, crossed=False)[0]:
         codes = np.concatenate(list(rows.each(one.codes)))
         sizes = np.bincount(codes, weights)
         kept = np.sort(np.argsort(-sizes, kind="stable")[: most - (len(sizes) > most)])
-        groups = [(one.labels[k], np.flatnonzero(codes == k)) for k in kept]
-        groups.append((f"{len(sizes) - len(kept):,} others", np.flatnonzero(~np.isin(codes, kept))))
-        if shown := [(name, at) for name, at in groups if counts[at].sum() > FEWEST_SHOWN - 1e-6]:
-            found.append(Members(one.name, shown))
+        groups = {one.labels[k]: np.flatnonzero(codes == k) for k in kept}
+        groups[f"{len(sizes) - len(kept):,} others"] = np.flatnonzero(~np.isin(codes, kept))
+        if shown := {n: at for n, at in groups.items() if counts[at].sum() > FEWEST_SHOWN - 1e-6}:
+            found.append((one.name, shown))
     return found

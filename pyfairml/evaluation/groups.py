@@ -97,7 +97,7 @@ def read_attributes(
 
     Numbers have None for levels.
     """
-    wanted = _wanted(sample.design.sensitive_attributes if options.by is None else options.by)
+    wanted = _wanted(options.by, sample)
     binned, extra = options.bins if isinstance(options.bins, Mapping) else {}, extra or {}
     if unknown := [name for name in binned if name not in wanted]:
         raise InputError(
@@ -112,7 +112,7 @@ def read_attributes(
 
 
 def find_groups(
-    sample: Sample, rows: Rows, levels: Mapping[str, Any], options: AuditOptions
+    sample: Sample, rows: Rows, levels: Mapping[str, Any], options: AuditOptions, crossed: bool
 ) -> tuple[list[Grouping], list[Note]]:
     """The groups of the attributes that ``read_attributes`` read, then of their intersections."""
     design, bins = sample.design, options.bins
@@ -140,28 +140,29 @@ def find_groups(
             notes.append(Note(alike))
         found.append(one)
     varied = [one for one in found if len(one.labels) > 1]
-    return found + (_intersections(rows, varied, notes) if options.intersections else []), notes
+    return found + (_intersections(rows, varied, notes) if crossed else []), notes
 
 
-def _wanted(by: Any) -> dict[str, Any]:
+def _wanted(by: Any, sample: Sample) -> dict[str, Any]:
     """Each attribute's name, with its values if they were given and None if they are a column."""
-    if isinstance(by, Mapping):
-        pairs = [(str(name), values) for name, values in by.items()]
-    else:
-        pairs = []
-        for item in by if isinstance(by, list | tuple) else [by]:
-            if isinstance(item, str):
-                pairs.append((item, None))
-            elif np.ndim(item) == 1:
-                pairs.append((str(getattr(item, "name", None) or "group"), item))
-            else:
-                raise InputError(
-                    "by takes a column's name, a term, a Series, a list of those, or a dict of "
-                    f"values by name, as in by={{'team': values}}, not {type(item).__name__}."
-                )
-    given = [name for name, values in pairs if values is not None]
-    if repeated := [name for name in given if sum(name == other for other, _ in pairs) > 1]:
-        raise InputError(f"by has two attributes named {repeated[0]!r}. Pass a dict to name them.")
+    by = sample.design.sensitive_attributes if by is None else by
+    is_short = getattr(by, "ndim", 0) == 1 and len(by) < _MOST_GROUPS
+    if isinstance(by, tuple) or (is_short and set(by) <= sample.design.types.keys()):
+        by = list(by)  # names, and not a value for each row
+    pairs = [(str(name), values) for name, values in by.items()] if isinstance(by, Mapping) else []
+    for item in () if isinstance(by, Mapping) else by if isinstance(by, list) else [by]:
+        if isinstance(item, str):
+            pairs.append((str(item), None))
+        elif np.ndim(item) == 1:
+            pairs.append((str(getattr(item, "name", None) or "group"), item))
+        else:
+            raise InputError(
+                "by takes a column's name, a term, a Series, a list of those, or a dict of values "
+                f"by name, as in by={{'team': values}}, not {type(item).__name__}."
+            )
+    for name, values in pairs:
+        if values is not None and sum(name == other for other, _ in pairs) > 1:
+            raise InputError(f"by has two attributes named {name!r}. Pass a dict to name them.")
     if not pairs:
         raise InputError("by is empty. Name the attributes to compare, as in by=['sex', 'race'].")
     return dict(pairs)

@@ -1,8 +1,9 @@
 """Losses and gaps to choose a model by. They follow from sums, so that test folds pool."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,16 @@ from pyfairml.core.arguments import check_choice
 from pyfairml.core.errors import InputError, Note, listing, suggestion
 from pyfairml.core.linalg import regression, varying
 from pyfairml.core.types import Array
+from pyfairml.design.sample import Sample
 from pyfairml.evaluation.estimates import GroupSums
-from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN, is_under
+from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN, find_groups, is_under, read_attributes
 from pyfairml.evaluation.measures import Term, terms
+from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.ranking import Ranking
 from pyfairml.evaluation.scores import Scorer, Scores, each_class, is_amount, without_offset
 from pyfairml.families.base import Family
+from pyfairml.fitted.model import FittedModel
+from pyfairml.inference.estimator import Fit
 from pyfairml.responses import Response, Survival
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import Moments
@@ -51,6 +56,7 @@ GAPS = {
 }
 #: FACIL's measures of dependence, with a linear kernel.
 DEPENDENCE = {"dp": "demographic parity", "eo": "equalised odds"}
+_MOST_CELLS = 2**23  # 64 MiB of predictions
 
 
 def stem(name: str) -> str:
@@ -69,6 +75,32 @@ def averaged(name: str, output: str, value: float, weight: float) -> Sums:
     return {(name, output, ALL, ALL): sums}
 
 
+def measure_fits(
+    model: FittedModel, fits: Sequence[Fit], sample: Sample, data: Any, options: AuditOptions
+) -> tuple[list[Sums], list[Note]]:
+    """The sums, on a sample of ``data``, of some fits to a model's training rows.
+
+    A few extreme predictions would decide a gap in means alone. So where the model's own
+    unfairness leaves rows out, the gaps do too. The losses are always those of all the rows.
+    """
+    response, (rows, _, levels) = sample.design.response, read_attributes(sample, data, options)
+    groupings, notes = find_groups(sample, rows, levels, options, crossed=False)
+    ordinary = rows if response.classes else model.estimator.ordinary(model.fit, rows)
+    size, found = max(1, _MOST_CELLS // (rows.layout.n_rows * len(response.outputs))), []
+    for batch in (fits[start : start + size] for start in range(0, len(fits), size)):
+        scorers = Scorer.of_fits(model, {str(k): copy(fit) for k, fit in enumerate(batch)})
+        # The fits of a kernel's path predict side by side at about the cost of one.
+        links = batch[0].along(batch) if hasattr(batch[0], "along") else None
+        whole, *parts = (
+            sums_of(Scores.of(some, response, scorers, groupings, options, links))
+            for some in dict.fromkeys([rows, ordinary])
+        )
+        for sums, own in zip(whole, parts[0] if parts else (), strict=False):
+            sums |= {key: own.get(key, np.zeros(3)) for key in sums if key[0] not in LOSSES}
+        found += whole
+    return found, notes
+
+
 def sums_of(scores: Scores) -> list[Sums]:
     """For each scorer, the sums behind its losses, its gaps and its dependence on S."""
     response, scorers, codes = scores.response, scores.scorers, scores.codes
@@ -82,8 +114,8 @@ def sums_of(scores: Scores) -> list[Sums]:
 
     found, outputs = list(_dependence(scores)), [*scores.outputs, str(scores.other_class)]
     for (k, name), (a, b, weight, square) in rows.sum(of_block).items():
-        sums = np.stack([a, b, weight**2 / np.where(square > 0, square, np.inf)]).T
-        for output, own in zip(outputs if len(sums) > 1 else [ALL], sums, strict=False):
+        each = np.stack([a, b, weight**2 / np.where(square > 0, square, np.inf)]).T
+        for output, own in zip(outputs if len(each) > 1 else [ALL], each, strict=False):
             places = zip(scores.names, own if name in GAPS else own[:1], strict=False)
             found[k] |= {(name, output, *where): values for where, values in places}
     sample, total = scores.gather(scores.groupings[0], 0), layout.nobs
@@ -115,11 +147,11 @@ def _terms(response: Response, scorer: Scorer, block: Block, both: bool) -> dict
     if rate := known.get("selection_rate"):
         found["selection_rate"] = found["selection_gap"] = rate
         found["impact_ratio"] = Term("share", np.hstack([rate.a, 1 - rate.a])) if both else rate
-    if precision := known.get("precision"):
+    if rate and (precision := known.get("precision")):
         found["accuracy"] = Term("share", 1 - known["error_rate"].a)
         found["precision"] = precision
         found["recall"] = found["tpr_gap"] = known["true_positive_rate"]
-        found["f1"] = Term("mean", 2 * precision.a, known["mean_observed"].a + precision.b)
+        found["f1"] = Term("mean", 2 * precision.a, known["mean_observed"].a + rate.a)
         found["fpr_gap"] = known["false_positive_rate"]
     return found
 
@@ -205,9 +237,9 @@ def disparities(sums: Sums, min_size: int) -> dict[str, float]:
     return found
 
 
-def figure_table(response: Response, each: Iterable[Sums], min_size: int) -> pd.DataFrame:
-    """The losses and the disparities, with a row for each of some sums."""
-    return pd.DataFrame(losses(response, sums) | disparities(sums, min_size) for sums in each)
+def figures(response: Response, sums: Sums, min_size: int) -> dict[str, float]:
+    """The losses and the disparities."""
+    return losses(response, sums) | disparities(sums, min_size)
 
 
 def _is_small(sums: Array, min_size: int) -> bool:

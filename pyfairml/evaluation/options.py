@@ -4,14 +4,15 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
-from pyfairml.core.arguments import check_count, check_level, check_number
+from pyfairml.core.arguments import check_count, check_flag, check_level, check_number
 from pyfairml.core.errors import InputError, listing, suggestion
 
 #: The keywords that say who is selected and which groups are compared. Paths and
 #: cross-validation take these.
 DECISION_OPTIONS = ("by", "threshold", "rate", "positive", "bins", "horizon", "min_size")
+ROLES = ("weights", "offset", "exposure")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,9 +38,7 @@ class AuditOptions:
     outside: Any = None
 
     @classmethod
-    def of(
-        cls, caller: str, given: Mapping[str, Any], allowed: Collection[str] = ()
-    ) -> "AuditOptions":
+    def of(cls, caller: str, given: Mapping[str, Any], allowed: Collection[str] = ()) -> Self:
         """The options in a call's keywords, which must be ``allowed``: by default, all are."""
         known = allowed or [field.name for field in fields(cls)]
         for name in (name for name in given if name not in known):
@@ -51,8 +50,7 @@ class AuditOptions:
         check_level("alpha", self.alpha)
         for name in ("min_size", "permutations", "random_state"):
             check_count(name, getattr(self, name), least=0)
-        if self.intersections not in (True, False):
-            raise InputError(f"intersections must be True or False, not {self.intersections!r}.")
+        check_flag("intersections", self.intersections)
         if self.horizon is not None:
             check_number("horizon", self.horizon, positive=True)
         if self.rate is not None:
@@ -64,10 +62,7 @@ class AuditOptions:
             if not isinstance(value, Real) or isinstance(value, bool) or not math.isfinite(value):
                 raise InputError(f"threshold must be a finite number, not {value!r}.")
         if self.reference is not None and not isinstance(self.reference, Mapping):
-            raise InputError(
-                "reference names a group for each attribute, as in reference={'race': 'White'}, "
-                f"not {self.reference!r}."
-            )
+            raise InputError("reference names a group for each attribute: {'race': 'White'}, say.")
 
     @property
     def decides(self) -> bool:
@@ -77,4 +72,4 @@ class AuditOptions:
     @property
     def roles(self) -> dict[str, Any]:
         """The weights, offset and exposure of the rows."""
-        return {"weights": self.weights, "offset": self.offset, "exposure": self.exposure}
+        return {name: getattr(self, name) for name in ROLES}

@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyfairml.core.errors import InputError, Note, listing
-from pyfairml.core.types import Array
+from pyfairml.core.errors import InputError, Note, announce, listing
 from pyfairml.design.design import Design
 from pyfairml.design.group_columns import Computed
 from pyfairml.design.sample import Sample, encode, outcomes
 from pyfairml.design.table import open_data
 from pyfairml.design.variable import match_levels
 from pyfairml.evaluation.groups import extra_columns, find_groups, read_attributes
-from pyfairml.evaluation.losses import figure_table, sums_of
+from pyfairml.evaluation.losses import figures, sums_of
 from pyfairml.evaluation.options import AuditOptions
-from pyfairml.evaluation.scores import Scorer, Scores, exposure, is_amount, scorers_of
+from pyfairml.evaluation.scores import Scorer, Scores, exposure, is_amount
 from pyfairml.fitted.model import FittedModel
 from pyfairml.responses import NOT_NEGATIVE, Binary, Classes, Count, Numeric, Response
 from pyfairml.responses.base import rows_text
-from pyfairml.rows.block import Block
+from pyfairml.rows.block import Predictor
 from pyfairml.rows.moments import Moments
 from pyfairml.rows.rows import Rows
 
@@ -90,14 +89,15 @@ def _better_reading(rows: Rows) -> Response | None:
     return Binary() if len(rows.sum(lambda block: set(np.unique(block.y)[:3]))) == 2 else None
 
 
-def outside_figures(
-    sample: Sample, data: Any, prediction: Any, options: AuditOptions
-) -> tuple[pd.DataFrame, list[Note]]:
-    """The losses and gaps of some predictions on a model's rows, with a row for each."""
+def outside_figures(sample: Sample, data: Any, prediction: Any, options: AuditOptions) -> Any:
+    """The losses and gaps of any other predictions on a model's rows, with a row for each."""
+    if prediction is None:
+        return None
     options, named = replace(options, intersections=False), named_predictions(prediction)
     scores, notes = score_sample(sample, data, named, options)
-    table = figure_table(scores.response, sums_of(scores), options.min_size)
-    return table.set_axis(list(named)), notes
+    announce(notes)
+    found = [figures(scores.response, sums, options.min_size) for sums in sums_of(scores)]
+    return pd.DataFrame(found, list(named))
 
 
 def score_sample(
@@ -127,11 +127,15 @@ def score_sample(
             scorers.append(_of_model(name, one, response, eta))
         else:
             values = _as_numbers(name, at, [known[key] for key in columns[name]], response)
-            scorers.append(_of_scores(name, values, rows, response, notes))
+            scorers.append(_of_scores(name, values, rows, response))
+            if not scorers[-1].rises_with:
+                other = f"{response.label} = {response.classes[0]}"
+                text = f"{name!r} is higher where {other}, so it is read as a score of that."
+                notes.append(Note(text, warn=str(options.positive) != str(response.classes[0])))
     response = _refined(rows, response, scorers)
     if is_amount(response):
         scorers = [one if one.family else _per_exposure(one) for one in scorers]
-    groupings, of_groups = find_groups(sample, rows, levels, options)
+    groupings, of_groups = find_groups(sample, rows, levels, options, options.intersections)
     return Scores.of(rows, response, scorers, groupings, options), [*notes, *of_groups]
 
 
@@ -187,9 +191,7 @@ def _complete(rows: Rows, names: Sequence[str]) -> tuple[Rows, list[Note]]:
     return kept, [Note(f"Rows left out for want of a prediction in {lacking}: {lost:,}.")]
 
 
-def _response(
-    known: Response, rows: Rows, levels: Mapping[str, Any], options: AuditOptions
-) -> Response:
+def _response(known: Response, rows: Rows, levels: dict, options: AuditOptions) -> Response:
     """The response. With none, predictions are of their own labels, of selection, or amounts."""
     if known.names:
         return known
@@ -203,9 +205,7 @@ def _response(
     return Binary("decision", ("decision",), tuple(labels))
 
 
-def _as_numbers(
-    name: str, at: list[int], levels: Sequence[Any], response: Response
-) -> Callable[[Block], Array]:
+def _as_numbers(name: str, at: list[int], levels: Sequence[Any], response: Response) -> Predictor:
     """What gives a prediction as numbers: one column, or for over two classes, one for each."""
     classes, width = response.classes, len(response.outputs)
     if len(at) == 1 and levels[0] is not None:
@@ -229,11 +229,9 @@ def _as_numbers(
     return partial(extra_columns, at)
 
 
-def _of_model(
-    name: str, model: FittedModel, response: Response, eta: Callable[[Block], Array] | None
-) -> Scorer:
+def _of_model(name: str, model: FittedModel, response: Response, eta: Predictor | None) -> Scorer:
     """A model's predictions. If the rows are encoded for another, ``eta`` gives its own."""
-    (scorer,) = scorers_of(model, {name: model.fit})
+    (scorer,) = Scorer.of_fits(model, {name: model.fit})
     own = model.design.response
     if own.classes != response.classes or (scorer.baseline is None) != (not response.time_columns):
         raise InputError(
@@ -245,30 +243,22 @@ def _of_model(
     return replace(scorer, link=lambda b: eta(b) - b.with_offset(np.zeros((len(b), 1))))
 
 
-def _range(rows: Rows, values: Callable[[Block], Array]) -> tuple[float, float]:
+def _range(rows: Rows, values: Predictor) -> tuple[float, float]:
     ends = np.array(list(rows.each(lambda b: (values(b).min(), values(b).max()))))
     return float(ends.min()), float(ends.max())
 
 
-def _of_scores(
-    name: str, values: Callable[[Block], Array], rows: Rows, response: Response, notes: list[Note]
-) -> Scorer:
+def _of_scores(name: str, values: Predictor, rows: Rows, response: Response) -> Scorer:
     """Scores from elsewhere. Their range tells if they are probabilities, and y their direction."""
     if not response.classes:
         return Scorer((name,), values, is_mean=not response.time_columns)
     low, high = _range(rows, values)
     scorer = Scorer((name,), values, is_mean=low >= 0 and high <= 1)
-    if not isinstance(response, Binary):
-        if not scorer.is_mean:
-            raise InputError(f"The prediction {name!r} must hold probabilities, from 0 to 1.")
-        return scorer
-    if rows.layout.response.names:
+    if not (scorer.is_mean or isinstance(response, Binary)):
+        raise InputError(f"The prediction {name!r} must hold probabilities, from 0 to 1.")
+    if isinstance(response, Binary) and rows.layout.response.names:
         cov = rows.sum(lambda b: Moments.of(np.hstack([values(b), b.y]), b.weights)).cov
         if cov[0, 1] * np.sqrt(rows.layout.nobs) < -_REVERSED * np.sqrt(cov[0, 0] * cov[1, 1]):
-            other = f"{response.label} = {response.classes[0]}"
-            notes.append(
-                Note(f"{name!r} is higher where {other}, so it is read as a score of that.")
-            )
             return replace(scorer, rises_with=0)
     return scorer
 

@@ -8,8 +8,7 @@ import pandas as pd
 from pyfairml.core.errors import ConvergenceError, InfeasibleError
 from pyfairml.evaluation.comparators import UNCONSTRAINED, ModelAudit, comparators, refitter
 from pyfairml.evaluation.groups import FEWEST_SHOWN
-from pyfairml.evaluation.losses import disparities, losses
-from pyfairml.evaluation.profile import measure_fits
+from pyfairml.evaluation.losses import figures, measure_fits
 from pyfairml.fitted.estimates import coefficient_frame
 from pyfairml.fitted.model import INTERCEPT, FittedModel
 from pyfairml.inference.estimator import Fit
@@ -38,9 +37,7 @@ def rare_columns(model: FittedModel) -> set[str]:
             own = counts[term.at]
             found.update(np.array(term.names)[own < FEWEST_SHOWN - 0.5].tolist())
             if term.baseline is not None and total - own.sum() < FEWEST_SHOWN - 0.5:
-                found.update(
-                    [INTERCEPT, *term.names, f"{term.label}[{term.levels[term.baseline]}]"]
-                )
+                found |= {INTERCEPT, *term.names, f"{term.label}[{term.levels[term.baseline]}]"}
     return found
 
 
@@ -60,10 +57,8 @@ def moved_coefficients(model: FittedModel, free: Fit, without: set[str]) -> pd.D
     table["reversed"] = table["estimate"] * table["free"] < 0
     table = table[(table["move"] > 1e-9 * table["move"].max()) & ~table["term"].isin(without)]
     table = table.sort_values("move", ascending=False, kind="stable")
-    rank = np.arange(len(table))
-    return table[
-        (rank < _MOST_MOVED) | table["reversed"] & (table["reversed"].cumsum() <= _MOST_MOVED)
-    ]
+    is_reversed = table["reversed"] & (table["reversed"].cumsum() <= _MOST_MOVED)
+    return table[(np.arange(len(table)) < _MOST_MOVED) | is_reversed]
 
 
 def along_r(audited: ModelAudit) -> pd.DataFrame:
@@ -85,8 +80,7 @@ def along_r(audited: ModelAudit) -> pd.DataFrame:
     sums, _ = measure_fits(model, list(fits), audited.sample, audited.data, audited.options)
     table = pd.DataFrame(
         {"r": r, "unfairness": fit.fairness.value, "own": fit is model.fit}
-        | losses(model.design.response, found)
-        | disparities(found, audited.options.min_size)
+        | figures(model.design.response, found, audited.options.min_size)
         for (fit, r), found in zip(fits.items(), sums, strict=True)
     )
     return table.sort_values(["unfairness", "r"], ignore_index=True)

@@ -88,6 +88,22 @@ class Scorer:
     per_exposure: bool = False
     rises_with: int = 1
 
+    @classmethod
+    def of_fits(cls, model: FittedModel, fits: Mapping[str, Fit]) -> list["Scorer"]:
+        """One for each distinct one of some named fits: a model's own, or others to its rows."""
+        found, arranged = [], None
+        for fit in dict.fromkeys(fits.values()):
+            baseline, own = None, fit.decision_rule()
+            if isinstance(model.design.response, Survival) and fit is model.fit:
+                baseline = model.baseline
+            elif isinstance(model.design.response, Survival):
+                arranged = arranged or fit.family.arrange(model.require_sample("This").rows)
+                baseline = fit.family.baseline(fit.set_aside.usable(arranged), fit.link)
+            rule = DecisionRule() if own is None else DecisionRule((own[1],), (own[0],))
+            names = tuple(name for name in fits if fits[name] is fit)
+            found.append(cls(names, fit.link, fit.family, baseline, rule))
+        return found
+
     @property
     def sign(self) -> int:
         """−1 for mere scores that fall as the measured class becomes more likely, else 1."""
@@ -145,22 +161,6 @@ class Scorer:
         if self.rule.classes and self.is_mean:
             return 1.0 * (self.mean(block).argmax(axis=1)[:, None] == self.rule.classes)
         return None
-
-
-def scorers_of(model: FittedModel, fits: Mapping[str, Fit]) -> list[Scorer]:
-    """A scorer for each distinct one of some named fits: a model's own, or others to its rows."""
-    found, arranged = [], None
-    for fit in dict.fromkeys(fits.values()):
-        baseline, own = None, fit.decision_rule()
-        if isinstance(model.design.response, Survival) and fit is model.fit:
-            baseline = model.baseline
-        elif isinstance(model.design.response, Survival):
-            arranged = arranged or fit.family.arrange(model.require_sample("This").rows)
-            baseline = fit.family.baseline(fit.set_aside.usable(arranged), fit.link)
-        rule = DecisionRule() if own is None else DecisionRule((own[1],), (own[0],))
-        names = tuple(name for name in fits if fits[name] is fit)
-        found.append(Scorer(names, fit.link, fit.family, baseline, rule))
-    return found
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,13 +67,13 @@ class Audit(Findings, Shown):
                 selection rate, or else the prediction.
             ax: The axes to draw on: one for each panel.
         """
-        return plot_audit(self, kind, ax, measure)
+        return plot_audit(AuditTables(self), kind, ax, measure)
 
     def report(self, path: str | os.PathLike[str], *, title: str | None = None) -> None:
         """Write this audit as a report: a ``.html``, ``.tex`` or ``.md`` file."""
         from pyfairml.display.report import write_audit_report
 
-        announce(write_audit_report(self, path, title))
+        announce(write_audit_report(AuditTables(self), path, title))
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as JSON data, suppressed figures too. A missing or infinite one is None."""

@@ -26,9 +26,7 @@ _PER_COLUMN = {"length_scale": "predictors", "sensitive_length_scale": "sensitiv
 
 def is_list(value: object) -> bool:
     """Whether a value is a list, a tuple, a range or an array of values."""
-    if isinstance(value, np.ndarray):
-        return value.ndim > 0
-    return isinstance(value, list | tuple | range | pd.Index)
+    return isinstance(value, list | tuple | range | pd.Index | np.ndarray) and np.iterable(value)
 
 
 def check_grid(r: Any) -> list[float]:
@@ -64,11 +62,8 @@ class Candidates:
         """Check every combination with ``plan`` before any is fitted, and give the first's too."""
         lists = _explicit(grid, {**arguments, **({} if r is None else {"r": r})})
         r = lists.pop("r", r)
-        inferred = {
-            name: list(value)
-            for name, value in arguments.items()
-            if name not in _OF_THE_TABLE and is_list(value)
-        }
+        settings = {name: value for name, value in arguments.items() if name not in _OF_THE_TABLE}
+        inferred = {name: list(value) for name, value in settings.items() if is_list(value)}
         if "landmarks" in inferred:
             raise InputError(
                 "A list of landmarks gives row positions, which differ in every fold. Give their "
@@ -77,10 +72,7 @@ class Candidates:
         lists = {name: _distinct(name, values) for name, values in (inferred | lists).items()}
         bounds = None if r is None else check_grid(r)
         fixed = arguments | ({} if bounds is None else {"r": bounds[-1]})
-        plans = [
-            plan(**fixed | dict(zip(lists, values, strict=True)))
-            for values in product(*lists.values())
-        ]
+        plans = [plan(**fixed | dict(zip(lists, v, strict=True))) for v in product(*lists.values())]
         are_binary = all(isinstance(one.request.response, Binary) for one in plans)
         for name in ("family", "ties"):
             if len(lists.get(name, ())) > 1 and not are_binary:
@@ -108,37 +100,35 @@ class Candidates:
         found = []
         for estimator, values in zip(self.estimators, product(*self.lists.values()), strict=True):
             settings = dict(zip(self.lists, values, strict=True))
-            found += [({"r": r, **settings}, estimator.at(r)) for r in self.bounds or ()]
-            found += [(settings, estimator)] if self.bounds is None else []
+            along = [({"r": r, **settings}, estimator.at(r)) for r in self.bounds or ()]
+            found += along or [(settings, estimator)]
         return found
 
-    def fit(self, rows: Rows) -> Iterator[dict[int, tuple[Estimator, Fit] | FairModelError]]:
-        """For each of ``estimators``, its fits along r, by their positions in ``each``.
+    def fit(self, rows: Rows, errors: dict[int, FairModelError]) -> Iterator[dict[int, Any]]:
+        """For each of ``estimators``, its estimator and fit at each r, by position in ``each``.
 
-        They are made from the largest r down. One failure does not cost the others.
+        They are made from the largest r down. A failure goes to ``errors``, and costs no other.
         """
         each, size = self.each(), len(self.bounds or [None])
         for k, estimator in enumerate(self.estimators):
-            found: dict[int, Any] = {}
-            while (left := size - len(found)) > 0:
-                at, grid = k * size + left - 1, (self.bounds or [])[:left][::-1]
+            found, at = {}, (k + 1) * size - 1
+            while at >= k * size:
+                grid = (self.bounds or [])[at - k * size :: -1]
                 try:
                     for fit in estimator.path(rows, grid) if grid else [estimator.fit(rows)]:
-                        found[at], at = (each[at][1], fit) if isinstance(fit, Fit) else fit, at - 1
+                        if not isinstance(fit, Fit):
+                            raise fit
+                        found[at], at = (each[at][1], fit), at - 1
                 except FairModelError as error:
-                    found[at] = error
+                    errors[at], at = error, at - 1
             yield found
 
     @property
     def varied_bound(self) -> str | None:
         """The name of r, or of what stands in for it, if it has several values."""
-        bounded = self.estimators[0].at(1.0).arguments()  # which clears any stand-in
-        lists = {"r": self.bounds or []}
-        lists |= {
-            n: v
-            for n, v in self.lists.items()
-            if not self.bounds and bounded.get(n, 0) is None and None not in v
-        }
+        given = self.estimators[0].at(1.0).arguments()  # which clears any stand-in
+        others = {n: v for n, v in self.lists.items() if given.get(n, 0) is None and None not in v}
+        lists = {"r": self.bounds} if self.bounds else others
         return next((name for name, values in lists.items() if len(values) > 1), None)
 
     @property

@@ -11,9 +11,8 @@ from pyfairml.core.arguments import check_choice, check_number
 from pyfairml.core.errors import InfeasibleError, InputError, announce
 from pyfairml.design.sample import Sample
 from pyfairml.display.document import Summary
-from pyfairml.display.plots.cross_validation import plot_validation
-from pyfairml.display.plots.tradeoff import PlotOptions
-from pyfairml.display.validation import ValidationTables, settings_text
+from pyfairml.display.plots.curves import check_plot, plot_curves
+from pyfairml.display.validation import Curves, choice_text, settings_text, validation_summary
 from pyfairml.evaluation.losses import (
     GAINS,
     GAPS,
@@ -32,9 +31,10 @@ from pyfairml.models.safeguards.codes import check_codes, coded_terms
 from pyfairml.results import Results
 from pyfairml.rows.rows import add
 from pyfairml.selection.candidates import Candidates
-from pyfairml.selection.figures import tables
-from pyfairml.selection.folds import run_folds
+from pyfairml.selection.folds import fix_groups, pooled_tables, run_folds
 from pyfairml.selection.splits import Splits
+
+_PLOTS = {"profile": (), "loss": (), "unfairness": (), "tradeoff": ("outside",)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,30 +86,24 @@ class CrossValidation:
         n_jobs: int | None,
     ) -> None:
         self._sample, self._candidates, self._splits = sample, candidates, splits
-        self._data, self._options, self._n_jobs = data, options, n_jobs
-        for found in candidates.fit(sample.rows) if coded_terms(sample.rows.layout) else ():
-            for estimator, fit in (one for one in found.values() if isinstance(one, tuple)):
+        # A view of the table keeps its order, should the caller's be sorted in place.
+        self._data = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
+        self._n_jobs = n_jobs
+        for fitted in candidates.fit(sample.rows, {}) if coded_terms(sample.rows.layout) else ():
+            for estimator, fit in fitted.values():
                 check_codes(estimator, fit, sample.rows)
-        folds, notes = run_folds(sample, data, candidates, splits.folds, options, n_jobs)
-        keys = ((split.run, split.fold) for split in splits.folds)
-        by_key, runs = dict(zip(keys, folds, strict=True)), splits.folds[-1].run + 1
-        self._frames = tables(sample.design.response, candidates.index, by_key, options.min_size)
-        families = {name: family for fold in folds for name, family in fold.families.items()}
-        self._tables = ValidationTables(
-            model=candidates.estimators[0].name,
-            design=sample.design,
-            family=next(iter(families.values())),
-            n_rows=sample.rows.layout.n_rows,
-            method=splits.method + f", {runs} runs" * (runs > 1),
-            definition=", ".join(families),
-            options=options,
-            overall=self._frames["candidate"],
-            by_fold=self._frames["fold"],
-        )
-        self._n_usable = sum(bool(fold.families) for fold in folds)
-        first_run = (max(by_key[key].sums, key=len) for key in by_key if key[0] == 0)
+        fixed, of_groups = fix_groups(sample, data, options)
+        folds, notes = run_folds(sample, candidates, fixed, splits.folds, n_jobs)
+        self._frames = pooled_tables(sample, candidates.index, folds, options.min_size)
+        families = {name: own for fold in folds.values() for name, own in fold.families.items()}
+        about = candidates.estimators[0].name, next(iter(families.values())), ", ".join(families)
+        table, by_fold = self._frames["candidate"], self._frames["fold"]
+        self._curves = Curves(*about, options, "Test folds", table, by_fold)
+        self._is_noise = ~(table["unfairness"] >= 2 * table["unfairness_se"])
+        self._n_usable = sum(bool(fold.families) for fold in folds.values())
+        first_run = (max(fold.sums, key=len) for key, fold in folds.items() if key[0] == 0)
         self._small = small_groups(reduce(add, first_run), options.min_size)
-        self._notes = [*sample.notes, *splits.notes, *notes, *self._small]
+        self._notes = [*sample.notes, *splits.notes, *of_groups, *notes, *self._small]
         announce(self._notes)
 
     @property
@@ -163,10 +157,10 @@ class CrossValidation:
         Raises:
             InfeasibleError: No candidate is within the limit.
         """
-        shown, each = self._tables, self._candidates.each()
-        name, test = choose_loss(loss, self.loss, shown.family), shown.overall["unfairness"]
-        judged = test.mask(shown.is_noise, np.fmax(test, shown.overall["train_unfairness"]))
-        table = shown.overall.assign(unfairness=judged).reset_index(drop=True)
+        found, each = self._curves, self._candidates.each()
+        name, test = choose_loss(loss, self.loss, found.family), self.unfairness
+        judged = test.mask(self._is_noise, np.fmax(test, found.table["train_unfairness"]))
+        table = found.table.assign(unfairness=judged).reset_index(drop=True)
         table = table[(table["n_folds"] == self._n_usable) & table[name].notna()]
         if table.empty:
             raise InputError(
@@ -179,8 +173,8 @@ class CrossValidation:
         costs = -table[name] if stem(name) in GAINS else table[name]
         at = (costs <= costs.min() + 1e-10 * costs.abs().min()).idxmax()
         (settings, estimator), unfairness = each[at], float(judged.iloc[at])
-        reached = {one: (limit, worst(table, one)[at]) for one, limit in limits.items()}
-        reason = shown.choice(settings, name, table[name][at], reached)
+        reached = {name: table[name][at]} | {one: worst(table, one)[at] for one in limits}
+        reason = choice_text(found, self._splits.method, settings_text(settings), reached, limits)
         if "unfairness" in limits and unfairness != test.iloc[at]:
             reason += " That unfairness is the training folds', since the test figure is noise."
         if any(stem(one) in GAPS for one in limits):
@@ -193,9 +187,7 @@ class CrossValidation:
         limits, of_ratio = {}, measure is not None and is_ratio(str(measure))
         if most is not None:
             if of_ratio and least is None:
-                raise InputError(
-                    f"{measure} is fairer when higher. Limit it with min_ratio=0.8, say."
-                )
+                raise InputError(f"{measure} is fairer when higher. Limit it with min_ratio=0.8.")
             own = "unfairness" if of_ratio else measure or "unfairness"
             limits[own] = check_number("max_unfairness", most, infinite=True)
         if least is not None:
@@ -216,7 +208,7 @@ class CrossValidation:
         if values.isna().all():
             raise InputError(
                 f"The test rows are too few to measure {measure}: a gap needs two groups of "
-                f"min_size={self._options.min_size} rows. Use more rows, or another measure."
+                f"min_size={self._curves.options.min_size} rows. Use more rows, or another measure."
             )
         if not (met := sign * values <= sign * limit).any():
             at = (sign * values).idxmin()
@@ -224,16 +216,16 @@ class CrossValidation:
             side, end = ("within", "lowest") if sign > 0 else ("at least", "highest")
             raise InfeasibleError(
                 f"No candidate's {measure} on the test folds is {side} {limit:g}: the {end} is "
-                f"{values[at]:.4g}"
-                f"{f', at {fairest}' if fairest else ''}. Add smaller values of r, try another "
-                "model, or allow more.",
+                f"{values[at]:.4g}{f', at {fairest}' if fairest else ''}. Add smaller values of r, "
+                "try another model, or allow more.",
                 values[at],
             )
         return values.index[met]
 
     def summary(self) -> Summary:
         """Tables of the losses, the unfairness and the gaps, with the method and any notes."""
-        return self._tables.summary(self.notes)
+        about = self._sample, self._splits.method, self._is_noise, self.notes
+        return validation_summary(self._curves, *about)
 
     def plot(
         self,
@@ -251,33 +243,21 @@ class CrossValidation:
         Args:
             kind: ``"loss"`` or ``"unfairness"`` against r, or against the last setting that
                 varies; ``"profile"``, which is both; or ``"tradeoff"``, one against the other.
-            ax: The axes to draw on. Several cross-validations and paths can share those of a
-                trade-off plot.
-            label: This model's name in the legend.
-            loss: A column of ``loss``; by default the customary one.
-            measure: As in ``best``. By default it is the model's own unfairness, or the impact
-                ratio if the call says who is selected or has an ``outside`` model.
-            outside: Other predictions to mark on a trade-off, measured on all the rows. It takes
-                what ``pyfairml.audit`` takes as ``prediction``.
+            ax: As in ``Path.plot``, and so are ``label``, ``loss`` and ``measure``.
+            outside: Other predictions to mark on a trade-off, measured on all the rows.
             **options: The decision options of ``cross_validate``. The folds are then run again.
         """
-        found, chosen = self, self._options
+        check_plot(kind, _PLOTS, {"outside": outside})
+        found, given = self._curves, AuditOptions.of("plot", options, DECISION_OPTIONS)
+        if options.keys() & {"threshold", "rate"}:  # either replaces the other
+            options |= {"threshold": given.threshold, "rate": given.rate}
         if options:
-            AuditOptions.of("plot", options, DECISION_OPTIONS)
-            if "threshold" in options or "rate" in options:  # either replaces the other
-                options = {"threshold": None, "rate": None, **options}
-            chosen = replace(chosen, **options)
             parts = self._sample, self._data, self._candidates, self._splits
-            found = CrossValidation(*parts, chosen, self._n_jobs)
-        points = None
-        if outside is not None:
-            points, notes = outside_figures(self._sample, self._data, outside, chosen)
-            announce(notes)
-        drawn = PlotOptions(ax, label, loss, measure, points, chosen.decides)
-        return plot_validation(found._tables, kind, drawn)
+            found = CrossValidation(*parts, replace(found.options, **options), self._n_jobs)._curves
+        points = outside_figures(self._sample, self._data, outside, found.options)
+        return plot_curves(found, kind, ax, points, label, loss=loss, measure=measure)
 
     def __repr__(self) -> str:
-        call = f"{self._candidates.estimators[0].name}({self._sample.design.formula!r})"
-        count = len(self._candidates.index)
+        call, count = f"{self._curves.model}({self._sample.design.formula!r})", len(self.loss)
         candidates = f"{count} candidate{'s' * (count > 1)}"
         return f"<CrossValidation of {call}: {self._splits.method}; {candidates}>"

@@ -27,11 +27,9 @@ _FORMS = (
 class Split:
     """One fold of one run.
 
-    Attributes:
-        test: The positions of its test rows among a sample's. Of partitioned rows, it is the
-            range in which a test row's uniform draw lies.
-        train: The positions of its training rows, if they are not all the others.
-        seed: The seed of those draws.
+    ``test`` holds the positions of its test rows among a sample's, and ``train`` those of its
+    training rows if they are not all the others. Of partitioned rows, ``test`` is the range in
+    which a test row's uniform draw under ``seed`` lies.
     """
 
     run: int
@@ -78,10 +76,8 @@ def make_splits(sample: Sample, cv: Any, runs: Any, random_state: Any) -> Splits
         groups = pd.factorize(sample.table([sample.design.groups]).iloc[:, 0], sort=True)[0]
     if isinstance(cv, Real):
         # The successes and the failures of one row of a table stay together.
-        units = (
-            np.unique(sample.input_positions, return_inverse=True)[1] if groups is None else groups
-        )
-        what = "rows" if groups is None else "groups"
+        rows = np.unique(sample.input_positions, return_inverse=True)[1]
+        units, what = (rows, "rows") if groups is None else (groups, "groups")
         return _drawn(cv, runs, _generator(random_state), strata, units, what)
     if runs > 1:
         raise InputError(
@@ -105,12 +101,13 @@ def _generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def _method(cv: Any) -> tuple[int, str]:
+def _method(cv: Any, runs: int) -> tuple[int, str]:
     """The number of folds that a number asks for, and the method in words."""
+    repeats = f", {runs} runs" * (runs > 1)
     if isinstance(cv, Integral) and int(cv) >= 2:
-        return int(cv), f"{cv}-fold"
+        return int(cv), f"{cv}-fold{repeats}"
     if 0 < cv < 1:
-        return 1, f"hold-out of {100 * cv:.3g}%"
+        return 1, f"hold-out of {100 * cv:.3g}%{repeats}"
     raise InputError(f"{_FORMS}, not {cv!r}.")
 
 
@@ -121,13 +118,11 @@ def _hashed(cv: Any, runs: int, rng: np.random.Generator) -> Splits:
             "With a Dask frame or a folder, cv must be a number of folds, or the share of rows to "
             "hold out. For folds of your own, fit a path to some rows, and pass others to to_frame."
         )
-    n_folds, method = _method(cv)
+    n_folds, method = _method(cv, runs)
     ends = np.linspace(0, 1, n_folds + 1) if n_folds > 1 else [0, cv]
     seeds = enumerate(rng.integers(2**31, size=runs).tolist())
-    return Splits(
-        [Split(run, k, ends[k : k + 2], seed=seed) for run, seed in seeds for k in range(n_folds)],
-        method,
-    )
+    folds = [Split(run, k, ends[k : k + 2], seed=s) for run, s in seeds for k in range(n_folds)]
+    return Splits(folds, method)
 
 
 def _drawn(
@@ -137,7 +132,7 @@ def _drawn(
 
     Unlike scikit-learn's splitters, this takes strata of any size, down to one row.
     """
-    count, (n_folds, method) = int(units.max()) + 1, _method(cv)
+    count, (n_folds, method) = int(units.max()) + 1, _method(cv, runs)
     # A cluster belongs to the stratum of its rarest class.
     rarity = np.argsort(np.argsort(-np.bincount(strata), kind="stable"))
     of_unit = np.zeros(count, dtype=np.intp)
@@ -169,13 +164,11 @@ def _from_splitter(
         whole[sample.input_positions] = codes
         return whole
 
-    rows = np.zeros((len(sample.complete), 1))
+    rows, clusters = np.zeros((len(sample.complete), 1)), None if groups is None else padded(groups)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            pairs = list(
-                splitter.split(rows, padded(strata), None if groups is None else padded(groups))
-            )
+            pairs = list(splitter.split(rows, padded(strata), clusters))
         except (TypeError, ValueError) as error:
             advice = " Pass groups=." if groups is None and "groups" in str(error) else ""
             raise InputError(f"The splitter given as cv failed: {error}{advice}") from None

@@ -1,4 +1,4 @@
-"""Estimates with their intervals, for one model or several."""
+"""Estimates with their intervals, a line for each, under one model or several."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,22 +10,14 @@ from pyfairml.core.arguments import check_choice, check_level
 from pyfairml.core.errors import InputError
 from pyfairml.display.coefficients import SUBHEADINGS
 from pyfairml.display.compare import ESTIMATES, Terms, entry_name, stack
-from pyfairml.display.plots.style import GREY, MARKERS, PALETTE, panels, plain
+from pyfairml.display.plots.style import GREY, panels, plain, series
 from pyfairml.fitted.model import FittedModel
 
 _MOST_TERMS = 300
-_WIDEST = 80
-# A panel with more lines than this has its scale at the top too.
-_TALL = 40
 
 
 def plot_coefficients(
-    model: FittedModel,
-    ax: Any = None,
-    *,
-    estimates: str = "params",
-    terms: Terms = None,
-    alpha: float = 0.05,
+    model: FittedModel, ax: Any, estimates: str = "params", terms: Terms = None, alpha: float = 0.05
 ) -> Any:
     """One model's estimates with their intervals. The arguments are those of ``compare``."""
     check_choice("estimates", estimates, ESTIMATES)
@@ -34,103 +26,81 @@ def plot_coefficients(
 
 
 def draw(table: pd.DataFrame, entries: Mapping[str, str], alpha: float, ax: Any = None) -> Any:
-    """Draw a frame from ``stack``, without the intercept: one panel for each class or response."""
+    """Draw a frame from ``stack``, without the intercept. A point with no interval is hollow."""
     if (table["role"] != "intercept").any():
         table = table[table["role"] != "intercept"]
-    # Each role's heading takes a line of its own, above its terms.
-    lines: list[tuple[str, str | None]] = []
-    for role, part in table.groupby("role", sort=False):
-        lines += [(role, None), *((role, term) for term in part["term"].unique())]
-    if len(lines) > _MOST_TERMS:
-        raise InputError(
-            f"{len(lines):,} terms are too many for one plot. Choose some with terms=."
-        )
-    outputs, pitch = table["output"].unique(), 0.13 + 0.08 * len(entries)
-    columns = min(len(outputs), 4)
-    margin = 0.075 * max(
-        min(len(term or SUBHEADINGS.get(role, "")), _WIDEST) for role, term in lines
-    )
-    size = (max(3.2, 5.0 / columns) + margin / columns, 1.3 + pitch * len(lines))
-    figure, axes = panels(len(outputs), ax, columns=columns, size=size)
-    ratios = all(entry.endswith("ratio") for entry in entries.values())
+    if (count := table["term"].nunique()) > _MOST_TERMS:
+        raise InputError(f"{count:,} terms are too many for one plot. Choose some with terms=.")
     what = " or ".join(dict.fromkeys(entries.values())).capitalize()
-    handles: dict[str, Any] = {}
-    for k, (output, panel) in enumerate(zip(outputs, axes, strict=True)):
-        if k and ax is None:
+    table = table.assign(heading=table["role"].map(SUBHEADINGS), small=table["conf_low"].isna())
+    ratios = all(entry.endswith("ratio") for entry in entries.values())
+    return forest(table, ax, f"{what}, with {100 * (1 - alpha):g}% interval", float(ratios))
+
+
+def forest(table: pd.DataFrame, ax: Any, xlabel: str, null: float | None, wrap: int = 80) -> Any:
+    """A panel for each ``output``, a line for each ``term`` under its ``heading``, and a mark for
+    each ``model``, which is hollow if ``small``. A ``null`` of 1 makes the scale one of ratios.
+    """
+    table, models = table.fillna({"heading": ""}), table["model"].unique()
+    parts = dict(iter(table.groupby("output", sort=False)))
+    tallest = table.groupby("output")["term"].nunique().max() + table["heading"].nunique()
+    margin = 0.075 * min(max(map(len, [*table["term"], *table["heading"]]), default=0), wrap)
+    size = 3.2 + (1.8 + margin) / min(len(parts) or 1, 3), 1.3 + tallest * (0.13 + len(models) / 12)
+    (figure, axes), keys, before = panels(len(parts), ax, size), {}, None
+    is_own = ax is None or ax is figure
+    for panel, (output, part) in zip(axes, parts.items(), strict=True):
+        each = part.groupby("heading", sort=False)["term"].unique().items()
+        lines = [(top, term) for top, terms in each for term in [*[None] * bool(top), *terms]]
+        if is_repeat := is_own and lines == before:
             panel.sharex(axes[0])
-        handles |= _marks(panel, table[table["output"] == output], lines, list(entries), ratios)
-        _terms_axis(panel, lines, labelled=ax is not None or k % columns == 0)
-        panel.set_xlabel(f"{what}, with {100 * (1 - alpha):g}% interval")
-        panel.set_title(plain(output), fontsize="medium")
+        for k, own in part.groupby(pd.Index(models).get_indexer(part["model"])):
+            y = np.array([lines.index(at) for at in zip(own["heading"], own["term"], strict=True)])
+            keys[models[k]] = _marks(panel, own, y + 0.75 * ((k + 0.5) / len(models) - 0.5), k)
+        labels = [plain(top if term is None else term, wrap) for top, term in lines]
+        panel.set_yticks(range(len(lines)), labels, fontsize="small")
+        for y, ((_, term), label) in enumerate(zip(lines, panel.get_yticklabels(), strict=True)):
+            label.set_fontweight("bold" if term is None else "normal")
+            if term is not None and y % 2:
+                panel.axhspan(y - 0.5, y + 0.5, color="0.95", linewidth=0, zorder=0)
+        is_named = not is_repeat or panel.get_subplotspec().is_first_col()
+        panel.tick_params(axis="y", length=0, labelleft=is_named)
+        panel.tick_params(axis="x", labeltop=len(lines) > 40)
+        panel.set(ylim=(len(lines) - 0.5, -0.5), xlabel=plain(xlabel))
+        panel.set_title(plain(output, 36), fontsize="medium")
+        before = lines
     for panel in axes:
-        _reach_edges(panel)
-    if len(entries) > 1:
-        keys = list(handles.values()), [plain(name, 30) for name in handles]
-        if ax is None:
-            figure.legend(
-                *keys, loc="outside upper center", ncols=min(len(entries), 4), frameon=False
-            )
-        else:
-            axes[0].legend(*keys, frameon=False)
+        _scale(panel, null)
+    if len(models) > 1:
+        place = {"loc": "outside upper center", "ncols": 4} if is_own else {}
+        labels = [plain(name, 30) for name in keys]
+        (figure if is_own else axes[0]).legend(list(keys.values()), labels, frameon=False, **place)
     return figure
 
 
-def _marks(
-    panel: Any, table: pd.DataFrame, lines: list[Any], models: list[str], ratios: bool
-) -> dict[str, Any]:
-    """Draw each model's points and intervals. A point with no interval is hollow."""
-    from matplotlib.ticker import AutoLocator, LogLocator, NullFormatter, StrMethodFormatter
+def _marks(panel: Any, rows: pd.DataFrame, y: Any, position: int) -> Any:
+    """Draw one model's points and intervals, and return its key in the legend."""
+    look, small = series(position, ls="", ms=4), rows["small"].to_numpy(bool)
+    x, limits = rows["estimate"].to_numpy(), rows[["conf_low", "conf_high"]].to_numpy()
+    for at, ends in zip(y, limits, strict=True):
+        if not np.isnan(ends[0]):
+            panel.plot(ends, [at, at], color=look["color"], lw=1.2, gid="interval")
+    # The size of a separated coefficient means nothing, so a hollow point does not set the scale.
+    panel.plot([], [], markerfacecolor="white", **look)[0].set_data(x[small], y[small])
+    return panel.plot(x[~small], y[~small], **look)[0]
 
-    places, handles = {line: k for k, line in enumerate(lines)}, {}
-    if ratios:
+
+def _scale(panel: Any, null: float | None) -> None:
+    """Mark the value of no effect, and run each unbounded interval to the edge of the panel."""
+    from matplotlib import ticker
+
+    if null is not None:
+        panel.axvline(null, color=GREY, linewidth=0.8, zorder=1)
+    if null == 1:
         panel.set_xscale("log")
-        shown = table[["conf_low", "conf_high"]].to_numpy()
-        shown = np.log10(np.append(shown[np.isfinite(shown) & (shown > 0)], 1.0))
-        if np.ptp(shown) > 0.7:
-            panel.xaxis.set_major_locator(
-                LogLocator(subs=(1, 2, 5) if np.ptp(shown) < 2.5 else (1,))
-            )
-        else:
-            panel.xaxis.set_major_locator(AutoLocator())
-        panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-        panel.xaxis.set_minor_formatter(NullFormatter())
-    panel.axvline(float(ratios), color=GREY, linewidth=0.8)
-    for k, name in enumerate(models):
-        part = table[(table["model"] == name) & table["estimate"].notna()]
-        y = np.array([places[line] for line in zip(part["role"], part["term"], strict=True)], float)
-        y += 0.75 * ((k + 0.5) / len(models) - 0.5)
-        x, low, high = (part[c].to_numpy() for c in ("estimate", "conf_low", "conf_high"))
-        colour, known = PALETTE[k % len(PALETTE)], ~np.isnan(low)
-        style = {"color": colour, "marker": MARKERS[k % len(MARKERS)], "ms": 4.5, "ls": ""}
-        (handles[name],) = panel.plot(x[known], y[known], **style)
-        # A separated coefficient's size means nothing, so it must not set the scale.
-        hollow = panel.plot([], [], markerfacecolor="white", **style)[0]
-        hollow.set_data(x[~known], y[~known])
-        for at, start, stop in zip(y[known], low[known], high[known], strict=True):
-            panel.plot([start, stop], [at, at], color=colour, linewidth=1.4, gid="interval")
-    return handles
-
-
-def _reach_edges(panel: Any) -> None:
-    """Run each unbounded interval to the edge of the panel."""
+        decades = np.ptp(np.log10(panel.get_xlim()))
+        steps = ticker.LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,))
+        panel.xaxis.set_major_locator(steps if decades > 0.7 else ticker.AutoLocator())
+        panel.xaxis.set(major_formatter="{x:g}", minor_formatter=ticker.NullFormatter())
     edges = panel.set_xlim(panel.get_xlim())
-    for line in panel.lines:
-        if line.get_gid() == "interval":
-            line.set_xdata(np.clip(line.get_xdata(), *edges))
-
-
-def _terms_axis(panel: Any, lines: list[tuple[str, str | None]], labelled: bool) -> None:
-    labels = [
-        SUBHEADINGS.get(role, "") if term is None else plain(term, _WIDEST) for role, term in lines
-    ]
-    panel.set_yticks(range(len(lines)), labels)
-    panel.set_ylim(len(lines) - 0.4, -0.6)
-    panel.tick_params(axis="y", length=0, labelleft=labelled, labelsize="small")
-    panel.tick_params(axis="x", labeltop=len(lines) > _TALL)
-    panel.grid(axis="x", color="0.9", linewidth=0.6)
-    for label, (_, term) in zip(panel.get_yticklabels(), lines, strict=False):
-        if term is None:
-            label.set_fontweight("bold")
-    for k, (_, term) in enumerate(lines):
-        if term is not None and k % 2:
-            panel.axhspan(k - 0.5, k + 0.5, color="0.96", linewidth=0, zorder=0)
+    for line in (line for line in panel.lines if line.get_gid() == "interval"):
+        line.set_xdata(np.clip(line.get_xdata(), *edges))

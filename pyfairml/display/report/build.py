@@ -1,127 +1,107 @@
-"""From a model and its audit, or from an audit alone, to the sections of a report."""
+"""From a model and its audit, or from an audit alone, to a report."""
 
+import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
+from pathlib import Path
+from typing import Any
 
-from pyfairml.core.errors import FairModelError, Note
+from pyfairml.core.errors import FairModelError, InputError, Note
+from pyfairml.design.table import is_path
 from pyfairml.display.audit import AuditTables
 from pyfairml.display.report import front, groups
-from pyfairml.display.report.content import (
-    Items,
-    Part,
-    Report,
-    Section,
-    Text,
-    attempt,
-    omission,
-)
-from pyfairml.display.report.cost import other_bounds
+from pyfairml.display.report.call import reproduction
+from pyfairml.display.report.content import Part, Sections, attempt, items, omission, paragraph
+from pyfairml.display.report.layout import check_report_path
 from pyfairml.display.report.model import account, data_and_fit, diagnostics, estimates
 from pyfairml.display.summary import doubts
-from pyfairml.evaluation.audit import Findings
-from pyfairml.evaluation.comparators import UNCONSTRAINED, ModelAudit, comparators
+from pyfairml.evaluation.comparators import audit_model
+from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.review import rare_columns
+from pyfairml.files import check_output
 from pyfairml.fitted.estimates import has_coefficients
 from pyfairml.fitted.model import FittedModel
 
 _SCOPE = "This report states measurements. It makes no finding on fairness or lawfulness."
 
 
-def model_report(
-    model: FittedModel, audited: ModelAudit | None, alpha: float, call: Iterable[Part]
-) -> tuple[Report, list[Note]]:
-    """The report of a model, and what was found to warn of in making it."""
-    notes, rare, sections = list[Note](), rare_columns(model), list[Section]()
-    first = list(front.introduction(model, audited, alpha, notes))
-    title = "Coefficients" if has_coefficients(model) else "Average effects"
-    body = [Section("model", "The model", attempt("its effects", account(model, alpha, rare)))]
-    sections = [
-        Section(
-            "data", "The data and the fit", attempt("the fit", data_and_fit(model, audited, rare))
-        ),
-        Section("coefficients", title, attempt("the estimates", estimates(model, alpha, rare))),
-    ]
-    if audited is None:
-        what, reason = (
-            "the audit, the cost of the bound and the diagnostics",
-            "It was given no rows.",
-        )
-        first.append(omission(what, reason, "A saved model holds none: pass them as data=."))
-    else:
-        tables = AuditTables(audited.findings)
-        first += front.measurements(tables)
-        body.append(Section("groups", "The groups", list(groups.by_group(tables, audited))))
-        body.append(
-            Section("cost", "The cost of the bound", attempt("the cost", _cost(audited, tables)))
-        )
-        sections.append(
-            Section("audit", "The whole audit", list(groups.whole_audit(audited.findings)))
-        )
-        if audited.findings.setting.has_response:
-            sections.append(
-                Section("diagnostics", "Diagnostics", attempt("a test", diagnostics(audited)))
-            )
-        of_rows = () if audited.sample is model.sample else audited.sample.notes
-        notes[:0] = audited.findings.warnings
-    sections.append(Section("call", "To reproduce", list(call)))
-    known = list(model.notes)
+def write_report(
+    model: FittedModel, path: Any, data: Any, title: Any, given: Mapping[str, Any]
+) -> list[Note]:
+    """Write a model's report, and return what to warn of."""
+    output, options, audited = _request(path, title, data), AuditOptions.of("report", given), None
+    call = [*reproduction(model, output, data, ({"title": title} if title else {}) | {**given})]
+    if data is not None or model.sample is not None or set(given) - {"alpha"}:
+        audited = audit_model(model, data, options)
+        model = audited.model
+    alpha, rare, notes = options.alpha, rare_columns(model), list[Note]()
+    first = [*front.introduction(model, audited, alpha, notes)]
+    body = {"model": ("The model", attempt("its effects", account(model, alpha, rare)))}
+    effects = "Coefficients" if has_coefficients(model) else "Average effects"
+    appendix = {
+        "data": ("The data and the fit", attempt("the fit", data_and_fit(model, audited, rare))),
+        "coefficients": (effects, attempt("the estimates", estimates(model, alpha, rare))),
+    }
+    known, measured = list(model.notes), list[Part]()
     with suppress(FairModelError):
         known = doubts(model, alpha)
-    for note in notes:
-        is_given = audited is not None and note in of_rows
-        known.append(
-            replace(note, finding=f"In the rows given: {note.finding}") if is_given else note
-        )
-    title = f"Model report: {model.design.response.label}"
-    return _assemble(title, f"{model.estimator.title}, ", first, known, body, sections), notes
-
-
-def _cost(audited: ModelAudit, tables: AuditTables) -> Iterator[Part]:
-    yield from groups.differences(tables)
-    if UNCONSTRAINED not in comparators(audited.model)[0]:
-        reason = "It needs refits to the training rows, which could not be made."
-        advice = "A saved model does not hold those rows: report on the model as it was fitted."
-        yield omission("the cost along r", reason, advice * (audited.model.sample is None))
-    elif not audited.findings.setting.has_response:
-        yield omission("the cost along r", "It needs the response, which the rows given lack.")
+    if audited is None:
+        advice = "A saved model holds none: pass them as data=."
+        measured.append(omission("the audit and the diagnostics", "It was given no rows.", advice))
     else:
-        yield from other_bounds(audited, tables)
+        tables, notes = AuditTables(audited.findings), [*audited.findings.warnings, *notes]
+        measured += front.measurements(tables)
+        body["groups"] = "The groups", [*groups.by_group(tables, audited)]
+        body["cost"] = "The cost of the bound", attempt("the cost", groups.cost(tables, audited))
+        appendix["audit"] = "The whole audit", [*groups.whole_audit(tables)]
+        appendix["diagnostics"] = "Diagnostics", attempt("a test", diagnostics(audited))
+        for note in notes:
+            lead = "In the rows given: " * (data is not None and note in audited.sample.notes)
+            known.append(Note(lead + note.finding, note.warn))
+    title, of = title or f"Model report: {model.design.response.label}", model.estimator.title
+    appendix["call"] = "To reproduce", call
+    return notes + _publish(output, title, f"{of}, ", first, measured, known, body, appendix)
 
 
-def audit_report(audit: Findings) -> Report:
-    """The report of an audit alone."""
-    tables, label = AuditTables(audit), audit.setting.response.label
-    first = [front.decision_rule(tables), *front.measurements(tables)]
-    body = [
-        Section("groups", "The groups", list(groups.by_group(tables))),
-        Section("cost", "Differences between the models", list(groups.differences(tables))),
-    ]
-    appendix = [Section("audit", "The whole audit", list(groups.whole_audit(audit)))]
-    title = "Audit report" + f": {label}" * bool(label)
-    return _assemble(title, "", first, audit.warnings, body, appendix)
+def write_audit_report(tables: AuditTables, path: Any, title: Any) -> list[Note]:
+    """Write the report of an audit alone, and return what to warn of."""
+    output, label = _request(path, title, None), tables.audit.setting.response.label
+    body = {"groups": ("The groups", [*groups.by_group(tables)])}
+    body["cost"] = "Differences between the models", [*groups.cost(tables)]
+    appendix = {"audit": ("The whole audit", [*groups.whole_audit(tables)])}
+    first = [front.decision_rule(tables)], [*front.measurements(tables)], tables.audit.warnings
+    title = title or "Audit report" + f": {label}" * bool(label)
+    return _publish(output, title, "", *first, body, appendix)
 
 
-def _assemble(
+def _request(path: str | os.PathLike[str], title: Any, data: Any) -> Path:
+    if title is not None and not isinstance(title, str):
+        raise InputError(f"title must be text, not {type(title).__name__}.")
+    check_report_path(path)
+    return check_output(path, [data] if is_path(data) else [])
+
+
+def _publish(
+    output: Path,
     title: str,
     of: str,
-    first: list[Part],
+    first: Sequence[Part],
+    measured: Sequence[Part],
     notes: Sequence[Note],
-    body: list[Section],
-    appendix: list[Section],
-) -> Report:
-    """Add the warnings and the remarks, and leave out of the appendix what the body has."""
-    lines = list(dict.fromkeys(note.finding for note in notes if note.warn))
-    if lines:
-        at = sum(isinstance(part, Text) for part in first)
-        first.insert(at, Text(f"Section 2 has {len(lines)}. Read it first.", "Warnings."))
-        body.insert(0, Section("warnings", "Warnings", [Items(lines)]))
+    body: Sections,
+    appendix: Sections,
+) -> list[Note]:
+    """Add the warnings and the remarks, leave out of the appendix what the body has, and write."""
+    if lines := [*dict.fromkeys(note.finding for note in notes if note.warn)]:
+        text = f"There {'is one' if len(lines) == 1 else f'are {len(lines)}'}, on the next page."
+        first = [*first, paragraph(text, "Warnings.")]
+        body = {"warnings": ("Warnings", [items(lines)]), **body}
     if remarks := [*dict.fromkeys(note.finding for note in notes if note.finding not in lines)]:
-        appendix.insert(0, Section("notes", "Notes", [Items(remarks)]))
-    shown = [part for section in body for part in section.parts]
-    appendix = [replace(one, parts=[p for p in one.parts if p not in shown]) for one in appendix]
-    body = [Section("summary", "Summary", first), *(one for one in body if one.parts)]
+        appendix = {"notes": ("Notes", [items(remarks)]), **appendix}
+    shown = [part for _, parts in body.values() for part in parts]
+    appendix = {k: (n, [p for p in parts if p not in shown]) for k, (n, parts) in appendix.items()}
+    body = {"summary": ("Summary", [*first, *measured]), **body}
     byline = f"{of}pyfairml {sys.modules['pyfairml'].__version__}, {date.today()}. {_SCOPE}"
-    return Report(title, byline, body, appendix)
+    return check_report_path(output).write(output, title, byline, body, appendix)

@@ -15,7 +15,7 @@ import numpy as np
 from pyfairml.design.formula import quote
 from pyfairml.design.request import array_label
 from pyfairml.design.table import is_path
-from pyfairml.display.report.content import Code, Facts, Heading, Part, Text
+from pyfairml.display.report.content import Part, code, facts, heading, paragraph
 from pyfairml.fairness.custom import name_of
 from pyfairml.fitted.model import FittedModel
 
@@ -41,14 +41,6 @@ def _python(value: Any, stand_in: str) -> str:
     return f"{stand_in}_values"
 
 
-def _settings(model: FittedModel) -> dict[str, Any]:
-    """The keywords of the fitting function that differ from their defaults."""
-    function = getattr(sys.modules["pyfairml"], model.estimator.name, None)
-    known = inspect.signature(function).parameters if function else {}
-    defaults = {name: parameter.default for name, parameter in known.items()}
-    return {n: v for n, v in model.estimator.arguments().items() if v != defaults.get(n)}
-
-
 def _fitting_call(model: FittedModel) -> list[str]:
     """The lines that fit the model to a table named ``train``."""
     design = model.design
@@ -61,7 +53,11 @@ def _fitting_call(model: FittedModel) -> list[str]:
         ":".join(map(factor, term.factors)) if len(term.factors) > 1 else term.label
         for term in design.sensitive
     ]
-    keywords = {"sensitive": sensitive, **_settings(model)}
+    function = getattr(sys.modules["pyfairml"], model.estimator.name, None)
+    known = inspect.signature(function).parameters if function else {}
+    own = model.estimator.arguments().items()
+    keywords = {n: v for n, v in own if v != getattr(known.get(n), "default", None)}
+    keywords = {"sensitive": sensitive, **keywords}
     written = {name: _python(value, "") for name, value in keywords.items()}
     for role, label in design.roles.items():
         written[role] = f"{role}_values" if label == array_label(role) else repr(label)
@@ -84,20 +80,18 @@ def reproduction(
         arguments.append(repr(Path(os.fspath(data)).name) if is_path(data) else "data")
     arguments += [f"{name}={_python(value, name)}" for name, value in options.items()]
     lines = [*_fitting_call(model), f"res.report({', '.join(arguments)})"]
-    text = "With the training table as train" + ", and the rows given as data" * (
-        "data" in arguments
-    )
-    text += ", this gives the model and this report."
+    given = ", and the rows given as data" * ("data" in arguments)
+    text = f"With the training table as train{given}, this gives the model and this report."
     if any("_values" in line for line in lines):
         text += " A name that ends in _values stands for values that were given directly."
     if model.sample is None:
         text += " The model was loaded from a file, and may come from other versions."
-    yield Text(text)
-    yield Code(["import pyfairml as pf", "", *lines])
+    yield paragraph(text)
+    yield code(["import pyfairml as pf", "", *lines])
     versions = [("pyfairml", sys.modules["pyfairml"].__version__)]
     versions.append(("Python", f"{platform.python_version()} on {platform.system()}"))
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions.append((name, metadata.version(name)))
-    yield Heading("Versions that wrote this report")
-    yield Facts(versions)
+    yield heading("Versions that wrote this report")
+    yield facts(versions)

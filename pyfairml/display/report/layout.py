@@ -1,16 +1,24 @@
-"""A report as HTML, LaTeX or Markdown. Every piece of text passes through its format's escape."""
+"""Writing a report as HTML, LaTeX or Markdown. All text passes through its format's escape."""
 
+import base64
 import html
 import io
+import os
 import re
 import warnings
+import zlib
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from pathlib import Path
 from string import ascii_uppercase
+from typing import Any
 
 import jinja2
 
+from pyfairml.core.errors import FairModelError, InputError, Note
+from pyfairml.design.table import is_path
 from pyfairml.display.escape import (
     csv_text,
     html_text,
@@ -19,12 +27,11 @@ from pyfairml.display.escape import (
     latex_text,
     markdown_text,
 )
-from pyfairml.display.report.content import Picture, Report
+from pyfairml.display.report.content import Part, Picture, Sections, omission
 from pyfairml.display.tables import Table
+from pyfairml.files.write import atomic_write
 
 _STYLE = {
-    "axes.spines.right": False,
-    "axes.spines.top": False,
     "font.size": 7.5,
     "pdf.fonttype": 42,
     # The browser then draws the text, and finds a font for any script.
@@ -47,10 +54,6 @@ def _latex(text: str) -> str:
         if not (pieces[at].isspace() or pieces[at - 1].isspace() or pieces[at][0].isdigit()):
             escaped[at] = rf"\allowbreak{{}}{escaped[at]}"
     return "".join(escaped)
-
-
-def _latex_cell(text: str) -> str:
-    return latex_figure(text) if is_figure(text) else _latex(text)
 
 
 def _latex_columns(table: Table) -> str:
@@ -104,10 +107,9 @@ class Format:
         )
         environment.filters |= {
             "text": self.escape,
-            "kind": lambda part: type(part).__name__,
             "inert": _inert,
             "inert_table": _inert_table,
-            "latex_cell": _latex_cell,
+            "latex_cell": lambda text: latex_figure(text) if is_figure(text) else _latex(text),
             "latex_columns": _latex_columns,
             "latex_code": lambda line: _latex(line).replace("    ", r"\hspace*{2em}"),
             "fence": lambda lines: max(re.findall("`+", " ".join(["``", *lines])), key=len) + "`",
@@ -115,17 +117,38 @@ class Format:
         }
         return environment.get_template(self.template)
 
-    def render(self, report: Report, sources: Mapping[str, str]) -> str:
-        """The document, given where each picture is."""
-        sections = [(str(k), one) for k, one in enumerate(report.body, start=1)]
-        sections += zip(ascii_uppercase, report.appendix, strict=False)
-        render = partial(self._template.render, report=report, sections=sections, sources=sources)
-        text = render(foreign=())
+    def write(self, output: Path, title: str, byline: str, *both: Sections) -> list[Note]:
+        """Write a body and an appendix, whole or not at all, and return what they leave out."""
+        files, sources, stem = {}, {}, re.sub(r"[^A-Za-z0-9_-]", "-", output.stem)
+        # The figures' folder has a name that needs no escape, and that no other report's has.
+        mark = "" if stem == output.stem else f"-{zlib.crc32(os.fsencode(output.stem)):08x}"
+
+        def drawn(part: Part) -> Part:
+            if not isinstance(part, Picture):
+                return part
+            try:
+                image = self.image_of(part)
+            except FairModelError as error:
+                return omission(f"the figure of {part.name}", error)
+            if self.image == "svg":
+                sources[part.name] = f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}"
+            else:
+                sources[part.name] = f"{stem}{mark}_files/{part.name}.{self.image}"
+                files[output.parent / sources[part.name]] = image
+            return part
+
+        sections: list[Any] = []
+        for labels, own in zip(("123456789", ascii_uppercase), both, strict=True):
+            kept = ((k, name, list(map(drawn, parts))) for k, (name, parts) in own.items() if parts)
+            sections += [(label, *section) for label, section in zip(labels, kept, strict=False)]
+        given = {"title": title, "byline": byline, "sections": sections, "sources": sources}
+        text = self._template.render(given, foreign=())
         if self.image == "pdf":  # pdfLaTeX stops at a character that it has not been told of
-            text = render(
-                foreign=[(c, f"{ord(c):04X}") for c in sorted(set(text)) if ord(c) > 0xFF]
-            )
-        return text
+            foreign = [(c, f"{ord(c):04X}") for c in sorted(set(text)) if ord(c) > 0xFF]
+            text = self._template.render(given, foreign=foreign)
+        _write({output: text.encode(errors="replace"), **files})
+        parts = (part for section in sections for part in section[-1])
+        return [part.content for part in parts if getattr(part, "kind", "") == "omission"]
 
     def image_of(self, picture: Picture) -> bytes:
         """Draw a picture, whatever the user's backend and style are."""
@@ -142,16 +165,39 @@ class Format:
             figure.set_size_inches(_PAGE_WIDTH * (1 if columns > 1 else 0.7), _ROW_HEIGHT * rows)
             for cloud in (cloud for panel in figure.axes for cloud in panel.collections):
                 cloud.set_rasterized(len(cloud.get_offsets()) > _MOST_SHAPES)  # a smaller file
+            figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+            figure.set_layout_engine(None)  # or saving would draw it twice
             figure.savefig(stream, format=self.image, dpi=150, metadata=_NO_DATE[self.image])
         return stream.getvalue()
 
 
-_HTML = Format("report.html.jinja", "svg", html_text)
-_MARKDOWN = Format("report.md.jinja", "png", markdown_text)
-FORMATS = {
-    ".html": _HTML,
-    ".htm": _HTML,
+def _write(files: Mapping[Path, bytes]) -> None:
+    """No file is replaced until all are written, and the first is replaced last."""
+    with ExitStack() as stack:
+        for path, content in files.items():
+            try:
+                path.parent.mkdir(exist_ok=True)
+            except OSError as error:
+                raise InputError(
+                    f"Cannot make the folder {str(path.parent)!r} for the report's figures: "
+                    f"{error.strerror}. Give the report another name."
+                ) from error
+            stack.enter_context(atomic_write(path)).write_bytes(content)
+
+
+_FORMATS = {
+    **dict.fromkeys([".html", ".htm"], Format("report.html.jinja", "svg", html_text)),
+    **dict.fromkeys([".md", ".markdown"], Format("report.md.jinja", "png", markdown_text)),
     ".tex": Format("report.tex.jinja", "pdf", _latex),
-    ".md": _MARKDOWN,
-    ".markdown": _MARKDOWN,
 }
+
+
+def check_report_path(path: str | os.PathLike[str]) -> Format:
+    """The format that a path's extension names."""
+    if not is_path(path):
+        raise InputError("report takes the file to write first, as in report('report.html', data).")
+    if (suffix := Path(path).suffix.lower()) not in _FORMATS:
+        text = f"A report's name must end in .html, .tex or .md, and {Path(path).name!r} does not."
+        hint = " For a PDF, print the HTML file or compile the LaTeX one." * (suffix == ".pdf")
+        raise InputError(text + hint)
+    return _FORMATS[suffix]

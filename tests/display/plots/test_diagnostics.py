@@ -3,26 +3,27 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from lifelines import KaplanMeierFitter
 from scipy import stats
 from sklearn import metrics
 
 import pyfairml as pf
+from tests.families import forms
 from tests.figures import close_figures  # noqa: F401
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
 DATA, NEW = simulate(300), simulate(120, seed=3)
 TITLES = {
     "gaussian": ["Observed against fitted", "Residuals", "Normal Q-Q"],
-    "binomial": ["Confusion matrix", "ROC curve", "Calibration", "Residuals", "Normal Q-Q"],
+    "binomial": ["Confusion matrix", "ROC curve", "Calibration", "Residuals"],
+    "cox": [
+        "Event times against fitted",
+        "Residuals",
+        "Martingale residuals",
+        "Cox-Snell residuals",
+    ],
 }
-TITLES |= {"poisson": TITLES["gaussian"], "multinomial": TITLES["binomial"]}
-TITLES["cox"] = [
-    "Event times against fitted",
-    "Residuals",
-    "Normal Q-Q",
-    "Martingale residuals",
-    "Cox-Snell residuals",
-]
+TITLES |= {"poisson": TITLES["gaussian"][:2], "multinomial": TITLES["binomial"]}
 
 
 def fit(family, data=DATA, **options):
@@ -44,7 +45,7 @@ def test_every_family_has_its_panels(family):
     assert titles == [*TITLES[family], "Predictions by age", "Predictions by sex"]
 
 
-@pytest.mark.parametrize(("response", "count"), [("y + time", 10), ("event", 7), ("grade", 7)])
+@pytest.mark.parametrize(("response", "count"), [("y + time", 10), ("event", 6), ("grade", 6)])
 def test_kernel_fits_have_them_too(response, count):
     assert (
         len(pf.facil(f"{response} ~ x1 + x2", DATA, sensitive=SENSITIVE, r=0.2).plot().axes)
@@ -69,7 +70,8 @@ def test_deviance_residuals_include_the_offset(family):
 
 def test_martingale_residuals_are_events_less_the_cumulative_hazard():
     res = fit("cox")
-    hazard = -np.log(np.diag(res.predict_survival(NEW, NEW.time)))
+    followed = NEW.time.clip(upper=DATA.time.max())
+    hazard = -np.log(np.diag(res.predict_survival(NEW, followed)))
     np.testing.assert_allclose(points(res.plot("martingale", data=NEW))[1], NEW.status - hazard)
 
 
@@ -77,6 +79,28 @@ def test_cox_snell_residuals_follow_the_diagonal_under_the_true_model():
     res = pf.fgrrm(formula("cox"), simulate(4000), sensitive=SENSITIVE, r=1, family="cox")
     x, hazard = only(res.plot("cox-snell")).lines[0].get_data()
     assert np.abs(hazard - x)[x < 1.5].max() < 0.08
+
+
+def test_the_expected_curve_follows_each_groups_kaplan_meier_curve_with_no_bound():
+    text, options = "Surv(entry, week, status) ~ x1 + strata(region)", forms.FORMS["strata"][1]
+    rows = forms.table(3000)
+    lines = only(pf.fgrrm(text, rows, sensitive="sex", r=1, **options).plot("survival")).lines
+    at_five = [line.get_ydata()[np.searchsorted(line.get_xdata(), 5)] for line in lines]
+    np.testing.assert_allclose(at_five[::2], at_five[1::2], atol=0.03)
+    assert at_five[0] > at_five[2] + 0.05
+
+
+def test_the_survival_plot_has_lifelines_curve_of_each_group():
+    women = DATA[DATA.sex == "f"]
+    curve = KaplanMeierFitter().fit(women.time, women.status).survival_function_
+    drawn = only(fit("cox").plot("survival", by="sex")).lines[0].get_xydata()
+    np.testing.assert_allclose(drawn, curve.reset_index())
+
+
+def test_the_schoenfeld_residuals_scatter_about_each_ordinary_coefficient():
+    axes, free = forms.fit("strata", r=0.05).plot("schoenfeld").axes, forms.fit("strata", r=1)
+    means = [ax.collections[0].get_offsets()[:, 1].mean() for ax in axes]
+    np.testing.assert_allclose(means, free.raw_params, atol=1e-6)
 
 
 def test_roc_and_confusion_equal_scikit_learns():
@@ -116,7 +140,7 @@ def test_a_constant_prediction_and_a_single_row_can_be_drawn():
     data = DATA.assign(proxy=2.0 * DATA.age)
     pf.zlm("y ~ proxy", data, sensitive="age", r=0).plot().canvas.draw()
     for family in ("binomial", "cox"):
-        assert len(fit(family).plot(data=NEW.head(1)).axes) == 5  # no group of one is drawn
+        assert len(fit(family).plot(data=NEW.head(1)).axes) == 4  # no group of one is drawn
 
 
 def test_names_stay_text():

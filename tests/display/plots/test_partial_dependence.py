@@ -70,8 +70,7 @@ def test_rows_given_as_data_keep_their_weights():
     at, found = curve(result, data=table).get_data()
     expected = [np.average(result.predict(table.assign(x1=x)), weights=table["w"]) for x in at]
     np.testing.assert_allclose(found, expected, rtol=1e-9)
-    with pytest.raises(pf.InputError, match="drop the column 'w'"):
-        curve(result, data=table.drop(columns="y"))
+    np.testing.assert_allclose(curve(result, data=table.drop(columns="y")).get_ydata(), found)
 
 
 def test_rows_given_as_data_need_no_exposure():

@@ -10,12 +10,13 @@ import pytest
 import pyfairml as pf
 from pyfairml.display.report.layout import Format
 from tests.every_model import MODELS, fit_named
+from tests.families import forms
 from tests.simulate import SENSITIVE, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 
 DATA, NEW = simulate(200), simulate(300, seed=1)
-SECTIONS = "summary warnings model data coefficients audit cost diagnostics call".split()  # noqa: SIM905
+SECTIONS = "summary model groups cost data coefficients audit diagnostics call".split()  # noqa: SIM905
 
 
 def plain(markup):
@@ -28,7 +29,7 @@ class Page:
     source: str
 
     def markup(self, section):
-        return re.search(f'<section id="{section}">(.*?)</section>', self.source, re.S)[1]
+        return re.search(f'<section id="{section}"[^>]*>(.*?)</section>', self.source, re.S)[1]
 
     def text(self, section):
         return " ".join(plain(self.markup(section)).split())
@@ -62,8 +63,9 @@ def report(tmp_path, monkeypatch):
 def test_every_model_has_every_section_and_a_call_that_refits_it(name, report):
     res = fit_named(name)
     page = report(res, by="sex", drawn=name in ("cox", "facil-classes"))
-    assert re.findall('<section id="(.*?)"', page.source) == SECTIONS
-    assert 'class="gap"' not in page.source
+    found = re.findall('<section id="(.*?)"', page.source)
+    assert [name for name in found if name not in ("warnings", "notes")] == SECTIONS
+    assert 'class="omission"' not in page.source
     assert page.source.count("<img") >= 3
     uses = name not in ("zlm", "zlrm", "facil", "facil-outputs")
     said = f"Prediction {'uses' if uses else 'does not use'} the sensitive attributes."
@@ -72,7 +74,7 @@ def test_every_model_has_every_section_and_a_call_that_refits_it(name, report):
     assert uses != np.allclose(res.predict(other), res.predict(DATA))
     everything = " ".join(map(page.text, SECTIONS))
     assert not re.search(
-        r"\b(is|are) (un)?(fair|lawful|legal|compliant|biased)\b|\bnan\b", everything
+        r"\b(is|are) (un)?(fair|lawful|legal|compliant|biased)\b|\b(nan|inf)\b", everything
     )
     again = page.refit(train=DATA)
     assert again._model.estimator == res._model.estimator
@@ -101,8 +103,48 @@ def test_the_call_has_every_kind_of_argument(report):
     again = page.refit(train=data, spread=spread, exposure_values=years)
     np.testing.assert_allclose(again.bse, res.bse)
     assert "by=['sex', by_values], min_size=5" in page.text("call")
-    assert "0.5 × the value of the analyst's own function, spread" in page.text("model")
+    assert "0.5 × the value of the analyst's own function, spread" in page.text("summary")
     assert f"pyfairml {pf.__version__}" in page.text("call")
+
+
+@pytest.mark.parametrize("name", forms.FORMS)
+def test_every_family_is_reported_on_held_out_rows(name, report):
+    new = forms.table(200, 3)
+    page = report(forms.fit(name, r=0.05), forms.split(new) if name == "persons" else new, by="sex")
+    assert 'class="omission"' not in page.source and "Omitting S" in page.rows("summary")[""]
+    assert not re.search(r"\b(nan|inf)\b", " ".join(map(page.text, SECTIONS)))
+    is_amount = name in ("gamma", "tweedie", "negative-binomial", "inverse link")
+    assert ("Ratio of predictions" in page.rows("summary")) == is_amount
+    assert ("steeper curve" in page.text("groups")) == is_amount
+
+
+def test_an_interval_with_no_limits_is_a_dash(report):
+    noise = NEW.assign(event=np.random.default_rng(0).integers(2, size=len(NEW)))
+    res = pf.fgrrm("event ~ x1", DATA, sensitive="sex", r=0.05)
+    assert "interval for the population: -)" in report(res, noise[:60]).text("summary")
+
+
+def test_the_coefficients_that_the_bound_moved_are_those_of_separate_fits(report):
+    bounded, free = (pf.zlrm("event ~ x1 + x2", DATA, sensitive="age", r=r) for r in (0.05, 1))
+    rows = report(bounded).rows("model")
+    for term in ("x1", "x2"):
+        pair = free.params[term], bounded.params[term]
+        assert list(map(float, rows[term][:2])) == pytest.approx(pair, abs=1e-4)
+        assert (rows[term][2] == "reversed") == (pair[0] * pair[1] < 0)
+
+
+def test_page_one_has_the_choice_of_r_and_outside_scores(report):
+    call = {"sensitive": "sex", "r": [0.02, 0.1, 1], "rate": 0.6, "positive": 0, "cv": 3}
+    best = pf.cross_validate("rate_logit", "event ~ x1 + x2", DATA, **call).best(1)
+    new = NEW.assign(present=600 - 40 * NEW["x1"])
+    page = report(best.fit(), new, outside="present", rate=0.6)
+    assert best.reason in page.text("summary")
+    rates = (new["present"] > new["present"].quantile(0.4)).groupby(new["sex"]).mean()
+    rows = page.rows("summary")
+    assert rows[""] == ["This model", "Unconstrained", "present"][:: 1 + (best.r == 1)]
+    assert rows["Impact ratio, event = 0"][-1].startswith(f"{rates.min() / rates.max():.3f} [")
+    mean = 1 - best.fit().predict(new).mean()
+    assert page.rows("audit")["Mean prediction"][0].startswith(f"{mean:.3f} [")
 
 
 def test_a_tightened_bound_is_explained(report):
@@ -125,11 +167,11 @@ def test_the_figures_are_those_of_the_model_and_of_separate_fits(report):
     expected = res.tidy(0.1).set_index("term").drop(columns="role").loc["x2"]
     np.testing.assert_allclose(shown, expected, atol=0.006)
     assert page.rows("summary")["Gap in selection rate"][0].startswith(f"{gap(res):.3f} [")
-    assert f"the unfairness is {res.unfairness(NEW).value:.4f}" in page.text("summary")
+    assert f"On the 300 rows given it is {res.unfairness(NEW).value:.4f}" in page.text("summary")
     for label, r in {"0": 0, "0.003 (this model)": 0.003, "1 (no bound)": 1}.items():
         other = fit(r)
         loss = -np.log(np.abs(1 - NEW["event"] - other.predict(NEW))).mean()
-        unfairness, log_loss, _, shown_gap = map(float, page.rows("cost")[label])
+        unfairness, log_loss, _, _, shown_gap = map(float, page.rows("cost")[label])
         expected = other.fairness.value, loss, gap(other)
         assert (unfairness, log_loss, shown_gap) == pytest.approx(expected, abs=6e-5)
 
@@ -140,9 +182,9 @@ def test_dropped_rows_and_a_bound_exceeded_are_warned_of(report):
     new = NEW.assign(x1=NEW["x1"] + NEW["age"], x2=NEW["x2"].mask(NEW.index < 3))
     with pytest.warns(pf.FairModelWarning, match="above the bound of 0.01"):
         page = report(res, new)
-    assert "190 rows were used. Rows dropped for missing values: 10 (5.0%)" in page.text("data")
+    assert "190 observations. Further rows dropped for missing values: 10." in page.text("summary")
     assert (page.rows("data")["x1"], page.rows("data")["x2"]) == (["10"], ["3"])
-    assert all(note in page.text("warnings") for note in res.notes if "dropped" in note.lower())
+    assert "ropped" in page.text("warnings")
     assert "above the bound of 0.01" in page.text("warnings")
     assert "In the rows given:" in page.text("warnings")
 
@@ -151,18 +193,18 @@ def test_a_loaded_model_takes_data_or_says_that_it_needs_it(report, tmp_path):
     res = fit_named("cox")
     res.save(tmp_path / "model.pfm")
     loaded, whole = pf.load(tmp_path / "model.pfm"), report(res, by="sex")
-    with pytest.warns(pf.FairModelWarning, match="Pass them as data="):
+    with pytest.warns(pf.FairModelWarning, match="pass them as data="):
         page = report(loaded)
     for section in ("model", "data", "coefficients"):
         assert page.text(section) == whole.text(section)
-    assert "Pass them as data=" in page.text("audit")
+    assert "leaves out the audit" in page.text("summary") and "data=" not in page.text("summary")
     with pytest.raises(pf.FairModelError, match="data="):
         report(loaded, by="sex")
     with pytest.warns(pf.FairModelWarning, match="cost along r.*training rows"):
         page = report(loaded, NEW, by="sex")
     assert "Concordance" in page.rows("audit")
     page = report(loaded, DATA, by="sex")
-    assert 'class="gap"' not in page.source
+    assert 'class="omission"' not in page.source
     assert page.rows("audit") == whole.rows("audit")
 
 
@@ -170,7 +212,7 @@ def test_rows_without_a_response_leave_stated_gaps(report):
     page = report(fit_named("binomial"), NEW.drop(columns="event"), by="sex")
     assert "Selection rate" in page.rows("audit")
     assert "needs the response" in page.text("cost")
-    assert "need the response" in page.text("diagnostics")
+    assert 'id="diagnostics"' not in page.source
 
 
 @pytest.mark.parametrize(
