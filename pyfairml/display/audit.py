@@ -159,7 +159,8 @@ class AuditTables:
             mean = f"the probability of the event by time {setting.horizon:g}"
         elif response.classes and single and (single,) != tuple(map(str, response.classes[1:])):
             mean = f"the probability that {response.label} is {single}"
-        lead, lines = f"A row is selected{self.of(single or ALL, ' as ', True)} if", {}
+        lead = f"A row is selected{self.of(single or ALL, ' as ', True)} if"
+        lines: dict[str, list[str]] = {}
         for k, title in enumerate(self.titles.values()):
             own = [f"Prediction: {mean if setting.are_means[k] else 'a score'}"]
             cuts = setting.thresholds[k]

@@ -12,6 +12,7 @@ from pyfairml.display.document import Summary
 from pyfairml.display.tables import Table, number
 from pyfairml.evaluation.losses import DEPENDENCE, GAPS, LOSSES, choose_loss, is_ratio, stem
 from pyfairml.evaluation.options import AuditOptions
+from pyfairml.evaluation.scores import DecisionRule
 from pyfairml.families.base import Family
 
 _SECOND_LOSSES = ("rmse", "log_loss", "brier", "precision", "recall", "auc", "concordance")
@@ -54,6 +55,7 @@ class Curves:
     model: str
     family: Family
     definition: str
+    own: DecisionRule
     options: AuditOptions
     rows: str
     table: pd.DataFrame
@@ -65,6 +67,11 @@ class Curves:
         """The table, with NaN for a candidate that lacks folds which another has."""
         counts = self.table.get("n_folds")
         return self.table if counts is None else self.table.where(counts == counts.max(), axis=0)
+
+    @property
+    def decides(self) -> bool:
+        """Whether the call or the model's ``own`` rule says who is selected."""
+        return self.options.decides or bool(self.own.classes)
 
     @property
     def rule(self) -> str:
@@ -118,8 +125,8 @@ def validation_summary(
     if (table["n_folds"] < len(folds) // len(table)).any():
         cells["folds"] = table["n_folds"].map(str)
         remarks.append("folds counts those with a result. Compare only rows that have them all.")
-    shown = ("prediction_ratio", "prediction_gap")
-    shown = ("accuracy", "selection_rate", "impact_ratio") if "selection_rate" in table else shown
+    shown = ["prediction_ratio", "prediction_gap"]
+    shown = ["accuracy", "selection_rate", "impact_ratio"] if "selection_rate" in table else shown
     gaps = table[[name for name in table if stem(name) in shown]].map(number)
     parts = [cells, *(gaps.iloc[:, start : start + 4] for start in range(0, gaps.shape[1], 4))]
     settings = table.index.to_frame().map(value_text)

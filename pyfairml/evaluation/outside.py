@@ -17,7 +17,7 @@ from pyfairml.design.variable import match_levels
 from pyfairml.evaluation.groups import extra_columns, find_groups, read_attributes
 from pyfairml.evaluation.losses import figures, sums_of
 from pyfairml.evaluation.options import AuditOptions
-from pyfairml.evaluation.scores import Scorer, Scores, exposure, is_amount
+from pyfairml.evaluation.scores import DecisionRule, Scorer, Scores, exposure, is_amount
 from pyfairml.fitted.model import FittedModel
 from pyfairml.responses import NOT_NEGATIVE, Binary, Classes, Count, Numeric, Response
 from pyfairml.responses.base import rows_text
@@ -89,12 +89,14 @@ def _better_reading(rows: Rows) -> Response | None:
     return Binary() if len(rows.sum(lambda block: set(np.unique(block.y)[:3]))) == 2 else None
 
 
-def outside_figures(sample: Sample, data: Any, prediction: Any, options: AuditOptions) -> Any:
+def outside_figures(
+    sample: Sample, data: Any, prediction: Any, options: AuditOptions, usual: DecisionRule
+) -> Any:
     """The losses and gaps of any other predictions on a model's rows, with a row for each."""
     if prediction is None:
         return None
     options, named = replace(options, intersections=False), named_predictions(prediction)
-    scores, notes = score_sample(sample, data, named, options)
+    scores, notes = score_sample(sample, data, named, options, usual=usual)
     announce(notes)
     found = [figures(scores.response, sums, options.min_size) for sums in sums_of(scores)]
     return pd.DataFrame(found, list(named))
@@ -107,8 +109,12 @@ def score_sample(
     options: AuditOptions,
     first: Sequence[Scorer] = (),
     ordinary: Callable[[Rows], Rows] | None = None,
+    usual: DecisionRule | None = None,
 ) -> tuple[Scores, list[Note]]:
-    """The ``first`` and the ``named`` scores, of the ``ordinary`` rows that have them all."""
+    """The ``first`` and the ``named`` scores, of the ``ordinary`` rows that have them all.
+
+    Scores from elsewhere select as a model beside them does, or else by the ``usual`` rule.
+    """
     columns = {name: _columns(sample, name, one) for name, one in named.items()}
     extra = {key: values for own in columns.values() for key, values in own.items()}
     rows, known, levels = read_attributes(sample, data, options, extra)
@@ -132,9 +138,9 @@ def score_sample(
                 other = f"{response.label} = {response.classes[0]}"
                 text = f"{name!r} is higher where {other}, so it is read as a score of that."
                 notes.append(Note(text, warn=str(options.positive) != str(response.classes[0])))
+    usual = next((one.rule for one in scorers if one.rule.classes), usual or DecisionRule())
     response = _refined(rows, response, scorers)
-    if is_amount(response):
-        scorers = [one if one.family else _per_exposure(one) for one in scorers]
+    scorers = [one if one.family else _beside(one, usual, is_amount(response)) for one in scorers]
     groupings, of_groups = find_groups(sample, rows, levels, options, options.intersections)
     return Scores.of(rows, response, scorers, groupings, options), [*notes, *of_groups]
 
@@ -274,5 +280,8 @@ def _refined(rows: Rows, response: Response, scorers: Sequence[Scorer]) -> Respo
     return replace(response, support=NOT_NEGATIVE)
 
 
-def _per_exposure(scorer: Scorer) -> Scorer:
-    return replace(scorer, link=lambda b: scorer.link(b) / exposure(b), per_exposure=True)
+def _beside(scorer: Scorer, usual: DecisionRule, per_exposure: bool) -> Scorer:
+    """Scores from elsewhere, at a model's rate, or if they are probabilities at its threshold."""
+    rule = usual if scorer.is_mean and not usual.rate else replace(usual, thresholds=())
+    link = (lambda block: scorer.link(block) / exposure(block)) if per_exposure else scorer.link
+    return replace(scorer, link=link, rule=rule, per_exposure=per_exposure)

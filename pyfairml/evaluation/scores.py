@@ -16,7 +16,7 @@ from pyfairml.evaluation.groups import EVERYONE, Grouping, extra_columns
 from pyfairml.evaluation.options import AuditOptions
 from pyfairml.families.base import Baseline, Family
 from pyfairml.fitted.model import FittedModel
-from pyfairml.inference.estimator import Fit
+from pyfairml.inference.estimator import Estimator, Fit
 from pyfairml.responses import Binary, Numeric, Response, Survival
 from pyfairml.rows.block import Block, Columns, Predictor
 from pyfairml.rows.quantiles import quantiles
@@ -56,12 +56,20 @@ class DecisionRule:
             none, it is selected for its most probable class, if there are classes.
         horizon: The time by which a survival model's probability of the event is taken.
         is_named: Whether the user or the model chose the classes.
+        rate: The share of rows that a model was fitted to select.
     """
 
     classes: tuple[int, ...] = ()
     thresholds: tuple[float, ...] = ()
     horizon: float | None = None
     is_named: bool = False
+    rate: float | None = None
+
+    @classmethod
+    def of(cls, estimator: Estimator, fit: Fit) -> "DecisionRule":
+        """A fit's own rule, which is empty if it has none."""
+        own, rate = fit.decision_rule(), estimator.arguments().get("rate")
+        return cls() if own is None else cls((own[1],), (own[0],), rate=rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +101,12 @@ class Scorer:
         """One for each distinct one of some named fits: a model's own, or others to its rows."""
         found, arranged = [], None
         for fit in dict.fromkeys(fits.values()):
-            baseline, own = None, fit.decision_rule()
+            baseline, rule = None, DecisionRule.of(model.estimator, fit)
             if isinstance(model.design.response, Survival) and fit is model.fit:
                 baseline = model.baseline
             elif isinstance(model.design.response, Survival):
                 arranged = arranged or fit.family.arrange(model.require_sample("This").rows)
                 baseline = fit.family.baseline(fit.set_aside.usable(arranged), fit.link)
-            rule = DecisionRule() if own is None else DecisionRule((own[1],), (own[0],))
             names = tuple(name for name in fits if fits[name] is fit)
             found.append(cls(names, fit.link, fit.family, baseline, rule))
         return found
@@ -192,7 +199,8 @@ class Scores:
         links: Predictor | None = None,
     ) -> "Scores":
         """Predict and find the groups once. ``links`` may give all scorers' side by side."""
-        predictors = [one.link for one in scorers] if links is None else [links]
+        predictors = [partial(_tied, one.link) if one.family else one.link for one in scorers]
+        predictors = predictors if links is None else [partial(_tied, links)]
         groupings = [EVERYONE, *groupings]
         starts = list(accumulate((len(one.labels) for one in groupings), initial=0))
 
@@ -272,6 +280,12 @@ class Scores:
         return Block.stack(list(rows.each(drawn, rows.scan(lambda block: np.array(len(block))))))
 
 
+def _tied(link: Predictor, block: Block) -> Array:
+    """η to 13 digits. The last ones depend on a row's place in its block, and would part ties."""
+    fraction, exponent = np.frexp(link(block))
+    return np.ldexp(np.rint(fraction * 2.0**43), exponent - 43)
+
+
 def _codes(columns: int | slice, start: int, block: Block) -> Indices:
     return extra_columns(columns, block).astype(np.intp) - start
 
@@ -302,16 +316,18 @@ def _settle_rules(
         raise InputError(f"threshold names {name!r}. The predictions are {listing(names)}.")
     settled = []
     for scorer in scorers:
-        threshold, rule = given.get(scorer.names[0]), scorer.rule
+        threshold, rule, rate = given.get(scorer.names[0]), scorer.rule, options.rate
         if threshold is not None and scorer.is_mean and (classes or baseline):
-            _check_probability(threshold, scorer.names[0] if len(scorers) > 1 else None, options)
+            _check_probability(threshold, len(scorers) > 1 and given is not options.threshold)
         elif threshold is None and rule.thresholds:
             threshold = rule.thresholds[0] if rule.classes == classes else 1 - rule.thresholds[0]
+        elif threshold is None and rule.rate:
+            rate = rate or (rule.rate if rule.classes == classes else 1 - rule.rate)
         elif threshold is None and binary and scorer.is_mean:
             threshold = 0.5
         each = () if threshold is None else (float(threshold),) * len(classes or response.outputs)
         scorer = replace(scorer, rule=DecisionRule(classes, each, horizon, is_named))
-        settled.append(scorer if options.rate is None else _at_rate(rows, scorer, options.rate))
+        settled.append(scorer if rate is None else _at_rate(rows, scorer, rate))
     return settled
 
 
@@ -328,11 +344,10 @@ def _positions(response: Response, positive: Any) -> tuple[int, ...]:
     return (int(at),)
 
 
-def _check_probability(threshold: float, name: str | None, options: AuditOptions) -> None:
+def _check_probability(threshold: float, is_shared: bool) -> None:
     if not 0 <= threshold <= 1:
         hint = f" For {threshold:g}%, pass {threshold / 100:g}." * (1 < threshold <= 100)
-        if name is not None and not isinstance(options.threshold, Mapping):
-            hint += " For scores on different scales, give rate, or a dict of thresholds by name."
+        hint += " For scores on other scales, give rate, or a dict of thresholds." * is_shared
         raise InputError(f"threshold is a probability, from 0 to 1, not {threshold!r}.{hint}")
 
 

@@ -96,7 +96,8 @@ class CrossValidation:
         folds, notes = run_folds(sample, candidates, fixed, splits.folds, n_jobs)
         self._frames = pooled_tables(sample, candidates.index, folds, options.min_size)
         families = {name: own for fold in folds.values() for name, own in fold.families.items()}
-        about = candidates.estimators[0].name, next(iter(families.values())), ", ".join(families)
+        family, own = next(iter(families.values()))
+        about = candidates.estimators[0].name, family, ", ".join(families), own
         table, by_fold = self._frames["candidate"], self._frames["fold"]
         self._curves = Curves(*about, options, "Test folds", table, by_fold)
         self._is_noise = ~(table["unfairness"] >= 2 * table["unfairness_se"])
@@ -254,7 +255,7 @@ class CrossValidation:
         if options:
             parts = self._sample, self._data, self._candidates, self._splits
             found = CrossValidation(*parts, replace(found.options, **options), self._n_jobs)._curves
-        points = outside_figures(self._sample, self._data, outside, found.options)
+        points = outside_figures(self._sample, self._data, outside, found.options, found.own)
         return plot_curves(found, kind, ax, points, label, loss=loss, measure=measure)
 
     def __repr__(self) -> str:

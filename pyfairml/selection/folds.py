@@ -14,6 +14,7 @@ from pyfairml.design.sample import Sample
 from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN, find_groups, read_attributes
 from pyfairml.evaluation.losses import Sums, averaged, disparities, losses, measure_fits, ratios
 from pyfairml.evaluation.options import AuditOptions
+from pyfairml.evaluation.scores import DecisionRule
 from pyfairml.families.base import Family
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.estimator import Estimator, Fit
@@ -32,7 +33,7 @@ class Fold:
         sums: Each candidate's, with the weights that the rows have in the whole sample.
         errors: The reason for each candidate whose sums are empty, by its position.
         n_unseen: The test rows that were not used, for a level or class that no training row has.
-        families: The family of a fit under each definition that was used, by its name.
+        families: A fit's family and its own rule, by the name of each definition that was used.
     """
 
     sums: list[Sums]
@@ -40,7 +41,7 @@ class Fold:
     n_train: int = 0
     n_test: int = 0
     n_unseen: int = 0
-    families: dict[str, Family] = field(default_factory=dict)
+    families: dict[str, tuple[Family, DecisionRule]] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
 
 
@@ -96,7 +97,7 @@ def _run_fold(sample: Sample, candidates: Candidates, options: AuditOptions, spl
         for (at, (estimator, fit)), sums in zip(fitted.items(), measured, strict=True):
             notes[estimator.r or 0.0] = fit.notes + _add_unfairness(sums, estimator, fit, test.rows)
             fold.sums[at] = {key: scale * values for key, values in sums.items()}
-            fold.families[fit.fairness.definition] = fit.family
+            fold.families[fit.fairness.definition] = fit.family, DecisionRule.of(estimator, fit)
         fold.notes += notes_along_r(dict(sorted(notes.items())))
     return fold
 

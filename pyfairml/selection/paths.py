@@ -14,6 +14,7 @@ from pyfairml.display.validation import Curves
 from pyfairml.evaluation.losses import figures, measure_fits, small_groups
 from pyfairml.evaluation.options import DECISION_OPTIONS, ROLES, AuditOptions
 from pyfairml.evaluation.outside import outside_figures
+from pyfairml.evaluation.scores import DecisionRule
 from pyfairml.fitted.measured import held_out_rows, require_groups
 from pyfairml.fitted.model import FittedModel
 from pyfairml.inference.estimator import Estimator, Fit
@@ -130,12 +131,13 @@ class Path:
             table = table.join(self._figures(rows, data, chosen))
         which = "Training rows" if data is None else "Held-out rows"
         about = model.estimator.name, model.fit.family, model.fit.fairness.definition
-        found = Curves(*about, chosen, which, table, binds_below=self.binds_below)
+        own = DecisionRule.of(model.estimator, model.fit)
+        found = Curves(*about, own, chosen, which, table, binds_below=self.binds_below)
         if kind == "coefficients":
             return plot_slopes(found, self._slopes(), model.layout.sensitive, ax)
         if kind == "constraints":
             return plot_constraints(found, components, ax)
-        points = outside_figures(rows, data, outside, chosen)
+        points = outside_figures(rows, data, outside, chosen, own)
         return plot_curves(found, kind, ax, points, label, loss=loss, measure=measure)
 
     def _table(self, rows: Iterable[Mapping]) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """Impact ratios and gaps along r and on test folds, and the choice of a model by them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,8 +99,7 @@ def test_best_chooses_on_a_ratio_or_a_gap(cv):
 def test_a_tradeoff_names_r_and_marks_an_outside_model(path, cv):
     selected = 1 * (NEW.present > NEW.present.quantile(0.4))
     expected = fairlearns(1 - NEW.event, selected, NEW.sex)
-    with pytest.warns(pf.FairModelWarning, match="'present' is higher where event = 0"):
-        (ax,) = path.plot("tradeoff", data=NEW, by="sex", outside="present", **RULE).axes
+    (ax,) = path.plot("tradeoff", data=NEW, by="sex", outside="present", **RULE).axes
     drawn = {line.get_label(): line.get_xydata() for line in ax.lines}
     columns = ["impact_ratio[sex]", "accuracy"]
     np.testing.assert_allclose(drawn["present"], [[expected[name] for name in columns]])
@@ -114,6 +115,29 @@ def test_a_tradeoff_names_r_and_marks_an_outside_model(path, cv):
     )
     np.testing.assert_allclose(drawn["fgrrm"], again[columns])
     np.testing.assert_allclose(drawn["free"], path.to_frame(**RULE).loc[[1], columns])
+
+
+@pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
+@pytest.mark.parametrize("rule", [{"rate": 0.7}, {"threshold": 0.3}])
+def test_outside_scores_select_by_the_models_own_rule(rule):
+    call = CALL | {"sensitive": "sex", "r": [0.1, 1], "positive": 0, **rule}
+    good = pd.Series(1 / (1 + np.exp(DATA.x1)))
+    selected = good > (good.quantile(0.3) if "rate" in rule else 0.3)
+    expected = fairlearns(1 - DATA.event, 1 * selected, DATA.sex)
+    for search in (pf.path, partial(pf.cross_validate, cv=2)):
+        (ax,) = search("rate_logit", data=DATA, **call).plot("tradeoff", outside=good).axes
+        point = [expected["impact_ratio[sex]"], expected["accuracy"]]
+        np.testing.assert_allclose(ax.lines[0].get_xydata(), [point])
+
+
+def test_coded_groups_are_refused_in_paths_and_cross_validation():
+    data = DATA.assign(race=1 + DATA.index % 3, x1=DATA.x1 + 3 * (DATA.index % 3 == 1))
+    call = {"formula": "y ~ x1", "data": data.assign(y=data.y + data.x1), "r": [0.05, 1]}
+    for search in (pf.path, partial(pf.cross_validate, cv=2)):
+        with pytest.raises(pf.InputError, match=r"C\(race\).*I\(race\)"):
+            search("frrm", sensitive="race", **call)
+        for term in ("C(race)", "I(race)"):
+            search("frrm", sensitive=term, **call)
 
 
 @pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")

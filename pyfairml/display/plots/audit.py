@@ -35,7 +35,7 @@ def plot_audit(tables: AuditTables, kind: str, ax: Any, measure: str | None = No
     if (frame := getattr(audit, kind)).empty:
         needs = "a response that is a count or an amount" if kind == "lift" else "the response"
         raise UnavailableError(f"The {kind!r} plot needs {needs}.")
-    known, scales = set(frame["measure"]), ("predicted_rate", "observed_rate")
+    known, scales = list(frame["measure"]), ("predicted_rate", "observed_rate")
     if scales[0] not in known:
         observed = ("mean_observed", "observed_over_expected", "observed_rate")
         scales = "mean_prediction", next(name for name in observed if name in known)

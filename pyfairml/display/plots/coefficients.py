@@ -54,8 +54,8 @@ def forest(table: pd.DataFrame, ax: Any, xlabel: str, null: float | None, wrap: 
         if is_repeat := is_own and lines == before:
             panel.sharex(axes[0])
         for k, own in part.groupby(pd.Index(models).get_indexer(part["model"])):
-            y = np.array([lines.index(at) for at in zip(own["heading"], own["term"], strict=True)])
-            keys[models[k]] = _marks(panel, own, y + 0.75 * ((k + 0.5) / len(models) - 0.5), k)
+            at = np.array([*map(lines.index, zip(own["heading"], own["term"], strict=True))])
+            keys[models[k]] = _marks(panel, own, at + 0.75 * ((k + 0.5) / len(models) - 0.5), k)
         labels = [plain(top if term is None else term, wrap) for top, term in lines]
         panel.set_yticks(range(len(lines)), labels, fontsize="small")
         for y, ((_, term), label) in enumerate(zip(lines, panel.get_yticklabels(), strict=True)):
@@ -72,8 +72,7 @@ def forest(table: pd.DataFrame, ax: Any, xlabel: str, null: float | None, wrap: 
         _scale(panel, null)
     if len(models) > 1:
         place = {"loc": "outside upper center", "ncols": 4} if is_own else {}
-        labels = [plain(name, 30) for name in keys]
-        (figure if is_own else axes[0]).legend(list(keys.values()), labels, frameon=False, **place)
+        (figure if is_own else axes[0]).legend(handles=list(keys.values()), frameon=False, **place)
     return figure
 
 
@@ -86,7 +85,7 @@ def _marks(panel: Any, rows: pd.DataFrame, y: Any, position: int) -> Any:
             panel.plot(ends, [at, at], color=look["color"], lw=1.2, gid="interval")
     # The size of a separated coefficient means nothing, so a hollow point does not set the scale.
     panel.plot([], [], markerfacecolor="white", **look)[0].set_data(x[small], y[small])
-    return panel.plot(x[~small], y[~small], **look)[0]
+    return panel.plot(x[~small], y[~small], label=plain(rows["model"].iloc[0], 30), **look)[0]
 
 
 def _scale(panel: Any, null: float | None) -> None:

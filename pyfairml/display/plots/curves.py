@@ -60,10 +60,10 @@ def _scales(found: Curves, ax: Any, outside: Any, loss: Any, measure: Any) -> tu
     for before in _drawn(ax)[:1]:
         loss, measure = loss or before[0], measure or before[1]
     shared = [name for name in found.table if outside is None or name in outside]
-    if measure is None and (found.options.decides or outside is not None):
+    if measure is None and (found.decides or outside is not None):
         usual = ("impact_ratio", "prediction_ratio", "prediction_gap")
         measure = next((name for name in usual if name in map(stem, shared)), None)
-    if loss is None and found.options.decides and "accuracy" in shared:
+    if loss is None and found.decides and "accuracy" in shared:
         loss = "accuracy"
     loss = choose_loss(loss, found.table if loss else shared, found.family)
     worst(found.table, measure := measure or "unfairness")
@@ -196,7 +196,8 @@ def plot_constraints(found: Curves, components: pd.DataFrame, ax: Any) -> Any:
 def plot_slopes(found: Curves, parts: Mapping[Any, pd.DataFrame], sensitive: Any, ax: Any) -> Any:
     """Each output's coefficients against r. The sensitive ones are named, or those that move."""
     moves = pd.concat([part.max() - part.min() for part in parts.values()], axis=1).sum(axis=1)
-    followed = moves.index[moves.index.isin(sensitive)] if len(sensitive) else moves.index
+    sensitive = moves.index[moves.index.isin(sensitive)]
+    followed = sensitive if len(sensitive) else moves.index
     named, rest = _widest(moves[followed]), moves.index.drop(followed)
     figure, axes = panels(len(parts), ax, (7.0, 4.2) if len(parts) == 1 else (4.2, 3.0))
     for panel, (output, part) in zip(axes, parts.items(), strict=True):
@@ -215,7 +216,7 @@ def plot_slopes(found: Curves, parts: Mapping[Any, pd.DataFrame], sensitive: Any
         _mark_limits(panel, found)
         panel.set(xlabel=_R, ylabel="Coefficient")
         panel.set_title(plain(output), fontsize="medium")
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
     owner, place = (figure, {"loc": "outside right upper"}) if ax is None else (axes[-1], place)
     owner.legend(*axes[0].get_legend_handles_labels(), **place, **LEGEND)
     return figure

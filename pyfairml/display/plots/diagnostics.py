@@ -105,9 +105,9 @@ def _events(seen: Diagnostics) -> list[tuple[int, str]]:
 
 def _roc(seen: Diagnostics, j: int, ax: Any) -> None:
     for position, (k, name) in enumerate(_events(seen)):
-        *curve, area = seen.roc(k)
+        false, true, area = seen.roc(k)
         label = plain(f"{name}: AUC {area:.3f}", 40)
-        ax.plot(*thinned(*curve), label=label, **series(position, marker=""))
+        ax.plot(*thinned(false, true), label=label, **series(position, marker=""))
     finish(ax, "ROC curve", "False positive rate", "True positive rate", _DIAGONAL)
 
 

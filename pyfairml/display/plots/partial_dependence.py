@@ -27,7 +27,7 @@ def plot_partial_dependence(
     figure, axes = panels(len(names), ax, (3.8, 3.2))
     outputs = model.outputs(found[0].mean.shape[1])
     for name, own, panel in zip(names, found, axes, strict=True):
-        at, look = own.grid, {"marker": ""}
+        at, look = own.grid, dict[str, Any](marker="")
         if ax is None and panel is not axes[0]:  # one scale, so that effects can be compared
             panel.sharey(axes[0])
         if own.deciles is None:

@@ -168,4 +168,5 @@ def measurements(tables: AuditTables) -> Iterator[Part]:
     if len(gaps) == _MOST_ATTRIBUTES < len(tables.attributes):
         key.append(f"Of {len(tables.attributes)} attributes, these have the widest gaps.")
     text = f"Accuracy and disparity on {tables.rows}, with {tables.level} intervals"
-    yield from (*tables.table(text, rows), caption(" ".join(key)))
+    yield from tables.table(text, rows)
+    yield caption(" ".join(key))

@@ -16,6 +16,7 @@ from string import ascii_uppercase
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from pyfairml.core.errors import FairModelError, InputError, Note
 from pyfairml.design.table import is_path
@@ -164,7 +165,7 @@ class Format:
             rows, columns = figure.axes[0].get_gridspec().get_geometry()  # type: ignore[union-attr]
             figure.set_size_inches(_PAGE_WIDTH * (1 if columns > 1 else 0.7), _ROW_HEIGHT * rows)
             for cloud in (cloud for panel in figure.axes for cloud in panel.collections):
-                cloud.set_rasterized(len(cloud.get_offsets()) > _MOST_SHAPES)  # a smaller file
+                cloud.set_rasterized(np.size(cloud.get_offsets()) / 2 > _MOST_SHAPES)
             figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
             figure.set_layout_engine(None)  # or saving would draw it twice
             figure.savefig(stream, format=self.image, dpi=150, metadata=_NO_DATE[self.image])

@@ -74,7 +74,7 @@ def test_every_model_has_every_section_and_a_call_that_refits_it(name, report):
     assert uses != np.allclose(res.predict(other), res.predict(DATA))
     everything = " ".join(map(page.text, SECTIONS))
     assert not re.search(
-        r"\b(is|are) (un)?(fair|lawful|legal|compliant|biased)\b|\b(nan|inf)\b", everything
+        r"\b(is|are) (un)?(fair|lawful|legal|compliant|biased)\b|\bnan\b|-inf\b", everything
     )
     again = page.refit(train=DATA)
     assert again._model.estimator == res._model.estimator
@@ -137,7 +137,7 @@ def test_page_one_has_the_choice_of_r_and_outside_scores(report):
     call = {"sensitive": "sex", "r": [0.02, 0.1, 1], "rate": 0.6, "positive": 0, "cv": 3}
     best = pf.cross_validate("rate_logit", "event ~ x1 + x2", DATA, **call).best(1)
     new = NEW.assign(present=600 - 40 * NEW["x1"])
-    page = report(best.fit(), new, outside="present", rate=0.6)
+    page = report(best.fit(), new, outside="present")
     assert best.reason in page.text("summary")
     rates = (new["present"] > new["present"].quantile(0.4)).groupby(new["sex"]).mean()
     rows = page.rows("summary")

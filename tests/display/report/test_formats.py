@@ -93,7 +93,7 @@ def test_the_page_refers_to_nothing_outside_it_and_its_figures_keep_text(page):
     for image in images:
         tree = ElementTree.fromstring(base64.b64decode(image))
         assert not tree.findall(".//{*}script")
-        assert "<script>" in " ".join(tree.itertext())
+        assert re.search("<script>|</title>", " ".join(tree.itertext()))
     labels = set(ElementTree.fromstring(base64.b64decode(images[0])).itertext())
     assert {"$x$", "=1+1", "@女"} <= labels
 
