@@ -77,7 +77,9 @@ def cross_fitted_gap(
         return made[:, [fold]] - np.delete(made, fold, axis=1).mean(axis=1, keepdims=True)
 
     rows = folds.scored([partial(shift, fold) for fold in range(len(fits))])
-    return gap_influence(rows, solver.cells, fit.decisions, lambda block: np.asarray(block.extra)[:, 0])
+    return gap_influence(
+        rows, solver.cells, fit.decisions, lambda block: np.asarray(block.extra)[:, 0]
+    )
 
 
 def _limits(cells: Cells, rates: Array, cov: Array, held_out: bool) -> Array:

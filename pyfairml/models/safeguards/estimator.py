@@ -5,7 +5,7 @@ A fit misses the aim on some rows if ``Estimator.excess`` is over 1 there. The s
 1. Separated levels are set aside if they are small, and otherwise kept under a prior. If the fit
    then misses the aim with those rows or without them, the other way is tried, and then both under
    ever tighter priors, and last the best of those under ever tighter bounds.
-2. If the fit misses the aim without its nearly separated levels, they join those of step 1. If it
+2. If the fit misses the aim without its distant levels, they join those of step 1. If it
    misses the aim without its wild rows, they are set aside.
 """
 
@@ -36,7 +36,15 @@ from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.set_aside import Rule, SetAside, count, marked, without
 from pyfairml.fairness.value import Fairness
 from pyfairml.families.pointwise import Pointwise
-from pyfairml.inference.estimator import Estimator, Fit, LinearFit, Wrapper, aim, sensitive_share
+from pyfairml.inference.estimator import (
+    Estimator,
+    Fit,
+    LinearFit,
+    Wrapper,
+    aim,
+    score_cov,
+    sensitive_share,
+)
 from pyfairml.models.likelihood import LikelihoodFit, LikelihoodModel
 from pyfairml.models.safeguards import levels
 from pyfairml.models.safeguards.levels import Separated, is_representative, lost_columns
@@ -105,7 +113,7 @@ class Safeguarded(Wrapper):
     def ordinary(self, fit: Fit, rows: Rows) -> Rows:
         if self.outliers == "keep":
             return rows
-        inputs = wild_inputs(rows, of_predictors=False)
+        inputs, q = wild_inputs(rows, of_predictors=False), rows.layout.q
         for rules in _tiers(wild_scores(rows, fit), inputs):
             others = without(rows, rules)
             if not is_representative(others, rows):
@@ -113,7 +121,9 @@ class Safeguarded(Wrapper):
             pairs = [[sensitive_share(part, fit) for part in (rows, others)]]
             if inputs and inputs[0] in rules:
                 pairs.append([self.inner.unfairness(fit, part).value for part in (rows, others)])
-            if not all(max(pair) <= aim(abs(min(pair))) for pair in pairs):
+            # Pooled over folds, a swollen variance would outweigh the other folds.
+            whole, left = (np.trace(score_cov(part, fit)[q:, q:]) for part in (rows, others))
+            if whole > 4 * left > 0 or not all(max(two) <= aim(abs(min(two))) for two in pairs):
                 return others
         return rows
 
@@ -185,7 +195,7 @@ class _Procedure:
         fitted, usable = self.without(rules), self.without(wild)
 
         def suspects() -> tuple[list[Separated], list[Rule]]:
-            nearly = levels.nearly_separated(self.rows, self._counts, fit.link, held)
+            nearly = levels.distant_levels(self.rows, self._counts, fit.link, held)
             return nearly + [p for p in self._amounts if p not in held], wild_scores(fitted, fit)
 
         # A kernel's scores are dear, so the rows that are wild at one bound stand for all bounds.
@@ -281,7 +291,7 @@ class _Procedure:
             *stated, other = (self._excess(model, fit, rows) for rows in ends)
             if max(*stated, other) <= 1:
                 return fit
-            # Rows that are only nearly separated count for less.
+            # Rows that are only distant count for less.
             tried.append((max(*stated, other / 2), fit, aside, sd))
         least = min(excess for excess, *_ in tried)
         fit = next(fit for excess, fit, *_ in tried if excess <= max(least, min(1.1 * least, 1)))
@@ -311,7 +321,7 @@ class _Procedure:
         fit = replace(core, set_aside=SetAside(counts, rules, tuple(wild), tuple(held), core))
         if rules and isinstance(fit, LikelihoodFit):
             fit = self._with_lost_columns(fit, aside, sd)
-        return replace(fit, notes=(*_notes(fit.set_aside, aside, list(sds), sd), *fit.notes))
+        return replace(fit, notes=(*_notes(fit.set_aside, self._separated, sd), *fit.notes))
 
     def _with_lost_columns(
         self, fit: LikelihoodFit, aside: Sequence[Separated], sd: float
@@ -365,26 +375,25 @@ def _is_moved(directions: Linear, wild: Sequence[Rule] | None, block: Block) -> 
     return moved if wild is None else moved | ~marked(wild, block)
 
 
-def _notes(
-    found: SetAside, aside: Sequence[Separated], restrained: Sequence[Separated], sd: float
-) -> Iterator[Note]:
-    def named(parts: Sequence[Separated]) -> str:
-        return listing(dict.fromkeys(name for part in parts for name in part.names))
+def _notes(found: SetAside, exact: Sequence[Separated], sd: float) -> Iterator[Note]:
+    def cause(parts: Sequence[Separated]) -> str:
+        lacking, far = (
+            listing({name: 0 for part in parts if (part in exact) is kind for name in part.names})
+            for kind in (True, False)
+        )
+        first = f"Separation: some outcome never occurs with {lacking}. " * bool(lacking)
+        return first + f"The rows of {far} lie far enough out to carry the bound. " * bool(far)
 
-    prior = f"a normal prior with sd {sd:.2g}"
     n_wild = sum(found.counts.get(reason, 0) for reason in {rule.reason for rule in found.wild})
     if n_wild:
         text = f"Set aside {rows_text(n_wild)} with extreme values, which would carry the bound."
         yield Note(text, advice="See set_aside, and check those values.")
-    if aside:
+    if aside := [part for part in found.held if part in found.rules]:
         yield Note(
-            f"Separation: the response is all but fixed in {named(aside)}. The bound is imposed "
-            f"without those {rows_text(sum(found.counts.values()) - n_wild)}, and their effects "
-            f"are then estimated under {prior}.",
+            f"{cause(aside)}The bound is imposed without those "
+            f"{rows_text(sum(found.counts.values()) - n_wild)}, and their effects are then "
+            f"estimated under a normal prior with sd {sd:.2g}.",
             advice="set_aside lists them.",
         )
-    if restrained:
-        yield Note(
-            f"Separation: some outcome never or hardly ever occurs with {named(restrained)}, so "
-            f"those effects have {prior}."
-        )
+    if kept := [part for part in found.held if part not in found.rules]:
+        yield Note(f"{cause(kept)}Those effects have a normal prior with sd {sd:.2g}.")

@@ -26,7 +26,7 @@ from pyfairml.rows.terms import Term
 
 # A level with no more than this share of the weight is small.
 _SMALL = 0.05
-# A level is nearly separated if it has under this many rows of another outcome, or this share of
+# A level is distant if it has under this many rows of another outcome, or this share of
 # the weight, and if it is ``_depleted`` or its mean η is this far from that of the other rows.
 _FEW, _RARE, _DISTANT = 10, 0.01, 3.0
 
@@ -97,7 +97,7 @@ def separated_levels(layout: Layout, counts: Totals, of_predictors: bool) -> lis
     return found
 
 
-def nearly_separated(
+def distant_levels(
     rows: Rows, counts: Totals, link: Predictor, known: Sequence[Separated]
 ) -> list[Separated]:
     """The levels whose few events, or few rows, have let a fit put them far from the rest."""
@@ -114,7 +114,7 @@ def nearly_separated(
         with np.errstate(divide="ignore", invalid="ignore"):
             gaps = own[:, 1:] / own[:, :1] - others[:, 1:] / others[:, :1]
         far = candidates[term] & ((np.abs(gaps) > _DISTANT).any(axis=1) | _depleted(counts[term]))
-        found += _levels(rows.layout, term, far, own[:, 0], "is nearly separated")
+        found += _levels(rows.layout, term, far, own[:, 0], "is far from the others")
     return found
 
 
@@ -175,15 +175,19 @@ def separated_along(rows: Rows, direction: Linear, columns: Indices) -> Separate
         still = np.median(rows.glimpse().collect(direction), axis=0)
     least = 1e-3 * max(rows.sum(lambda block: [np.abs(direction(block) - still).max()]))
     marks = partial(beyond, direction, still, least)
-    events = rows.sum(lambda block: (marks(block) * block.weights) @ response.events(block.y))
+    size, *events = rows.sum(
+        lambda b: (marks(b) * b.weights) @ np.column_stack([np.ones(len(b)), response.events(b.y)])
+    )
     # With more than two classes, rows that only lack one of them are held in place by the others.
     can_carry = (len(events) <= 2 or np.count_nonzero(events) == 1) and columns[-1] >= layout.q
     names, effects = (
         tuple(layout.names[j] for j in columns),
         partial(column_effects, columns=columns),
     )
-    reason = f"it is separated by {', '.join(names)}"
-    return Separated(reason, marks, names, columns, effects, can_carry)
+    reason = f"it is singled out by {', '.join(names)}"
+    return Separated(
+        reason, marks, names, columns, effects, can_carry, size <= _SMALL * layout.nobs
+    )
 
 
 def separated_amounts(rows: Rows) -> list[Separated]:

@@ -27,7 +27,8 @@ CORRELATION, COVARIANCE = "zafar-correlation", "zafar-covariance"
 
 _CONSTANT = Note(
     "Only a constant meets the bound: however tightly the covariances are limited, the best model "
-    "stays too correlated with the sensitive attributes. Every row gets the same prediction.",
+    "stays too correlated with the sensitive attributes. The rows that it is imposed on all get "
+    "the same prediction.",
     advice="Add predictors that depend less on those attributes.",
 )
 
@@ -199,16 +200,17 @@ class _Solver:
 def sensitive_groups(layout: Layout) -> tuple[list[str], Array]:
     """The columns of S, and then the groups that have none of their own, such as a baseline level.
 
-    Each has a name, and is a combination of the columns of S, (q, k).
+    So are cells of an interaction, and the levels of a factor with other contrasts. Each has a
+    name, and is a combination of the columns of S, (q, k).
     """
     names, groups = list(layout.sensitive), [np.eye(layout.q)]
     for term in layout.terms:
-        if term.is_sensitive and len(term.levels) > 2 and term.baseline is not None:
-            levels = np.arange(len(term.levels)) == term.baseline
-            found = layout.level_coefficients(term, levels[:, None] * 1.0)
-            if found is not None:
-                names.append(f"{term.label}[{term.levels[term.baseline]}]")
-                groups.append(found[1 : 1 + layout.q])
+        if term.is_sensitive and len(term.levels) > 2:
+            found = layout.level_coefficients(term, np.eye(len(term.levels)))
+            if found is not None and not found[1 + layout.q :].any():
+                new = np.flatnonzero(np.count_nonzero(np.abs(found[1:]) > 1e-9, axis=0) > 1)
+                names += [f"{term.label}[{term.levels[level]}]" for level in new]
+                groups.append(found[1 : 1 + layout.q, new])
     return names, np.hstack(groups)
 
 
