@@ -167,7 +167,7 @@ class _Procedure:
     def fit(self, settings: Safeguarded) -> Fit:
         """The fit at the bound or the penalty of some settings."""
         self._known, self._earlier = {}, self._earlier | self._known
-        model, sets_aside = settings.inner, settings.outliers != "keep" and settings.r != 1
+        model, sets_aside = settings.inner, settings.outliers != "keep"
         try:
             fit = self._held(model, self._separated, [])
         except (ConvergenceError, InfeasibleError):
@@ -175,7 +175,8 @@ class _Procedure:
             if not (wild and is_representative(self.without(wild), self.rows)):
                 raise
             fit = self._held(model, self._separated, wild)
-        for _ in range(_MOST_ROUNDS if sets_aside and fit.fairness.bound is not None else 0):
+        is_bounded = fit.fairness.bound is not None and model.r != 1
+        for _ in range(_MOST_ROUNDS if sets_aside and is_bounded else 0):
             if (refit := self._refit(model, fit)) is None:
                 break
             fit = refit
@@ -386,7 +387,7 @@ def _notes(found: SetAside, exact: Sequence[Separated], sd: float) -> Iterator[N
 
     n_wild = sum(found.counts.get(reason, 0) for reason in {rule.reason for rule in found.wild})
     if n_wild:
-        text = f"Set aside {rows_text(n_wild)} with extreme values, which would carry the bound."
+        text = f"Set aside {rows_text(n_wild)} with extreme values, which would decide the fit."
         yield Note(text, advice="See set_aside, and check those values.")
     if aside := [part for part in found.held if part in found.rules]:
         yield Note(
