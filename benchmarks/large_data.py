@@ -1,4 +1,4 @@
-"""Fit more rows than memory holds: python -m benchmarks.large_data [--rows 50000000].
+"""Fit more rows than memory holds: python -m benchmarks.large_data [--rows 20000000].
 
 It writes Parquet files to a temporary folder (8 bytes for each cell), and fits them with standard
 errors on two worker processes. ``--traffic`` counts each model's reads of the files instead, and
@@ -8,7 +8,6 @@ the bytes of its tasks. The target is 15 reads for a binomial fit with its error
 import argparse
 import tempfile
 import threading
-import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -73,7 +72,7 @@ def peak_memory(pids: list[int]) -> Iterator[dict[int, int]]:
 
 
 def large(n_rows: int) -> None:
-    """Time a binomial fit and its errors, and watch the memory of every process."""
+    """The CPU time of all processes for a binomial fit and its errors, and the memory of each."""
     options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GiB"}
     with (
         folder_of("binomial", n_rows) as folder,
@@ -81,12 +80,17 @@ def large(n_rows: int) -> None:
         Client(cluster) as client,
     ):
         workers = client.run(lambda: psutil.Process().pid).values()
-        with peak_memory([psutil.Process().pid, *workers]) as peaks:
-            start = time.perf_counter()
+        pids = [psutil.Process().pid, *workers]
+
+        def clock() -> float:
+            return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+
+        with peak_memory(pids) as peaks:
+            start = clock()
             result = pf.fgrrm("y ~ .", folder, sensitive=SENSITIVE, r=TIGHT)
-            fitted = time.perf_counter()
+            fitted = clock()
             assert result.bse.notna().all() and result.fairness.active and result.nobs == n_rows
-            end = time.perf_counter()
+            end = clock()
     print_header("Rows", "Fit, s", "Errors, s", "Client, MiB", "Worker 1, MiB", "Worker 2, MiB")
     times = (f"{seconds:.0f}" for seconds in (fitted - start, end - fitted))
     print_row(f"{n_rows:,}", *times, *(peak >> 20 for peak in peaks.values()))
@@ -95,24 +99,23 @@ def large(n_rows: int) -> None:
 def traffic(name: str, n_files: int = 4) -> None:
     """Count how often a fit and its errors read the files, and the bytes of tasks and results."""
     family, model = MODELS[name]
-    load, call, seen = table._read, tasks.Task.__call__, Counter[str]()
+    load, compute, seen = table._read, tasks.compute, Counter[str]()
 
     def counted_load(piece: Any, columns: Any = None) -> Any:
         READS.append(piece.path)
         return load(piece, columns)
 
-    def counted_call(task: Any, *sources: Any) -> Any:
-        result = call(task, *sources)
-        if len(sources) == 1:  # the others add up results, or move rows in a sort
-            seen["sent"] += len(cloudpickle.dumps(task))
-            seen["returned"] += len(cloudpickle.dumps(result))
-        return result
+    def counted_compute(graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
+        results = compute(graph, keys)
+        seen["sent"] += sum(len(cloudpickle.dumps(task)) for task in graph.values())
+        seen["returned"] += len(cloudpickle.dumps(results))
+        return results
 
     with (
         folder_of(family, n_files * FILE_ROWS) as folder,
         dask.config.set(scheduler="synchronous"),
         patch.object(table, "_read", counted_load),
-        patch.object(tasks.Task, "__call__", counted_call),
+        patch.object(tasks, "compute", counted_compute),
         # As if the rows were far too many to keep. What is derived from them is still kept.
         patch.object(tasks, "_SHARE", 0.0),
     ):
@@ -121,20 +124,20 @@ def traffic(name: str, n_files: int = 4) -> None:
         of_fit = len(READS)
         assert result.fairness.active
         result.get_prediction(simulate(family, 2, N_COLUMNS))
-    figures = of_fit, len(READS) - of_fit, seen["sent"] / 1024, seen["returned"] / 1024
-    print_row(name, *(f"{figure / n_files:,.0f}" for figure in figures))
+    each = (figure / n_files for figure in (of_fit, len(READS) - of_fit, seen["sent"] / 1024))
+    print_row(name, *(f"{figure:,.0f}" for figure in each), f"{seen['returned'] / 2**20:.1f}")
 
 
 def main(argv: list[str] | None = None) -> None:
     """Run either part."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=50_000_000)
+    parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--traffic", nargs="*", choices=MODELS, metavar="MODEL")
     options = parser.parse_args(argv)
     warnings.simplefilter("ignore", pf.FairModelWarning)
     if options.traffic is None:
         return large(options.rows // FILE_ROWS * FILE_ROWS)
-    print_header("Model", "Reads to fit", "For errors", "KiB to a partition", "KiB back")
+    print_header("Model", "Reads to fit", "For errors", "KiB to a partition", "MiB back, in all")
     for name in options.traffic or MODELS:
         traffic(name)
     return None

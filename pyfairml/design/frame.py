@@ -247,7 +247,8 @@ class Frame:
 
     def checksums(self) -> Array:
         """Two sums for each column: one depends on the rows, and one on their order too."""
-        weights, found = np.array([np.ones(len(self)), np.arange(len(self))]), []
+        weights = np.array([np.ones(len(self)), np.arange(len(self))])
+        found = [weights.sum(axis=1)]
         for variable in self.variables.values():
             values = variable.values[:]
             if not variable.is_numeric:

@@ -172,6 +172,11 @@ def test_an_audit_of_new_partitions(absent):
         res.audit(partitioned(new), by=new.sex)
 
 
+def test_an_audit_of_a_column_of_scores_with_no_response():
+    options = {"prediction": "y", "by": "sex", "permutations": 0}
+    same_tables(pf.audit(partitioned(), **options).by_group, pf.audit(TABLE, **options).by_group)
+
+
 def test_a_report_says_what_it_leaves_out(tmp_path):
     res = pf.fgrrm(formula("binomial"), partitioned(), sensitive="sex", r=0.05)
     res.report(tmp_path / "report.md", permutations=0)
