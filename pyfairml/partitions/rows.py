@@ -83,8 +83,8 @@ class PartitionedRows(Rows):
     layout: Layout
     steps: tuple[Callable[[Block], Block], ...] = ()
     order: str | None = None
-    # Sorting and thinning take a pass, so their results are remembered, by name and by step.
-    _made: dict[Any, Rows] = field(default_factory=dict, init=False, repr=False)
+    # Sorting moves every row, so each order is remembered by its name.
+    _orders: dict[Any, Rows] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def n_blocks(self) -> int:
@@ -118,17 +118,14 @@ class PartitionedRows(Rows):
         return self
 
     def _sorted(self, key: Callable[[Block], Array], split_ties: bool, name: str | None) -> Rows:
-        if name in self._made:
-            return self._made[name]
+        if name in self._orders:
+            return self._orders[name]
         lengths = [extent.n_rows for extent in self.extents]
         count = max(sum(map(bool, lengths)), ceil(self.n_bytes / _SORTED_BYTES))
         moving = addressed(self._pass(lambda block: block, list), lengths, count, key, split_ties)
         sources = Kept(lambda put: exchange(moving.graph(), count, split_ties, put))
         found = Partitions(sources, [""] * count).rows(self.layout)
-        return found if name is None else self._made.setdefault(name, found)
-
-    def thinned(self, step: int) -> Rows:
-        return self._made.get(step) or self._made.setdefault(step, super().thinned(step))
+        return found if name is None else self._orders.setdefault(name, found)
 
     def _resized(self, parts: Partitions) -> "PartitionedRows":
         made = parts.rows(self.layout)

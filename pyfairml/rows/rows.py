@@ -204,10 +204,14 @@ class Rows:
         step, known = max(self.layout.n_rows // n_rows, 1), vars(self).setdefault("_glimpses", {})
         if step == 1 and self.in_memory:
             return self
-        if step not in known:
+
+        def picked(block: Block) -> list[Block]:
+            at = np.arange(len(block)) if block.positions is None else block.positions
             # Runs of 8 rows are read as quickly as single ones, and span a table's short cycles.
-            runs = self.sum(lambda b: [b.take(np.flatnonzero(np.arange(len(b)) // 8 % step == 0))])
-            known[step] = Rows(runs, self.layout).derived(lambda block: block)
+            return [block.take(np.flatnonzero(at // 8 % step == 0))]
+
+        if step not in known:
+            known[step] = Rows(self.sum(picked), self.layout).derived(lambda block: block)
         return known[step]
 
 

@@ -63,6 +63,14 @@ def test_quantiles_are_weighted_and_ignore_nan(rows):
         assert_array_equal(found, expected)
 
 
+def test_a_glimpse_does_not_depend_on_how_the_rows_are_cut(rows):
+    whole = rows.to_arrays()
+    singles = rows_module.Rows([whole.take(slice(at, at + 1)) for at in range(200)], rows.layout)
+    found = singles.glimpse(40).to_arrays().weights
+    assert 40 <= len(found) <= 80
+    assert_array_equal(found, rows.glimpse(40).to_arrays().weights)
+
+
 def test_sorting_keeps_ties_in_one_block(rows):
     ordered = rows.sorted_by(lambda block: block.y[:, 0])
     assert_array_equal(
