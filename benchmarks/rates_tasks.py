@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import pyfairml as pf
 
 #: The method's constants were chosen on the first, and the manual's figures come from the second.
-TUNING_SEEDS, FINAL_SEEDS = range(10), range(2000, 2010)
+TUNING_SEEDS, FINAL_SEEDS = range(30), range(3000, 3010)
 
 _FACTORS = "workclass + education + marital_status + occupation + relationship + native_country"
 _NUMBERS = "education_num + capital_gain + capital_loss"

@@ -55,7 +55,7 @@ search = pf.cross_validate(
     **decision,
 )
 print(search.summary())
-figure = search.plot("tradeoff", measure="impact_ratio", outside={"present model": "score"})
+figure = search.plot("tradeoff", outside={"present model": "score"})
 best = search.best(min_ratio=0.85)
 print(best.reason)
 
@@ -70,10 +70,13 @@ print(alternative.summary())
 
 # %% [markdown]
 # ## The report
+#
+# Its first page sets the alternative beside the present model and the model with no bound, and says
+# how r was chosen. These are the training rows; with more loans, hold some out for the report.
 
 # %%
 with tempfile.TemporaryDirectory() as folder:
-    alternative.report(Path(folder, "report.html"), title="Consumer loans: an alternative")
+    alternative.report(Path(folder, "report.html"), loans, outside={"present model": "score"})
 
 # %% [markdown]
 # ## Decisions and reason codes

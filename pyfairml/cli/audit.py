@@ -50,10 +50,18 @@ def report(options: Namespace, console: Console) -> None:
     results = api.load(options.model, trusted=bool(options.trusted))
     table = None if options.data is None else _rows_to_audit(options, console, results)
     arguments = audit_arguments(options) | given(options, _OF_ROWS)
-    with console.step("Writing the report", f"Wrote the report to {options.output}."):
-        in_empty_scope(results.report, options.output, table, title=options.title, **arguments)
+    write_report(results, options.output, table, arguments, options, console)
     if options.json:
         console.show(to_json({"output": options.output}))
+
+
+def write_report(
+    results: api.Results, path: str, rows: Any, arguments: Any, options: Namespace, console: Console
+) -> None:
+    """Write a model's report, with any ``--scores`` among its comparators."""
+    arguments = arguments | {"title": options.title, "outside": options.scores}
+    with console.step("Writing the report", f"Wrote the report to {path}."):
+        in_empty_scope(results.report, path, rows, **arguments)
 
 
 def check_report(path: str | None, title: str | None, inputs: list[str | None]) -> None:

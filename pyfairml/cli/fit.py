@@ -12,7 +12,13 @@ import pandas as pd
 from pyfairml.api import CrossValidation, Results, cross_validate
 from pyfairml.api.common import MODELS, Plan, fit_model, plan
 from pyfairml.api.scope import in_empty_scope
-from pyfairml.cli.audit import audit_arguments, audit_rows, check_report, columns_named
+from pyfairml.cli.audit import (
+    audit_arguments,
+    audit_rows,
+    check_report,
+    columns_named,
+    write_report,
+)
 from pyfairml.cli.console import Console, json_values, to_json
 from pyfairml.cli.messages import flag
 from pyfairml.cli.options import AUDIT, CHOICE, DECISION, FOLDS, given, model_keywords
@@ -33,9 +39,7 @@ def fit(options: Namespace, console: Console) -> None:
     model, arguments = _call(options)
     bounds = [{"r": r} for r in options.r or ()] or [{}]
     planned, *_ = [plan(model, options.formula, **arguments, **bound) for bound in bounds]
-    # The model's own decisions need no repeating, unless other scores must be cut likewise.
-    of_audit = audit_arguments(options)
-    of_audit = {k: v for k, v in of_audit.items() if options.scores or k not in arguments}
+    of_audit = {k: v for k, v in audit_arguments(options).items() if k not in arguments}
     limits = {k: v for k, v in given(options, CHOICE).items() if k not in arguments}
     _check_options(options, of_audit, limits)
 
@@ -72,8 +76,7 @@ def fit(options: Namespace, console: Console) -> None:
         with console.step("Auditing"):
             audit = audit_rows(rows, results, options.scores, of_audit)
     if options.report is not None:
-        with console.step("Writing the report", f"Wrote the report to {options.report}."):
-            in_empty_scope(results.report, options.report, rows, title=options.title, **of_audit)
+        write_report(results, options.report, rows, of_audit, options, console)
     reason = best.reason if best else ""
     if options.json:
         chosen = {"chosen_r": results._model.estimator.r, "reason": reason}

@@ -283,5 +283,5 @@ def of_report() -> Sections:
     inputs = {"MODEL": _MODEL, "DATA": _DATA | {"nargs": "?"}, "trusted": _TRUSTED}
     output = {"output": _REPORT["report"] | {"required": True}, "title": _REPORT["title"]}
     audit = AUDIT | {role: _ROWS[role] for role in ("weights", "offset", "exposure")}
-    audit |= {"seed": _SEED}
+    audit |= {"scores": _SCORES, "seed": _SEED}
     return {"files": inputs | output, "decisions": DECISION, "the audit": audit} | _READING

@@ -95,7 +95,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 def _parse_command(name: str, words: Sequence[str]) -> argparse.Namespace:
     purpose, usage, sections, examples = COMMANDS[name]
     about, usage = f"{purpose[0].upper()}{purpose[1:]}.", f"%(prog)s {usage}[options]"
-    parser, known = _Parser(f"pyfairml {name}", examples, description=about, usage=usage), ["--help"]
+    parser, known = (
+        _Parser(f"pyfairml {name}", examples, description=about, usage=usage),
+        ["--help"],
+    )
     parser.set_defaults(command=name)
     for title, section in (sections() | {"messages": options.MESSAGES}).items():
         group = parser.add_argument_group(title)

@@ -34,8 +34,6 @@ NEAR = 3e-3
 ROUNDING = 1e-12
 # Rows further than this many bandwidths from the threshold add nothing of note to a Hessian.
 _REACH = 8
-# The share of a row's outcome, in its cost, that its unbounded probability stands in for.
-_SHRINKAGE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,13 +142,14 @@ def smoothed(
     """The means at a point, in one pass, with each decision replaced by D = σ(z / h).
 
     Selecting a row costs c − y, where c is the threshold. The outcome y is shrunk towards the row's
-    unbounded probability, which has less noise for the search to fit.
+    unbounded probability, which has less noise, by more the more coefficients could fit that noise.
     """
+    shrinkage = len(point) / (len(point) + 50)
     scores = axes.score(np.column_stack([point, axes.free]))
 
     def of_block(block: Block) -> tuple[Histogram, Array, Array, Array]:
         (score, log_odds), columns = scores(block).T, block.columns
-        outcome = (1 - _SHRINKAGE) * cells.outcome(block) + _SHRINKAGE * expit(log_odds)
+        outcome = (1 - shrinkage) * cells.outcome(block) + shrinkage * expit(log_odds)
         loadings, decisions = cells.loadings(block, (c - outcome) / cells.nobs), expit(score / h)
         slopes = block.weights * decisions * (1 - decisions) / h
         bends = (loadings @ combination) * slopes * (1 - 2 * decisions) / h

@@ -20,8 +20,6 @@ from pyfairml.models.rates.cells import Cells
 from pyfairml.models.rates.scores import CUTS, NEAR, ROUNDING, Axes, Histogram, Smoothed, smoothed
 from pyfairml.rows.rows import Rows
 
-# The search first follows the broad shape of the problem at this bandwidth.
-_WIDE = 0.4
 _MOST_STEPS = 24
 
 
@@ -104,8 +102,8 @@ class Search:
         levels = spread * axes.matrix[1:][indicators]
         self.anchor = self.cost_weight / (2 * cells.nobs) * levels.T @ levels
         self.anchor += self.least_curvature * np.eye(size)
-        # The smallest cell is the first to be overfitted, so it sets the bandwidth.
-        self.narrow = float(np.clip(0.55 * (size / cells.counts.min()) ** (1 / 3), 0.13, 0.33))
+        # Many coefficients and a small cell invite overfitting, so they widen the bandwidth.
+        self.narrow = float(np.clip(0.09 * (size**3 / cells.counts.min()) ** 0.25, 0.13, 0.45))
         self.threshold = float(expit(axes.free[0] - spread * free.point[0]))
         self._smoothed = partial(smoothed, rows, axes, cells, self.threshold)
         self.comparisons = np.zeros((len(cells) + 1, len(cells.comparisons)))
@@ -118,7 +116,7 @@ class Search:
 
     def run(self) -> Rule:
         """A rule that meets the bound, or else the closest that was found."""
-        self._descend(_WIDE, 0.15)
+        self._descend(max(0.4, self.narrow + 0.15), 0.15)  # first, the broad shape of the problem
         self._descend(self.narrow, 0.3 * np.sqrt(len(self.point) / self.cells.nobs))
         for count in range(_MOST_STEPS):
             rule = self._nearest_rule()
