@@ -73,6 +73,8 @@ def test_a_saved_model_alone_and_beside_scores(run, scored):
     assert_same(run(line).json(), expected)
     assert run(f"report model.pfm --title Loans data.csv --output out.md {QUICK}").status == 0
     assert Path("out.md").read_text().startswith("# Loans")
+    assert run(f"report model.pfm data.csv --scores new --output out.md {QUICK}").status == 0
+    assert re.search(r"\| new +\|", Path("out.md").read_text())
 
 
 @pytest.mark.parametrize(
@@ -124,7 +126,10 @@ def test_the_manuals_three_commands_for_a_lender(run, pytestconfig):
     assert (present.status, alternative.status, reasons.status) == (0, 0, 0)
     assert "White" in present.out
     assert "fair model" in alternative.out
-    assert "<html" in Path("report.html").read_text(encoding="utf-8")
+    assert ">score<" in Path("report.html").read_text(encoding="utf-8")
+    selected = run(f"{commands[1]} {QUICK} --json").json()["audit"]["overall"]
+    selected = [row["estimate"] for row in selected if row["measure"] == "selection_rate"]
+    assert selected == pytest.approx([0.7, 0.7], abs=0.06)
     decisions, results = pd.read_csv("decisions.csv"), pf.load("model.pfm")
     assert decisions.predicted_class.tolist() == results.predict(applicants, "class").tolist()
     assert (decisions.predicted_class == 0).mean() == pytest.approx(0.7, abs=0.03)

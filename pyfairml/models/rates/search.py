@@ -14,7 +14,6 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.special import expit, logit
 
-from pyfairml.core.errors import ConvergenceError
 from pyfairml.core.types import Array, Mask
 from pyfairml.models.rates.cells import Cells
 from pyfairml.models.rates.scores import CUTS, NEAR, ROUNDING, Axes, Histogram, Smoothed, smoothed
@@ -217,8 +216,8 @@ class Search:
         x, least, status, _ = daqp.solve(
             np.eye(len(linear)), linear, limits, room, primal_tol=1e-11
         )
-        if status < 1:
-            raise ConvergenceError("A step of the search failed. Merge small groups, or loosen r.")
+        if status < 1:  # bands of no width can make the programme degenerate; then stay put
+            x, least = np.zeros(len(linear)), np.inf
         step, change, over = np.split(x, [len(values), len(x) - len(rates)])
         return axes @ step, self._floors + 10 * change, over * root, least
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -43,6 +43,16 @@ def test_each_definition_holds_for_the_predicted_classes(definition, positive, r
     rate=st.none() | st.floats(0.1, 0.9),
     weighted=st.booleans(),
     aware=st.booleans(),
+)
+@example(
+    seed=0,
+    n=40,
+    r=0,
+    definition="equalised-odds",
+    by=["sex", "band"],
+    rate=None,
+    weighted=False,
+    aware=False,
 )
 def test_a_fit_meets_its_bound_or_is_refused(seed, n, r, definition, by, rate, weighted, aware):
     rows = applicants(n, seed)
