@@ -1,6 +1,7 @@
 """An audit as text: what it was of, its tables, and how to read them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -159,23 +160,22 @@ class AuditTables:
             mean = f"the probability of the event by time {setting.horizon:g}"
         elif response.classes and single and (single,) != tuple(map(str, response.classes[1:])):
             mean = f"the probability that {response.label} is {single}"
-        lead = f"A row is selected{self.of(single or ALL, ' as ', True)} if"
-        lines: dict[str, list[str]] = {}
+        predictions, decisions = defaultdict(list), defaultdict(list)
         for k, title in enumerate(self.titles.values()):
-            own = [f"Prediction: {mean if setting.are_means[k] else 'a score'}"]
-            cuts = setting.thresholds[k]
+            predictions[mean if setting.are_means[k] else "a score"].append(title)
             side, end = ("above", "highest") if setting.signs[k] > 0 else ("below", "lowest")
             if setting.rate is not None:
-                cut = f" ({side} {cuts[0]:.4g})" * bool(single)
-                own += [f"{lead} its prediction is among the {end} {100 * setting.rate:g}%{cut}"]
-            elif cuts:
-                own += [f"{lead} its prediction is {side} {cuts[0]:g}"]
+                cut = f", which is {side} {setting.thresholds[k][0]:.4g}" * bool(single)
+                decisions[f"among the {end} {100 * setting.rate:g}%{cut}"].append(title)
+            elif setting.thresholds[k]:
+                decisions[f"{side} {setting.thresholds[k][0]:g}"].append(title)
             elif response.classes and setting.are_means[k]:
-                own += [f"{lead} {single or 'the class in question'} is its most probable"]
-            for line in own:
-                lines.setdefault(line, []).append(title)
-        for line, titles in sorted(lines.items(), key=lambda item: item[0].startswith(lead)):
-            yield line + f" ({', '.join(titles)})" * (len(titles) < len(self.titles))
+                decisions["above that of every other class"].append(title)
+        selected = f"A row is selected{self.of(single or ALL, ' as ', True)} if its prediction is"
+        for lead, found in (("Prediction:", predictions), (selected, decisions)):
+            is_shared = len(next(iter(found.values()), ())) == len(self.titles)
+            texts = (text + f" ({', '.join(own)})" * (not is_shared) for text, own in found.items())
+            yield from [f"{lead} {'; '.join(texts)}"] * bool(found)
 
     def notes(self) -> list[str]:
         """The warnings, then how to read the tables."""

@@ -140,7 +140,8 @@ def validation_summary(
     ]
     grouped = "" if design.groups is None else f", keeping each {design.groups} together"
     facts = {"Formula": design.formula, "Sensitive": ", ".join(design.sensitive_terms)}
-    facts |= {"Event": design.response.event_label, "Decisions": found.rule}
+    own = (f"the model's own, for {design.response.classes[k]}" for k in found.own.classes)
+    facts |= {"Event": design.response.event_label, "Decisions": found.rule or "".join(own)}
     facts["Method"] = f"{method}{grouped}; {sample.rows.layout.n_rows:,} rows"
     preamble = [f"{name}: {text}" for name, text in facts.items() if text]
     return Summary(f"Cross-Validation of {found.model}", tables, [*remarks, *notes], preamble)

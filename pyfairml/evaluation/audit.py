@@ -202,7 +202,7 @@ class _Measured:
         def of_block(block: Block) -> dict[tuple[int, str], Term]:
             found: dict[tuple[int, str], Term] = {}
             for k, scorer in enumerate(scorers):
-                score = scorer.prediction(without_offset(block)) - origins[k]
+                score = scorer.sign * (scorer.prediction(without_offset(block)) - origins[k])
                 own = {"score": Term("positive", score), "square": Term("positive", score**2)}
                 found |= {(k, n): t for n, t in (terms(response, scorer, block) | own).items()}
             return found

@@ -94,4 +94,5 @@ def _lift(tables: AuditTables, ax: Any, predicted: str, observed: str) -> Any:
         title = f"Lift: observed (points) and predicted (lines){tables.of(output)}"
         finish(panel, title, "Tenth of the exposure, by rising prediction", LABELS[observed])
         panel.set_xticks(range(1, 11))
+        panel.get_legend().set_loc("upper left")
     return figure

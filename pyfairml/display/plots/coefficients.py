@@ -51,7 +51,7 @@ def forest(table: pd.DataFrame, ax: Any, xlabel: str, null: float | None, wrap: 
     for panel, (output, part) in zip(axes, parts.items(), strict=True):
         each = part.groupby("heading", sort=False)["term"].unique().items()
         lines = [(top, term) for top, terms in each for term in [*[None] * bool(top), *terms]]
-        if is_repeat := is_own and lines == before:
+        if is_own and panel is not axes[0]:
             panel.sharex(axes[0])
         for k, own in part.groupby(pd.Index(models).get_indexer(part["model"])):
             at = np.array([*map(lines.index, zip(own["heading"], own["term"], strict=True))])
@@ -62,7 +62,7 @@ def forest(table: pd.DataFrame, ax: Any, xlabel: str, null: float | None, wrap: 
             label.set_fontweight("bold" if term is None else "normal")
             if term is not None and y % 2:
                 panel.axhspan(y - 0.5, y + 0.5, color="0.95", linewidth=0, zorder=0)
-        is_named = not is_repeat or panel.get_subplotspec().is_first_col()
+        is_named = not is_own or lines != before or panel.get_subplotspec().is_first_col()
         panel.tick_params(axis="y", length=0, labelleft=is_named)
         panel.tick_params(axis="x", labeltop=len(lines) > 40)
         panel.set(ylim=(len(lines) - 0.5, -0.5), xlabel=plain(xlabel))
@@ -92,13 +92,14 @@ def _scale(panel: Any, null: float | None) -> None:
     """Mark the value of no effect, and run each unbounded interval to the edge of the panel."""
     from matplotlib import ticker
 
+    panel.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5]))
     if null is not None:
         panel.axvline(null, color=GREY, linewidth=0.8, zorder=1)
     if null == 1:
         panel.set_xscale("log")
         decades = np.ptp(np.log10(panel.get_xlim()))
         steps = ticker.LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,))
-        panel.xaxis.set_major_locator(steps if decades > 0.7 else ticker.AutoLocator())
+        panel.xaxis.set_major_locator(steps if decades > 0.7 else ticker.MaxNLocator(5))
         panel.xaxis.set(major_formatter="{x:g}", minor_formatter=ticker.NullFormatter())
     edges = panel.set_xlim(panel.get_xlim())
     for line in (line for line in panel.lines if line.get_gid() == "interval"):

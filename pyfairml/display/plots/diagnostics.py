@@ -133,7 +133,8 @@ def _boxes(groups: Members, attribute: str, seen: Diagnostics, j: int, ax: Any) 
         ax.plot([median, median], [at - 0.25, at + 0.25], color=PALETTE[0], lw=1.5, zorder=3)
         ax.plot(np.average(own, weights=weights), at, "D", color=PALETTE[1], ms=4.5, zorder=4)
     ax.use_sticky_edges = False
-    _name_groups(ax, groups, attribute, f"{what}: 5%, quartiles, 95%; mean (◆)")
+    _name_groups(ax, groups, attribute, what)
+    ax.set_xlabel(f"{plain(what, 36)}\n5%, quartiles, 95%; ◆ mean")
 
 
 def _shares(groups: Members, attribute: str, seen: Diagnostics, j: int, ax: Any) -> None:

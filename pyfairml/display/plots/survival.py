@@ -25,7 +25,7 @@ def plot_survival(
             panel.step(*thinned(*observed_survival(response, rows)), **look, lw=3, alpha=0.3)
             expected = thinned(*expected_survival(model, rows))
             panel.step(*expected, **look, lw=1.2, label=plain(name, 30))
-        ylabel = "Model (thin), Kaplan–Meier (broad)"
+        ylabel = "Survival (pale: Kaplan–Meier)"
         finish(panel, f"Survival by {attribute}", response.names[0], ylabel)
     return figure
 
