@@ -64,12 +64,10 @@ def audit(
         exposure: Each row's exposure. Predictions are then expected totals for the row, not rates.
         groups: Each row's cluster, for the intervals.
     """
-    given = dict(locals())
+    given = {n: v for n, v in locals().items() if n not in ("data", "prediction", "response")}
     of_rows = {name: given.pop(name) for name in ("weight_type", "groups")}
     if by is None:
         raise InputError("by must name the attributes to compare, as in by=['sex', 'race'].")
-    for name in ("data", "prediction", "response"):
-        del given[name]
     options = AuditOptions(**given)
     scores, notes = score_table(data, prediction, response, options, **of_rows)
     return Audit._of(audit_scores(scores, options, notes))

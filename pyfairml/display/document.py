@@ -15,11 +15,7 @@ _LEAST_WIDTH = 78
 class Summary:
     """Tables with notes. Print it for text; a notebook shows it as HTML.
 
-    Attributes:
-        title: The heading.
-        tables: The tables, in order.
-        notes: The notes under them.
-        preamble: Lines under the heading that may be too long for a table, such as the formula.
+    The ``preamble`` has lines under the title that may be too long for a table, as a formula is.
     """
 
     title: str
@@ -30,20 +26,15 @@ class Summary:
     def as_text(self) -> str:
         """Plain text."""
         width = max([_LEAST_WIDTH, *(table.width for table in self.tables)])
-
-        def wrapped(text: str, indent: int) -> str:
-            return textwrap.fill(
-                one_line(text), width, subsequent_indent=" " * indent, break_on_hyphens=False
-            )
-
+        wrap = textwrap.TextWrapper(width, subsequent_indent="    ", break_on_hyphens=False).fill
         rule = "=" * width
         lines = [one_line(self.title).center(width).rstrip(), rule]
         if self.preamble:
-            lines += [*(wrapped(line, 4) for line in self.preamble), "-" * width]
+            lines += [*(wrap(one_line(line)) for line in self.preamble), "-" * width]
         for table in self.tables:
             lines += [table.as_text(width), rule]
         if self.notes:
-            lines += ["Notes:", *(wrapped(note, 4) for note in self._numbered())]
+            lines += ["Notes:", *(wrap(one_line(note)) for note in self._numbered())]
         return "\n".join(lines)
 
     def as_html(self) -> str:
@@ -53,9 +44,7 @@ class Summary:
             parts.append(f"<p>{'<br>'.join(map(html_text, self.preamble))}</p>")
         parts += [table.as_html() for table in self.tables]
         if self.notes:
-            parts.append(
-                f"<ol>{''.join(f'<li>{html_text(note)}</li>' for note in self.notes)}</ol>"
-            )
+            parts.append(f"<ol>{''.join(f'<li>{html_text(n)}</li>' for n in self.notes)}</ol>")
         return "\n".join(['<div class="pyfairml">', *parts, "</div>"])
 
     def as_latex(self) -> str:
@@ -84,9 +73,6 @@ class Summary:
 
     def _numbered(self) -> list[str]:
         return [f"[{k}] {note}" for k, note in enumerate(self.notes, start=1)]
-
-    def __str__(self) -> str:
-        return self.as_text()
 
     def __repr__(self) -> str:
         return self.as_text()

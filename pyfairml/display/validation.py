@@ -10,6 +10,7 @@ import pandas as pd
 from pyfairml.design.sample import Sample
 from pyfairml.display.document import Summary
 from pyfairml.display.tables import Table, number
+from pyfairml.evaluation.groups import row_count
 from pyfairml.evaluation.losses import DEPENDENCE, GAPS, LOSSES, choose_loss, is_ratio, stem
 from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.scores import DecisionRule
@@ -142,6 +143,6 @@ def validation_summary(
     facts = {"Formula": design.formula, "Sensitive": ", ".join(design.sensitive_terms)}
     own = (f"the model's own, for {design.response.classes[k]}" for k in found.own.classes)
     facts |= {"Event": design.response.event_label, "Decisions": found.rule or "".join(own)}
-    facts["Method"] = f"{method}{grouped}; {sample.rows.layout.n_rows:,} rows"
+    facts["Method"] = f"{method}{grouped}; {row_count(sample.rows.layout):,} rows"
     preamble = [f"{name}: {text}" for name, text in facts.items() if text]
     return Summary(f"Cross-Validation of {found.model}", tables, [*remarks, *notes], preamble)

@@ -3,37 +3,29 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from pyfairml.core.errors import InputError, Note, listing, suggestion
 from pyfairml.core.types import Array, Indices, Mask
-from pyfairml.design.design import Design
-from pyfairml.evaluation.contrasts import (
-    Contrast,
-    Difference,
-    Distance,
-    Gap,
-    Ratio,
-    StandardisedDifference,
-)
+from pyfairml.evaluation.contrasts import Contrast, Difference, Distance, Gap, Ratio, Standardised
 from pyfairml.evaluation.estimates import GroupEstimate, estimate, members, whole_weights
-from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN, is_under
+from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN, is_grouped, is_under, row_count
 from pyfairml.evaluation.independence import independence
-from pyfairml.evaluation.measures import LABELS, OF_ACCURACY, OF_THE_DATA, Term, terms
+from pyfairml.evaluation.measures import (
+    LABELS,
+    OF_ACCURACY,
+    OF_PREDICTIONS,
+    OF_THE_DATA,
+    Term,
+    terms,
+)
 from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.proxies import proxies
 from pyfairml.evaluation.ranking import Ranking
-from pyfairml.evaluation.scores import (
-    MOST_GATHERED,
-    Scorer,
-    Scores,
-    exposure,
-    is_amount,
-    without_offset,
-)
+from pyfairml.evaluation.scores import MOST_GATHERED, Scores, exposure, is_amount, without_offset
 from pyfairml.responses import Binary, Response, Survival
 from pyfairml.rows.block import Block
 
@@ -42,26 +34,22 @@ EVERY, SHOWN, LARGE = "all", "shown", "large"
 _WHAT = ["model", "output", "measure"]
 _FIGURE = ["estimate", "conf_low", "conf_high"]
 _SIZE = ["n", "small", "suppressed"]
-_OF_BANDS = (*OF_THE_DATA, "mean_prediction", "predicted_rate", "mean_residual")
+_OF_BANDS = (*OF_THE_DATA, *OF_PREDICTIONS, "mean_residual", "observed_over_expected")
 #: With more distinct predictions than this, distributions are compared at as many quantiles.
 _MOST_STEPS = 4096
+_Estimates: TypeAlias = dict[tuple[int, str], list[GroupEstimate]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
     """The circumstances of an audit, as plain values.
 
+    The first four are those of a model's own audit. ``training`` is None if it cannot be known.
+
     Attributes:
-        model: The fitting function, if this is a model's own audit.
-        formula: Its formula.
-        training: Whether the rows are its training rows; None if that cannot be known.
-        undeclared: The audited attributes that its bound does not cover.
-        outputs: The classes or responses that are measured.
         other_class: The other of two classes, if neither was named as the favourable one.
-        models: The names of each of the predictions that differ from one another.
-        thresholds: For each of those, one for each output, if it has any.
-        signs: For each, −1 if a row is selected below its threshold, and 1 if above.
-        are_means: For each, whether it estimates the response, or only ranks the rows.
+        models: The names of each of the predictions that differ from one another. ``thresholds``,
+            ``signs`` and ``are_means`` have an entry for each, as in ``Scorer``.
         n_ranked: About how many rows were sampled for AUC and concordance, if not all.
     """
 
@@ -81,9 +69,7 @@ class Setting:
     n_rows: int
     n_ranked: int | None
     has_response: bool
-    has_offset: bool
     weights: str | None
-    clustered: bool
     min_size: int
     alpha: float
     random_state: int
@@ -109,20 +95,15 @@ class Findings:
 
 
 def audit_scores(
-    scores: Scores,
-    options: AuditOptions,
-    notes: Sequence[Note],
-    design: Design | None = None,
-    **of_model: Any,
+    scores: Scores, options: AuditOptions, notes: list[Note], design: Any = None, **of_model: Any
 ) -> Findings:
     """Audit scores. A model's own audit gives its design, and the first fields of ``Setting``."""
     if not scores.attributes:
         raise InputError(notes[-1].text)
     measured, layout, scorers = _Measured(scores, options), scores.rows.layout, scores.scorers
     closest, of_proxies = proxies(scores, design, options.alpha)
-    grouped = _is_grouped(scores.response)
     weighted = scores.rows.sum(lambda b: np.abs(whole_weights(b, layout) - 1).max() > 1e-9)
-    kind = None if grouped else "frequency" if layout.frequency else "sampling"
+    kind = None if is_grouped(layout) else "frequency" if layout.frequency else "sampling"
     setting = Setting(
         **of_model,
         response=scores.response,
@@ -134,12 +115,10 @@ def audit_scores(
         are_means=tuple(one.is_mean for one in scorers),
         rate=options.rate and float(options.rate),
         horizon=scorers[0].rule.horizon,
-        n_rows=round(layout.nobs) if grouped else layout.n_rows,
+        n_rows=row_count(layout),
         n_ranked=MOST_GATHERED if layout.n_rows > MOST_GATHERED else None,
         has_response=scores.has_response,
-        has_offset=layout.has_offset,
         weights=kind if weighted else None,
-        clustered=layout.has_groups,
         min_size=int(options.min_size),
         alpha=float(options.alpha),
         random_state=int(options.random_state),
@@ -158,44 +137,32 @@ def audit_scores(
         proxies=closest,
         dependence=independence(scores, options.permutations, options.random_state),
         setting=setting,
-        warnings=(*notes, *measured.missed_rates(), *of_proxies),
+        warnings=(*notes, *measured.doubts(), *of_proxies),
     )
 
 
-def _quantiles(values: Array, weights: Array, count: int) -> Array:
+def _cuts(values: Array, weights: Array, count: int) -> Array:
     """The distinct values that cut gathered rows into ``count`` parts of about equal weight."""
     # The margin keeps the rounding of the weights from moving a cut by a row.
     shares = np.arange(1, count) / count * (1 - 1e-11)
     return np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
 
 
-def _is_grouped(response: Response) -> bool:
-    """Whether the rows stand for counts of trials, each of which the audit calls a row."""
-    return isinstance(response, Binary) and response.grouped
-
-
-def _risk(scorer: Scorer, output: int, block: Block) -> Array:
-    return scorer.risk(without_offset(block))[:, output]
-
-
 class _Measured:
-    """Every measure of every scorer in every group, from which the frames are made.
-
-    Attributes:
-        contrasts: How groups compare, by the scorer's position, the output and the measure.
-    """
+    """Every measure's ``contrasts`` of groups, by scorer and output, and the frames that follow."""
 
     def __init__(self, scores: Scores, options: AuditOptions) -> None:
         self.scores, self.options, self.alpha = scores, options, options.alpha
         rows = scores.light
         self.rows = rows.sorted_by(lambda block: block.groups) if rows.layout.has_groups else rows
         self.sample = scores.gather(scores.groupings[0], options.random_state)
-        self.names, outputs = scores.names, [*scores.outputs, scores.other_class, ALL]
+        self.names, outputs = scores.names, [*scores.outputs, str(scores.other_class), ALL]
         found = dict(self._contrasts(self._estimates() | self._rankings()))
         keys = sorted(found, key=lambda k: (k[0], outputs.index(k[1]), [*LABELS].index(k[2])))
         self.contrasts = {key: found[key] for key in keys}
+        self.n = found[0, outputs[0], "mean_prediction"].base.n
 
-    def _estimates(self) -> dict[tuple[int, str], list[GroupEstimate]]:
+    def _estimates(self) -> _Estimates:
         response, scorers = self.scores.response, self.scores.scorers
         origins = [one.prediction(without_offset(self.sample))[0] for one in scorers]
 
@@ -212,7 +179,7 @@ class _Measured:
 
         return estimate(self.rows, self.scores.codes, len(self.names), of_block, partner)
 
-    def _rankings(self) -> dict[tuple[int, str], list[GroupEstimate]]:
+    def _rankings(self) -> _Estimates:
         scores, response, parts = self.scores, self.scores.response, []
         if not scores.has_response or not isinstance(response, Binary | Survival):
             return {}
@@ -224,11 +191,9 @@ class _Measured:
         each = zip(*parts, strict=True)
         return {(k, ranking.name): [GroupEstimate.join(own)] for k, own in enumerate(each)}
 
-    def _contrasts(
-        self, estimates: dict[tuple[int, str], list[GroupEstimate]]
-    ) -> Iterator[tuple[tuple[int, str, str], Contrast]]:
+    def _contrasts(self, estimates: _Estimates) -> Iterator[tuple[tuple[int, str, str], Contrast]]:
         scores = self.scores
-        of_amounts = "predicted_rate" if (0, "predicted_rate") in estimates else "mean_prediction"
+        of_amounts = next(name for name in OF_PREDICTIONS if (0, name) in estimates)
         for (k, measure), parts in estimates.items():
             outputs = scores.outputs if len(parts) == len(scores.outputs) else [ALL]
             for at, (output, own) in enumerate(zip(outputs, parts, strict=True)):
@@ -236,8 +201,7 @@ class _Measured:
                     yield (k, output, measure), Difference(own)
                 if measure == "score":
                     squares = estimates[k, "square"][at]
-                    standardised = StandardisedDifference(own, squares)
-                    yield (k, output, "standardised_difference"), standardised
+                    yield (k, output, "standardised_difference"), Standardised(own, squares)
                     yield (k, output, "distance"), Distance(own, self._distributions(k, at))
                 elif measure == of_amounts and is_amount(scores.response):
                     yield (k, output, "prediction_ratio"), Ratio(own)
@@ -249,14 +213,14 @@ class _Measured:
 
     def _distributions(self, k: int, output: int) -> Array:
         """The weight in each group at or below some values, which are chosen from the sample."""
-        risk = partial(_risk, self.scores.scorers[k], output)
+        risk = partial(self.scores.scorers[k].relative_risk, output)
         values, codes, size = risk(self.sample), self.scores.codes, len(self.names)
         edges = np.unique(values)
         if np.ptp(edges) <= 1e-13 * np.abs(edges).max():  # a constant, but for rounding
             edges = edges[:0]
         elif len(edges) > _MOST_STEPS:
             # The value before each quantile shows the foot of any tall step.
-            at = np.searchsorted(edges, _quantiles(values, self.sample.weights, _MOST_STEPS // 2))
+            at = np.searchsorted(edges, _cuts(values, self.sample.weights, _MOST_STEPS // 2))
             edges = edges[np.unique(np.maximum([at - 1, at], 0))]
         steps = len(edges) + 1
 
@@ -283,7 +247,6 @@ class _Measured:
 
     def groups(self) -> pd.DataFrame:
         scores, codes, size = self.scores, self.scores.codes, len(self.names)
-        n = self.contrasts[0, scores.outputs[0], "mean_prediction"].base.n
 
         def totals(block: Block) -> Array:
             each = np.column_stack([np.ones(len(block)), block.weights])
@@ -292,9 +255,9 @@ class _Measured:
         counts, weights = self.rows.sum(totals).T
         frame = pd.DataFrame(self.names, columns=["attribute", "group"]).assign(
             intersection=[one.crossed for one in scores.groupings for _ in one.labels],
-            rows=np.rint(weights if _is_grouped(scores.response) else counts).astype(int),
+            rows=np.rint(weights if is_grouped(self.rows.layout) else counts).astype(int),
             share=weights / weights[0],
-            **dict(zip(_SIZE, self._flags(n), strict=True)),
+            **dict(zip(_SIZE, self._flags(self.n), strict=True)),
         )
         return frame[1:].reset_index(drop=True)
 
@@ -335,9 +298,7 @@ class _Measured:
                     flags = [small[ends].any(), suppressed[at].any()]
                     labels = (self.names[end][1] for end in ends)
                     gaps.append([*key, *where, *contrast.bounded(gap), *labels, *flags])
-                    own, theirs, marks = first.setdefault(
-                        (*key[1:], *where), (contrast, gap, flags)
-                    )
+                    own, theirs, marks = first.setdefault(key[1:] + where, (contrast, gap, flags))
                     if self._is_comparable(key) and own is self.contrasts[0, *key[1:]]:
                         paired = own.paired(theirs, contrast, gap)
                         differences.append([*key, *where, *paired, *np.logical_or(flags, marks)])
@@ -391,10 +352,7 @@ class _Measured:
 
     def _references(self) -> Iterator[tuple[int, int]]:
         scores = self.scores
-        known = {
-            one.name: (one, at) for one, at in zip(scores.groupings, scores.spans, strict=True)
-        }
-        del known[ALL]
+        known = {one.name: (one, scores.spans[k]) for k, one in enumerate(scores.groupings) if k}
         for name, group in (self.options.reference or {}).items():
             if name not in known:
                 raise InputError(
@@ -414,18 +372,15 @@ class _Measured:
         response, scorer, every = scores.response, scores.scorers[k], scores.codes
         weights = sample.weights * (exposure(sample)[:, 0] if is_amount(response) else 1.0)
         for at, output in enumerate(scores.outputs if scores.has_response else ()):
-            risk = partial(_risk, scorer, at)
-            cuts = _quantiles(risk(sample), weights, count)
+            risk = partial(scorer.relative_risk, at)
+            cuts = _cuts(risk(sample), weights, count)
 
             def codes(block: Block, risk: Any = risk, cuts: Array = cuts) -> Indices:
                 return every(block)[:, :width] * count + np.searchsorted(cuts, risk(block))[:, None]
 
             def of_block(block: Block, at: int = at) -> dict[str, Term]:
                 found = terms(response, scorer, block)
-                wanted = (name for name in (*_OF_BANDS, "observed_over_expected") if name in found)
-                return {
-                    name: replace(found[name], a=found[name].a[:, at : at + 1]) for name in wanted
-                }
+                return {n: replace(t, a=t.a[:, [at]]) for n, t in found.items() if n in _OF_BANDS}
 
             size = (scores.spans[width - 1][-1] + 1) * count
             for measure, (own,) in estimate(self.rows, codes, size, of_block).items():
@@ -444,14 +399,16 @@ class _Measured:
         rows = [[*row[:3], *row[5:]] for k in range(count) for row in self._bands(k, 10, 1)]
         return self._frame(rows, [*_WHAT, "band", *_FIGURE, *_SIZE])
 
-    def missed_rates(self) -> Iterator[Note]:
-        """Warnings that ties kept the share selected from ``rate``."""
-        rate = self.options.rate
-        for (k, _, measure), contrast in self.contrasts.items() if rate else ():
-            share, n = contrast.base.ratio[0], contrast.base.n[0]
-            if measure == "selection_rate" and abs(share - (rate or 0)) > max(0.01, 1 / n):
-                name = self.scores.scorers[k].names[0]
+    def doubts(self) -> Iterator[Note]:
+        """Warnings of scores that select nobody, or that ties kept from ``rate``."""
+        rate, output = self.options.rate, self.scores.outputs[0]
+        for k, name in enumerate(one.names[0] for one in self.scores.scorers):
+            found = self.contrasts.get((k, output, "selection_rate"))
+            if found is None and self.scores.response.classes:
+                text = f"{name!r} is a score with no threshold, so it has no selection rates."
+                yield Note(text, False, "Give a threshold, or the rate to select.")
+            elif found and rate and abs(found.base.ratio[0] - rate) > max(0.01, 1 / self.n[0]):
                 yield Note(
                     f"Many rows have the same prediction in {name!r}, so the share selected that "
-                    f"is nearest to rate={rate:g} is {share:.3g}."
+                    f"is nearest to {rate:g} is {found.base.ratio[0]:.3g}."
                 )

@@ -22,13 +22,7 @@ FITTED, UNCONSTRAINED, OMITTED = "fitted", "unconstrained", "omitted"
 
 @dataclass(frozen=True, eq=False)
 class ModelAudit:
-    """A model's audit, with what it was made from.
-
-    Attributes:
-        model: The model. A loaded one that was given its training rows now holds them.
-        sample: The rows that were audited.
-        data: The table that they came from, if one was given.
-    """
+    """A model's audit, and what it was made from. A loaded model may have found its rows."""
 
     findings: Findings
     model: FittedModel
@@ -56,16 +50,11 @@ def audit_model(model: FittedModel, data: Any, options: AuditOptions) -> ModelAu
     keep = model.usable if is_wild else None
     scores, notes = score_sample(sample, data, named, options, Scorer.of_fits(model, fits), keep)
     declared = {*design.sensitive_attributes, *design.sensitive_variables}
-    findings = audit_scores(
-        scores,
-        options,
-        [*(() if training else sample.notes), *of_fits, *notes],
-        design,
-        model=model.estimator.name,
-        formula=design.formula,
-        training=None if model.sample is None else training,
-        undeclared=tuple(one.name for one in scores.attributes if one.name not in declared),
-    )
+    about: dict[str, Any] = {"model": model.estimator.name, "formula": design.formula}
+    about["training"] = None if model.sample is None else training
+    about["undeclared"] = tuple(one.name for one in scores.attributes if one.name not in declared)
+    notes = [*(() if training else sample.notes), *of_fits, *notes]
+    findings = audit_scores(scores, options, notes, design, **about)
     return ModelAudit(findings, model, sample, data, options)
 
 

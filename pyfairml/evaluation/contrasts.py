@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import kolmogi, ndtr, ndtri, stdtr, stdtrit
@@ -23,12 +23,8 @@ def _rounded(values: Array) -> Array:
     return (values / (np.abs(values[np.isfinite(values)]).max(initial=0.0) or 1.0)).round(12)
 
 
-@dataclass(frozen=True)
-class Gap:
-    """The widest contrast among some groups, and the groups at its ends.
-
-    Its limits may pass equality, which the gap itself cannot: ``Contrast.bounded`` cuts them.
-    """
+class Gap(NamedTuple):
+    """The widest contrast among some groups, and its ends. Its limits may pass equality."""
 
     value: float
     low: float
@@ -160,21 +156,17 @@ class Ratio(Contrast):
         for at in (span for span in spans if len(span) > 1):
             shown = n[at] >= FEWEST_SHOWN
             i, j = np.meshgrid(at, at[shown] if shown.any() else at, indexing="ij")
-            lower, upper = (
-                self.between(i, j, alpha)[1],
-                self.between(i, j, alpha / (len(at) - 1))[2],
-            )
-            lower, upper = (np.where(i == j, 1.0, limit).min(axis=1) for limit in (lower, upper))
+            limits = self.between(i, j, alpha)[1], self.between(i, j, alpha / (len(at) - 1))[2]
+            lower, upper = (np.where(i == j, 1.0, limit).min(axis=1) for limit in limits)
             ratio = value[at] / (value[j[0]].max() or np.nan)
             yield at, (ratio, np.minimum(lower, ratio), np.maximum(upper, ratio)), n[at]
 
 
 @dataclass(frozen=True, eq=False)
-class StandardisedDifference(Contrast):
+class Standardised(Contrast):
     """Cohen's d: a difference in means over the two groups' pooled standard deviation.
 
-    Attributes:
-        squares: The mean square in each group, paired with the mean, which is ``base``.
+    ``squares`` is the mean square in each group, paired with the mean, which is ``base``.
     """
 
     squares: GroupEstimate
@@ -206,9 +198,7 @@ class Distance(Contrast):
 
     The limits hold for any distributions, and so are wider than most need. The lower is from
     Kolmogorov's band. The upper needs only the point where the true curves are furthest apart.
-
-    Attributes:
-        below: The weight at or below each of some values, by group; the last column is all of it.
+    ``below`` is each group's weight at or below some values, of which the last is above all.
     """
 
     below: Array

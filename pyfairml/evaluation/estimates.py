@@ -30,7 +30,6 @@ class GroupEstimate:
         n: The effective number of rows behind it, (Σw)² / Σw².
         units: The same for independent units: clusters if there are any, or else rows.
         step: How far one row's rare outcome would move it, or 0.
-        clustered: Whether the variance comes from clusters.
     """
 
     scale: Scale
@@ -57,9 +56,7 @@ class GroupEstimate:
     @staticmethod
     def join(parts: Sequence["GroupEstimate"]) -> "GroupEstimate":
         """The same measure in the groups of all parts."""
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_GROUP
-        }
+        joined: Any = {n: np.concatenate([getattr(part, n) for part in parts]) for n in _BY_GROUP}
         return replace(parts[0], **joined)
 
     def less(self, other: "GroupEstimate") -> "GroupEstimate":
@@ -151,7 +148,6 @@ class GroupSums:
         self.ones = np.ones((len(block), 1))
         self.unit_ones = self.units(self.ones)
         self.sizes = self.by_weight @ self.ones, self.by_square @ self.ones
-        self.unit_squares = self.over_units @ self.unit_ones**2
 
     def units(self, values: Array) -> Array:
         """The total of some values in each unit."""
@@ -159,14 +155,11 @@ class GroupSums:
 
     def products(self, first: Term, second: Term) -> list[Array]:
         """The units' Σaa', Σab', Σba' and Σbb'."""
-        (a, b), (c, d) = (
+        left, right = (
             (self.units(term.a), self.unit_ones if term.b is None else self.units(term.b))
             for term in (first, second)
         )
-        total, plain = self.over_units.dot, first.b is None and second.b is None
-        ad = total(a * d)
-        bd = self.unit_squares if plain else total(b * d)
-        return [total(a * c), ad, ad if first is second else total(b * c), bd]
+        return [self.over_units @ (u * v) for u in left for v in right]
 
     def totals(self, term: Term) -> Array:
         """Σwa and Σwb, then Σw and Σw² of the rows that count."""
@@ -215,9 +208,7 @@ def estimate(
 
 
 @np.errstate(all="ignore")
-def _from_sums(
-    term: Term, sums: Array, partner: Array, origin: float, clustered: bool
-) -> GroupEstimate:
+def _from_sums(term: Term, sums: Array, partner: Array, at: Any, clustered: bool) -> GroupEstimate:
     a, b, weight, square = sums[:4]
     ratio = np.where(b > 0, a / b, np.nan)
 
@@ -227,7 +218,7 @@ def _from_sums(
 
     return GroupEstimate(
         scale=term.scale,
-        ratio=ratio + origin,
+        ratio=ratio + at,
         variance=np.maximum(covariance(sums[4:8], sums), 0.0),
         covariance=covariance(sums[8:], partner),
         n=np.where(b > 0, weight**2 / square, 0.0),

@@ -1,6 +1,6 @@
 """The groups that are compared: attributes set beside the rows, binned, and crossed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, pairwise
@@ -15,9 +15,9 @@ from pyfairml.core.errors import InputError, Note, listing, suggestion
 from pyfairml.core.types import Array, Indices
 from pyfairml.design.levels import lookalikes
 from pyfairml.design.sample import Sample
-from pyfairml.design.variable import match_levels, native, spelling
+from pyfairml.design.variable import native, spelling
 from pyfairml.evaluation.options import AuditOptions
-from pyfairml.rows.block import Block
+from pyfairml.rows.block import Block, Layout, Predictor
 from pyfairml.rows.quantiles import quantiles
 from pyfairml.rows.rows import Rows
 
@@ -36,6 +36,16 @@ def is_under(n: Any, least: float) -> Any:
     return n < least * (1 - 1e-9)
 
 
+def is_grouped(layout: Layout) -> bool:
+    """Whether the rows stand for counts of trials, each of which is then counted as a row."""
+    return getattr(layout.response, "grouped", False)
+
+
+def row_count(layout: Layout) -> int:
+    """The number of rows, or of trials."""
+    return round(layout.nobs) if is_grouped(layout) else layout.n_rows
+
+
 def extra_columns(columns: int | slice | list[int], block: Block) -> Array:
     """Some of the columns that stand beside a block's rows."""
     assert block.extra is not None
@@ -46,13 +56,8 @@ def extra_columns(columns: int | slice | list[int], block: Block) -> Array:
 class Grouping:
     """A division of the rows into groups, none of them empty.
 
-    Attributes:
-        name: The attribute, or those of an intersection.
-        labels: The name of each group.
-        codes: Gives the position in ``labels`` of each row's group.
-        crossed: Whether it is an intersection.
-        cuts: The cut points, if the groups are bins of a number.
-        numbers: Gives that number, if every row has it.
+    ``codes`` gives the position in ``labels`` of each row's group. Bins of a number have its
+    ``cuts``, and if every row has that number, ``numbers`` gives it.
     """
 
     name: str
@@ -76,10 +81,8 @@ class Grouping:
 
     def position(self, group: Any) -> int:
         """The position of the group that a user named as the reference."""
-        for spelt in (group, spelling(native(group))):
-            (at,) = match_levels([native(spelt)], self.labels)
-            if at >= 0:
-                return int(at)
+        if (label := spelling(native(group))) in self.labels:
+            return self.labels.index(label)
         raise InputError(
             f"reference names {group!r}, which is not a group of {self.name!r} in these rows."
             f"{suggestion(group, self.labels)} Choose from {listing(self.labels)}."
@@ -93,10 +96,7 @@ EVERYONE = Grouping(ALL, (ALL,), lambda block: np.zeros(len(block), dtype=np.int
 def read_attributes(
     sample: Sample, data: Any, options: AuditOptions, extra: Mapping[str, Any] | None = None
 ) -> tuple[Rows, dict[str, Any], dict[str, Any]]:
-    """The rows with ``extra`` columns and then the attributes beside them, and the levels of each.
-
-    Numbers have None for levels.
-    """
+    """The rows with ``extra`` columns and then the attributes beside them, and their levels."""
     wanted = _wanted(options.by, sample)
     binned, extra = options.bins if isinstance(options.bins, Mapping) else {}, extra or {}
     if unknown := [name for name in binned if name not in wanted]:
@@ -180,9 +180,7 @@ def _distinct(rows: Rows, values: Callable[[Block], Array], are_levels: bool) ->
     return found if are_levels or len(found) <= _MOST_UNBINNED else None
 
 
-def _by_value(
-    rows: Rows, name: str, values: Callable[[Block], Array], ends: Any, labels: Sequence[str]
-) -> Grouping:
+def _by_value(rows: Rows, name: str, values: Predictor, ends: Any, labels: list[str]) -> Grouping:
     """A row's group is the first of the ``ends`` that its value does not exceed."""
 
     def codes(block: Block) -> Indices:

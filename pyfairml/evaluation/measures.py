@@ -1,7 +1,7 @@
 """What is measured on predictions. Each measure is a ratio of sums over rows, Σwa / Σwb."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -39,6 +39,8 @@ LABELS = {
 }
 #: Those that describe the rows, and so are the same under every model.
 OF_THE_DATA = ("mean_observed", "observed_rate")
+#: The mean predictions, of which the first is per unit of exposure.
+OF_PREDICTIONS = ("predicted_rate", "mean_prediction")
 #: Those that say how well a model predicts.
 OF_ACCURACY = ("error_rate", "brier", "rmse", "mae", "auc", "concordance")
 
@@ -47,8 +49,7 @@ OF_ACCURACY = ("error_rate", "brier", "rmse", "mae", "auc", "concordance")
 class Term:
     """Each row's a and b, with a column for each output, or one for all. No b means 1.
 
-    Attributes:
-        jump: How far a rare outcome, of which these rows may hold none, would move one row's a.
+    ``jump`` is how far a rare outcome, of which these rows may hold none, would move one row's a.
     """
 
     scale: Scale
@@ -94,9 +95,7 @@ def _of_numbers(response: Response, block: Block, predicted: Array) -> dict[str,
     return found
 
 
-def _of_classes(
-    scorer: Scorer, block: Block, predicted: Array, selected: Array | None
-) -> dict[str, Term]:
+def _of_classes(scorer: Scorer, block: Block, predicted: Array, selected: Any) -> dict[str, Term]:
     every = each_class(block.y)
     actual = every[:, scorer.rule.classes]
     found = {"mean_observed": Term("share", actual)}

@@ -26,15 +26,14 @@ def rare_columns(model: FittedModel) -> set[str]:
     """
     layout, found = model.layout, set[str]()
     if model.sample is None or layout.frequency:
-        counts = model.fit.centre * layout.nobs
+        total, *counts = np.append(1.0, model.fit.centre) * layout.nobs
     else:
         zero = np.zeros(len(layout.names))
-        counts = model.sample.rows.sum(lambda b: b.columns.sums(np.ones((len(b), 1)), zero))[1:, 0]
-    total = layout.nobs if model.sample is None or layout.frequency else layout.n_rows
+        total, *counts = model.sample.rows.sum(lambda b: b.columns.sums(np.ones((len(b), 1)), zero))
     for term in (term for term in model.design.terms if term.levels):
         codings = (coding for part in term.products for coding in part.codings)
         if all(c.indicators or term.factor_levels[c.factor] == (0, 1) for c in codings):
-            own = counts[term.at]
+            own = np.ravel(counts[term.at])
             found.update(np.array(term.names)[own < FEWEST_SHOWN - 0.5].tolist())
             if term.baseline is not None and total - own.sum() < FEWEST_SHOWN - 0.5:
                 found |= {INTERCEPT, *term.names, f"{term.label}[{term.levels[term.baseline]}]"}

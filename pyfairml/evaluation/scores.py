@@ -79,8 +79,6 @@ class Scorer:
     Attributes:
         names: What it is called. Models that coincide are one scorer with several names.
         link: Gives a fit's linear predictor without the offset, or else the scores themselves.
-        family: A fit's family.
-        baseline: A survival fit's baseline hazard.
         rule: A fit's own decision rule, until ``Scores`` settles the one to use.
         is_mean: Whether a prediction estimates the response, or only ranks the rows.
         per_exposure: Whether scores are to be multiplied by the exposure.
@@ -160,6 +158,10 @@ class Scorer:
         if classes and eta.shape[1] == 1:
             return eta * np.where(np.equal(classes, self.rises_with), 1.0, -1.0)
         return eta if self.baseline is not None else self.prediction(block)
+
+    def relative_risk(self, output: int, block: Block) -> Array:
+        """One output's ``risk`` at an offset of 0 and an exposure of 1."""
+        return self.risk(without_offset(block))[:, output]
 
     def selected(self, block: Block, prediction: Array) -> Array | None:
         """Whether each row is selected, as 0 or 1, if there is a rule."""

@@ -100,7 +100,7 @@ class CrossValidation:
         about = candidates.estimators[0].name, family, ", ".join(families), own
         table, by_fold = self._frames["candidate"], self._frames["fold"]
         self._curves = Curves(*about, options, "Test folds", table, by_fold)
-        self._is_noise = ~(table["unfairness"] >= 2 * table["unfairness_se"])
+        self._is_noise = ~(table["unfairness"] >= 2 * table["unfairness_se"] - 1e-12)
         self._n_usable = sum(bool(fold.families) for fold in folds.values())
         first_run = (max(fold.sums, key=len) for key, fold in folds.items() if key[0] == 0)
         self._small = small_groups(reduce(add, first_run), options.min_size)

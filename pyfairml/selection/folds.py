@@ -11,7 +11,7 @@ import pandas as pd
 
 from pyfairml.core.errors import FairModelError, InfeasibleError, InputError, Note
 from pyfairml.design.sample import Sample
-from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN, find_groups, read_attributes
+from pyfairml.evaluation.groups import ALL, FEWEST_SHOWN, find_groups, read_attributes, row_count
 from pyfairml.evaluation.losses import Sums, averaged, disparities, losses, measure_fits, ratios
 from pyfairml.evaluation.options import AuditOptions
 from pyfairml.evaluation.scores import DecisionRule
@@ -83,7 +83,7 @@ def _run_fold(sample: Sample, candidates: Candidates, options: AuditOptions, spl
     fold = Fold([{} for _ in candidates.index])
     try:
         train, test, weight = split.divide(sample)
-        fold.n_train, fold.n_test = train.rows.layout.n_rows, test.rows.layout.n_rows
+        fold.n_train, fold.n_test = row_count(train.rows.layout), row_count(test.rows.layout)
         fold.n_unseen, fold.notes = test.n_unseen, [*train.notes, *test.notes]
         if not fold.n_test:
             raise InputError("Every test row has a level or a class that no training row has.")

@@ -1,12 +1,10 @@
 """Saying once what many fits have to say."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from pyfairml.core.errors import Note
-
-K = TypeVar("K", bound=Hashable)
 
 # Names, counts and lists of them, which differ between fits that have the same trouble.
 _PARTICULARS = re.compile(
@@ -15,34 +13,25 @@ _PARTICULARS = re.compile(
 )
 
 
-def _trouble(note: Note) -> str:
-    return _PARTICULARS.sub("", note.text)
-
-
 def merge_notes(
-    notes: Mapping[K, Sequence[Note]],
-    where: Callable[[Sequence[K]], str],
-    known: Iterable[Note] = (),
+    notes: Mapping[Any, Sequence[Note]], where: Callable[[Any], str], known: Iterable[Note] = ()
 ) -> list[Note]:
     """One note for each kind of trouble that is not ``known``, saying ``where`` it arose.
 
     Of notes that differ only in their names and numbers, the first stands for all.
     """
-    said = set(map(_trouble, known))
-    troubles = {note: _trouble(note) for group in notes.values() for note in group}
-    alike: dict[str, dict[Note, list[K]]] = {}
+    said = {_PARTICULARS.sub("", note.text) for note in known}
+    alike: dict[str, dict[Note, set[Any]]] = {}
     for place, group in notes.items():
         for note in group:
-            if troubles[note] not in said:
-                alike.setdefault(troubles[note], {}).setdefault(note, []).append(place)
+            if (trouble := _PARTICULARS.sub("", note.text)) not in said:
+                alike.setdefault(trouble, {}).setdefault(note, set()).add(place)
     merged: list[Note] = []
     for variants in alike.values():
         places = [place for place in notes if any(place in at for at in variants.values())]
-        if all(set(at) == set(notes) for at in variants.values()):
-            merged += variants
-            continue
-        first, example = next(iter(variants)), ", for example" if len(variants) > 1 else ""
-        merged.append(Note(f"{where(places)}{example}: {first.finding}", first.warn, first.advice))
+        first, lead = next(iter(variants)), where(places) + ", for example" * (len(variants) > 1)
+        one = Note(f"{lead}: {first.finding}", first.warn, first.advice)
+        merged += variants if all(at == notes.keys() for at in variants.values()) else [one]
     return merged
 
 

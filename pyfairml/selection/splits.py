@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from pyfairml.design.sample import Sample
 from pyfairml.design.table import Table
 from pyfairml.rows.block import uniform
 
-_SIDES: Any = ("left", "right")
 _FORMS = (
     "cv must be a number of folds (10), the share of rows to hold out (0.25), a fold label for "
     "each row, a list of test positions or of (train, test) pairs, or a scikit-learn splitter"
@@ -56,8 +55,7 @@ class Split:
         return train, test, float(weight * kept / max(kept + test.n_unseen, 1))
 
 
-@dataclass(frozen=True)
-class Splits:
+class Splits(NamedTuple):
     """All folds, the method in words, and what to tell the user."""
 
     folds: list[Split]
@@ -88,8 +86,7 @@ def make_splits(sample: Sample, cv: Any, runs: Any, random_state: Any) -> Splits
         column = f" For a column of fold labels, pass data[{cv!r}]." if isinstance(cv, str) else ""
         raise InputError(f"{_FORMS}, not {cv!r}.{column}")
     if hasattr(cv, "split"):
-        given, notes = _from_splitter(cv, sample, strata, groups)
-        return _fixed(given, sample, groups, type(cv).__name__, notes)
+        return _from_splitter(cv, sample, strata, groups)
     return _fixed(_listed(cv, sample), sample, groups, "given folds", [])
 
 
@@ -125,9 +122,7 @@ def _hashed(cv: Any, runs: int, rng: np.random.Generator) -> Splits:
     return Splits(folds, method)
 
 
-def _drawn(
-    cv: Any, runs: int, rng: np.random.Generator, strata: Indices, units: Indices, what: str
-) -> Splits:
+def _drawn(cv: Any, runs: int, rng: Any, strata: Indices, units: Indices, what: str) -> Splits:
     """Shuffle the rows or clusters within strata, and deal them out in turn.
 
     Unlike scikit-learn's splitters, this takes strata of any size, down to one row.
@@ -154,9 +149,7 @@ def _drawn(
     return Splits(folds, method + (", stratified" if strata.any() else ""))
 
 
-def _from_splitter(
-    splitter: Any, sample: Sample, strata: Indices, groups: Indices | None
-) -> tuple[list[Any], list[Note]]:
+def _from_splitter(splitter: Any, sample: Sample, strata: Indices, groups: Any) -> Splits:
     """Split all the caller's rows, so that a splitter which counts them sees the same table."""
 
     def padded(codes: Indices) -> Indices:
@@ -172,7 +165,8 @@ def _from_splitter(
         except (TypeError, ValueError) as error:
             advice = " Pass groups=." if groups is None and "groups" in str(error) else ""
             raise InputError(f"The splitter given as cv failed: {error}{advice}") from None
-    return pairs, [Note(f"The splitter says: {warning.message}") for warning in caught]
+    notes = [Note(f"The splitter says: {warning.message}") for warning in caught]
+    return _fixed(pairs, sample, groups, type(splitter).__name__, notes)
 
 
 def _listed(cv: Iterable[Any], sample: Sample) -> list[Any]:
@@ -192,9 +186,7 @@ def _listed(cv: Iterable[Any], sample: Sample) -> list[Any]:
     return [np.flatnonzero(codes == label) for label in np.unique(codes[sample.complete])]
 
 
-def _fixed(
-    given: list[Any], sample: Sample, groups: Indices | None, method: str, notes: list[Note]
-) -> Splits:
+def _fixed(given: list, sample: Sample, groups: Any, method: str, notes: list[Note]) -> Splits:
     """Check folds of the caller's rows, and restate them among the rows that were kept."""
     folds, n_rows = [], len(sample.index)
     for k, item in enumerate(given):
@@ -236,5 +228,5 @@ def _positions(rows: Any, sample: Sample, fold: int) -> Indices:
             "or false for each row. For index labels, use data.index.get_indexer(labels)."
         )
     # A row of the table is none of the sample's if it is incomplete, and two if it is grouped.
-    first, last = (np.searchsorted(sample.input_positions, at, side) for side in _SIDES)
+    first, last = np.searchsorted(sample.input_positions, [at, at + 1])
     return np.column_stack([first, first + 1])[np.arange(2) < (last - first)[:, None]]

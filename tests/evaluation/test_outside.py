@@ -92,10 +92,14 @@ def test_a_credit_score_is_read_in_its_own_direction_and_on_its_own_scale():
         found = audit(data, "score", response="default", threshold=600)
     assert_equals_metric_frame(found, OF_DECISIONS, 1 - DATA.event, 1 * (data.score > 600))
     assert "brier" not in set(found.overall["measure"])
-    both = audit(data, ["q", "score"], positive=0, rate=0.7)
+    both = audit(data, ["q", "score"], positive=0, rate=0.7, reference={"sex": "m"})
     assert both.cost["estimate"].abs().max() < 1e-12
+    differences = both.reference.query("measure == 'standardised_difference'")["estimate"]
+    assert len(differences) == 2 and differences.iloc[0] == pytest.approx(differences.iloc[1])
+    assert "no selection rates" in " ".join(audit(data, "score", positive=0).notes)
     each = audit(data, ["q", "score"], threshold={"q": 0.4, "score": 630})
-    assert "below 630 (score)" in str(each) and each.cost["estimate"].abs().max() < 1e-12
+    assert "above 0.4 (q); below 630 (score)" in " ".join(str(each).split())
+    assert each.cost["estimate"].abs().max() < 1e-12
 
 
 def test_decisions_may_be_labels_booleans_or_terms():

@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn import metrics
 
 import pyfairml as pf
+from tests.families import forms
 from tests.reference import cases
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
 
@@ -136,6 +137,27 @@ def test_best_never_chooses_on_noise():
         assert not (found.unfairness < 0).any() and not (found.unfairness > 1).any()
         best = found.best(0.05, loss="auc")
         assert best.fit().fairness.value <= 0.05 + 1e-9 and 0 <= best.unfairness <= 0.05 + 1e-9
+
+
+@quiet
+@pytest.mark.parametrize("name", ["gamma", "tweedie", "negative-binomial", "grouped", "strata"])
+def test_each_family_is_validated_by_its_own_likelihood(name):
+    rows, text = forms.table(), forms.FORMS[name][0]
+    call = forms.arguments(name, r=[0.05, 1])
+    found = pf.cross_validate("fgrrm", text, rows, cv=[range(100)], **call).to_frame()
+    path = pf.path("fgrrm", text, rows[100:], **call)
+    losses = path.to_frame(rows[:100]).loc[:, "unfairness":].columns[1:3]
+    np.testing.assert_allclose(found[losses], path.to_frame(rows[:100])[losses], rtol=1e-6)
+    test, mean = rows[:100], path[1].predict(rows[:100])
+    if name in ("gamma", "tweedie"):
+        y, power = (test.amount, 2) if name == "gamma" else (test.loss, 1.5)
+        expected = metrics.mean_tweedie_deviance(y, mean, power=power)
+        assert found.loc[1, "deviance"] == pytest.approx(expected)
+    if name == "grouped":
+        total = -(test.wins * np.log(mean) + test.losses * np.log(1 - mean)).sum()
+        trials = (test.wins + test.losses).sum()
+        assert found.loc[1, "n_test"] == trials
+        assert found.loc[1, "log_loss"] == pytest.approx(total / trials)
 
 
 def test_runs_pool():

@@ -20,14 +20,7 @@ import numpy as np
 
 from pyfairml.core.errors import FairModelError, InputError, Note
 from pyfairml.design.table import is_path
-from pyfairml.display.escape import (
-    csv_text,
-    html_text,
-    is_figure,
-    latex_figure,
-    latex_text,
-    markdown_text,
-)
+from pyfairml.display import escape
 from pyfairml.display.report.content import Part, Picture, Sections, omission
 from pyfairml.display.tables import Table
 from pyfairml.files.write import atomic_write
@@ -50,7 +43,7 @@ _LATEX_WIDTH = 116
 def _latex(text: str) -> str:
     """Escaped text in which a long name can be broken."""
     pieces = re.findall(r"\S{1,18}(?<=[_:\[./])(?=\S{4})|\S{24}(?=\S{4})|\S+|\s+", text)
-    escaped = list(map(latex_text, pieces))
+    escaped = list(map(escape.latex_text, pieces))
     for at in range(1, len(pieces)):
         if not (pieces[at].isspace() or pieces[at - 1].isspace() or pieces[at][0].isdigit()):
             escaped[at] = rf"\allowbreak{{}}{escaped[at]}"
@@ -77,7 +70,7 @@ def _latex_columns(table: Table) -> str:
 
 def _inert(text: str) -> str:
     """Put an invisible joiner before text that a spreadsheet would run if it were pasted in."""
-    is_formula = csv_text(text).startswith("'") and not text.startswith("'")
+    is_formula = escape.csv_text(text).startswith("'") and not text.startswith("'")
     return f"\u2060{text}" if is_formula else text
 
 
@@ -93,7 +86,7 @@ class Format:
 
     template: str
     image: str
-    escape: Callable[[str], str]
+    escaped: Callable[[str], str]
 
     @cached_property
     def _template(self) -> jinja2.Template:
@@ -107,10 +100,10 @@ class Format:
             keep_trailing_newline=True,
         )
         environment.filters |= {
-            "text": self.escape,
+            "text": self.escaped,
             "inert": _inert,
             "inert_table": _inert_table,
-            "latex_cell": lambda text: latex_figure(text) if is_figure(text) else _latex(text),
+            "latex_cell": lambda x: escape.latex_figure(x) if escape.is_figure(x) else _latex(x),
             "latex_columns": _latex_columns,
             "latex_code": lambda line: _latex(line).replace("    ", r"\hspace*{2em}"),
             "fence": lambda lines: max(re.findall("`+", " ".join(["``", *lines])), key=len) + "`",
@@ -187,8 +180,8 @@ def _write(files: Mapping[Path, bytes]) -> None:
 
 
 _FORMATS = {
-    **dict.fromkeys([".html", ".htm"], Format("report.html.jinja", "svg", html_text)),
-    **dict.fromkeys([".md", ".markdown"], Format("report.md.jinja", "png", markdown_text)),
+    **dict.fromkeys([".html", ".htm"], Format("report.html.jinja", "svg", escape.html_text)),
+    **dict.fromkeys([".md", ".markdown"], Format("report.md.jinja", "png", escape.markdown_text)),
     ".tex": Format("report.tex.jinja", "pdf", _latex),
 }
 
