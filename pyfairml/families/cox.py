@@ -138,14 +138,23 @@ class Cox(Family):
     def risk_sets(
         self, rows: Rows, predict: Predictor, centre: Array = _NO_COLUMNS
     ) -> tuple[Rows, PerRow, float]:
-        """Any rows sorted, what gives their ``RiskSets`` at η less its mean, and that mean."""
-        level = float(weighted_mean(rows, lambda block: block.with_offset(predict(block)))[0])
+        """Any rows sorted, what gives their ``RiskSets`` at η less a level, and that level.
+
+        A wild η is held where its risk cannot overflow, nor swamp the others' before it enters.
+        """
+        etas = rows.glimpse().collect(lambda block: block.with_offset(predict(block)))
+        level = float(np.median(etas).round())
+        most = 30.0 if _response(rows.layout).has_start else 600.0
+
+        def held(block: Block) -> Array:
+            offset = block.with_offset(np.zeros((1, 1)))
+            return np.clip(predict(block) + offset - level, -600.0, most) - offset
+
         if rows.in_memory and rows not in _TIMELINES and not len(centre):  # then sort η, not Z
             given, predict = predict, lambda block: block.columns.dense
             rows = rows.map(lambda b: replace(b, columns=Columns(given(b), np.zeros(1)), q=0))
         rows = self.arrange(rows)
-        sets = self.timeline(rows).risk_sets(rows, lambda block: predict(block) - level, centre)[0]
-        return rows, sets, level
+        return rows, self.timeline(rows).risk_sets(rows, held, centre)[0], level
 
     def deviance(self, rows: Rows, predict: Predictor) -> float:
         rows, sets, _ = self.risk_sets(rows, predict)

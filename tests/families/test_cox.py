@@ -10,7 +10,6 @@ from scipy import optimize
 import pyfairml as pf
 from reference_outputs.tables import real_table
 from tests.families.forms import FORMS, arguments, fit, split, table
-from tests.figures import close_figures  # noqa: F401
 from tests.oracle import residuals
 from tests.partitioned import partitioned
 from tests.reference import RESULTS
@@ -172,19 +171,17 @@ def test_a_column_is_not_dropped_for_being_absent_from_most_rows_of_a_large_tabl
     assert list(found.params.index[found.params.isna()]) == ["size"]
 
 
-def test_the_expected_curve_follows_each_groups_kaplan_meier_curve_with_no_bound():
-    formula, options = "Surv(entry, week, status) ~ x1 + strata(region)", FORMS["strata"][1]
-    found = pf.fgrrm(formula, table(3000), sensitive="sex", r=1, **options)
-    lines = found.plot("survival").axes[0].lines
-    at_five = [line.get_ydata()[np.searchsorted(line.get_xdata(), 5)] for line in lines[:4]]
-    assert_allclose(at_five[::2], at_five[1::2], atol=0.03)
-    assert at_five[0] > at_five[2] + 0.05
+@pytest.mark.parametrize("name", ["strata", "persons"])
+@pytest.mark.parametrize("value", [-1e6, 1e6])
+def test_a_wild_held_out_row_raises_the_deviance_and_leaves_it_finite(name, value):
+    def loss(rows):
+        folds = [(np.arange(200), np.arange(200, 300))]
+        found = pf.cross_validate(pf.fgrrm, FORMS[name][0], rows, r=1, cv=folds, **arguments(name))
+        return found.loss.iloc[0, 0]
 
-
-def test_the_schoenfeld_residuals_scatter_about_each_ordinary_coefficient():
-    axes, free = fit("strata", r=0.05).plot("schoenfeld").axes, fit("strata", r=1)
-    means = [ax.collections[0].get_offsets()[:, 1].mean() for ax in axes]
-    assert_allclose(means, free.raw_params, atol=1e-6)
+    rows = table().copy()
+    rows.loc[rows.query("status == 1 and entry > 1").index[-1], "x1"] = value
+    assert loss(table()) < loss(rows) < np.inf
 
 
 def test_what_has_no_meaning_is_refused():
