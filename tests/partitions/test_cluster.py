@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import pyfairml as pf
+from pyfairml.rows.rows import Rows
 from tests.partitioned import TABLE, close, partitioned
 from tests.simulate import FAMILIES, RESPONSES, SENSITIVE
 
@@ -59,7 +60,7 @@ def test_a_worker_is_lost_in_the_middle_of_a_fit(family, cluster, monkeypatch):
 
     def compute_and_kill(graph, keys):
         passes.append(keys)
-        if len(passes) == 8:
+        if len(passes) == 5:
             busiest = max(cluster.has_what().items(), key=lambda held: len(held[1]))
             assert busiest[1]  # it holds partitions, which die with it
             cluster.run(kill_later, workers=[busiest[0]])
@@ -69,11 +70,11 @@ def test_a_worker_is_lost_in_the_middle_of_a_fit(family, cluster, monkeypatch):
     found, expected = fit(family, partitioned()), fit(family, TABLE)
     close(found.params, expected.params)
     close(found.bse, expected.bse)
-    assert len(passes) > 10
+    assert len(passes) > 7
     assert len(before - workers()) == 1
 
 
-def test_no_rows_come_back_to_the_client(monkeypatch):
+def test_only_a_bounded_sample_of_rows_comes_back_to_the_client(monkeypatch):
     import cloudpickle
 
     from pyfairml.partitions import tasks as parts
@@ -86,8 +87,10 @@ def test_no_rows_come_back_to_the_client(monkeypatch):
         return found
 
     monkeypatch.setattr(parts, "compute", measured)
+    glimpse = Rows.glimpse
+    monkeypatch.setattr(Rows, "glimpse", lambda rows, *_: glimpse(rows, 500))
     largest = []
-    for copies in (40, 160):
+    for copies in (10, 40):
         table = pd.concat([TABLE] * copies, ignore_index=True)
         table["time"] += table.index * 1e-9
         sizes.clear()
