@@ -6,12 +6,12 @@ the piece follows from them, so the c at which a correlation reaches r is the ro
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import daqp
 import numpy as np
 from scipy.linalg import block_diag, lapack
-from scipy.optimize import minimize_scalar
 
 from pyfairml.core.errors import ConvergenceError
 from pyfairml.core.linalg import cholesky, share
@@ -219,33 +219,18 @@ class Programme:
                 return float(candidates[met].max())
         return 0.0
 
-    def dips(self, low: float, top: float, under: float) -> Iterator[float]:
-        """Each c, from ``top`` down to ``low``, at which the largest correlation has a local
-        minimum below ``under``, as far as a grid on every piece shows."""
-        top, grids, curves = min(top, self.slack), [], []
-        if top <= low:
-            return
-        for piece, high in self.pieces(top):
-            grids.append(np.linspace(high, max(piece.low, low), 24, endpoint=False))
-            z = piece.base[:, None] + np.outer(piece.slope, grids[-1])
-            curves.append(self.constraints.correlation(z))
-            if piece.low <= low:
-                break
+    def dip(self, r: float, low: float, top: float) -> float:
+        """A c just above the first dip in the correlation that comes near r; 0 if there is none.
 
-        def correlation(c: float) -> float:
-            return self.constraints.correlation(self.at(c))
-
-        # Points next to the ends reveal a minimum in the first or the last interval.
-        grid, curve, edge = np.concatenate(grids), np.concatenate(curves), 1e-5
-        inset = edge * (top - grid[1])
-        ends = [low + edge * (grid[-1] - low), low] if low > 0 else []
-        grid = np.r_[top, top - inset, grid[1:], ends]
-        curve = np.r_[curve[0], correlation(top - inset), curve[1:], [*map(correlation, ends)]]
-        inner = curve[1:-1]
-        lowest = (inner < curve[:-2] - 1e-13) & (inner < curve[2:] + 1e-13) & (inner < under)
-        for k in np.flatnonzero(lowest):
-            bounds, options = (grid[k + 2], grid[k]), {"xatol": 1e-7 * grid[k]}
-            yield minimize_scalar(correlation, bounds=bounds, method="bounded", options=options).x
+        Where this is only a model of the loss, the true correlation may reach r there.
+        """
+        top, grids, points = min(top, self.slack), [[]], [self.free[:, None][:, :0]]
+        for piece, high in takewhile(lambda pair: pair[1] > low, self.pieces(top) if top else ()):
+            grids.append(np.linspace(high, max(piece.low, low), 25)[1:])
+            points.append(piece.base[:, None] + np.outer(piece.slope, grids[-1]))
+        curve = self.constraints.correlation(np.hstack(points))
+        dips = (curve[1:-1] < curve[:-2] - 1e-13) & (curve[1:-1] <= np.minimum(curve[2:], 1.5 * r))
+        return float(np.concatenate(grids)[:-2][dips].max(initial=0.0))
 
     def _crossings(self, piece: Piece, r: float) -> Array:
         """Each c at which (a_j + b_j c)² = r² (v₀ + 2v₁c + v₂c²) for some column j."""

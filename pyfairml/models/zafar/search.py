@@ -17,8 +17,6 @@ _FLOOR = 1e-13
 _CLOSE = 1e-10
 # Over a change in η of this size, the quadratic model is all but exact.
 _NEAR = 1e-3
-# A dip in the model's correlation to this multiple of r is worth an exact fit.
-_TEMPTING = 1.5
 _FAILED = (
     "Newton's method did not converge under the covariance constraints. Look for extreme values "
     "in the response, the offset and the predictors."
@@ -114,7 +112,10 @@ class Descent:
             return above
         for _ in range(_MAX_STEPS):
             latest = self.at(self._next_limit(r, above), above)
-            latest = self._look_back(r, latest, above) or latest
+            if self._distance(above, latest.c) > _NEAR:  # the step may have passed over a root
+                model = latest.programme
+                missed = max(model.dip(r, latest.c, above.c), model.limit(r, above.c))
+                latest = self.at(missed, latest) if latest.c < missed < above.c else latest
             if latest.c == 0:
                 return latest
             if latest.correlation <= r + _CLOSE:
@@ -131,24 +132,7 @@ class Descent:
         reach = max(1.0, float(np.linalg.norm(above.z[1:])) / (2 * self.problem.null.unit))
         while self._distance(above, c) > reach and c < 0.99 * above.c:
             c = float(np.sqrt(c * above.c))
-        dips = above.programme.dips(c, above.c, _TEMPTING * r)
-        return next((dip for dip in dips if self._distance(above, dip) > _NEAR), c)
-
-    def _look_back(self, r: float, latest: Solution, above: Solution) -> Solution | None:
-        """A solution that meets the bound in a dip between these two, if there is one."""
-        if self.problem.family.quadratic or self._distance(above, latest.c) < _NEAR:
-            return None
-        probe = latest
-        for _ in range(4):
-            dip = next(probe.programme.dips(latest.c, above.c, _TEMPTING * r), None)
-            if dip is None:
-                return None
-            settled, probe = self._distance(probe, dip) < _NEAR, self.at(dip, probe)
-            if probe.correlation <= r:
-                return probe
-            if settled:
-                break
-        return None
+        return above.programme.dip(r, c, above.c) or c
 
     def _refine(self, r: float, below: Solution, above: Solution) -> Solution:
         """The root between a solution that meets the bound and one that does not."""
