@@ -380,7 +380,7 @@ class _Measured:
 
             def of_block(block: Block, at: int = at) -> dict[str, Term]:
                 found = terms(response, scorer, block)
-                return {n: replace(t, a=t.a[:, [at]]) for n, t in found.items() if n in _OF_BANDS}
+                return {name: term.column(at) for name, term in found.items() if name in _OF_BANDS}
 
             size = (scores.spans[width - 1][-1] + 1) * count
             for measure, (own,) in estimate(self.rows, codes, size, of_block).items():

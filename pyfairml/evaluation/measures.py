@@ -57,6 +57,11 @@ class Term:
     b: Array | None = None
     jump: float = 0.0
 
+    def column(self, output: int) -> "Term":
+        """The term of one output."""
+        b = None if self.b is None else np.broadcast_to(self.b, self.a.shape)[:, [output]]
+        return Term(self.scale, self.a[:, [output]], b, self.jump)
+
 
 def terms(response: Response, scorer: Scorer, block: Block) -> dict[str, Term]:
     """The terms of every measure that these rows and this scorer allow."""

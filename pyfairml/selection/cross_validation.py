@@ -64,7 +64,6 @@ class Best:
     def fit(self) -> Results:
         """Fit the model with these settings to all the rows."""
         fit = self._estimator.fit(self._sample.rows)
-        check_codes(self._estimator, fit, self._sample.rows)
         announce(fit.notes)
         model = FittedModel.of(self._estimator, self._sample, fit)
         return Results(replace(model, choice=self.reason))

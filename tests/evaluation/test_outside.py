@@ -123,7 +123,7 @@ def test_a_rate_selects_that_share_and_ties_fare_alike():
     assert_equals_metric_frame(found, OF_DECISIONS, DATA.event, 1 * (DATA.p.rank() > 420))
     decile = pd.qcut(DATA.p, 10, labels=False) + 1
     for rate, share in [(0.33, 0.3), (0.37, 0.4), (0.97, 1)]:
-        with pytest.warns(pf.FairModelWarning, match=f"rate={rate} is {share}"):
+        with pytest.warns(pf.FairModelWarning, match=f"nearest to {rate} is {share}"):
             overall = audit(prediction=decile, rate=rate).overall
         assert pick(overall, measure="selection_rate")["estimate"].item() == pytest.approx(share)
 

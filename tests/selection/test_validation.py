@@ -160,6 +160,14 @@ def test_each_family_is_validated_by_its_own_likelihood(name):
         assert found.loc[1, "log_loss"] == pytest.approx(total / trials)
 
 
+@quiet
+def test_one_wild_row_decides_no_gap():
+    data = DATA.assign(x1=DATA.x1.mask(DATA.index == 0, 9999))
+    wild = validate(data=data, sensitive="sex", r=0.05).to_frame().iloc[0]
+    assert wild["prediction_gap[sex]"] < 1  # that row alone would move its group's mean by 50
+    assert wild["rmse"] > 100  # the loss is that of every row
+
+
 def test_runs_pool():
     found = validate(r=0.1, runs=3)
     runs = found.to_frame("run")
