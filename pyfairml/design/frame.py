@@ -262,7 +262,7 @@ def _dropped_by_level(variable: Variable, present: Mask, kept: Mask, most: int) 
     if len(variable.take(known[:1000]).counts()) > most:
         known = known[:1000]  # these suffice to show that it forms no groups
     groups = variable.take(known).coded()
-    sizes, lost = groups.counts(), groups.counts(1.0 - kept[known])
+    sizes, lost = groups.counts(), groups.counts((~kept[known]).astype(float))
     return {x: np.array([size, lost.get(x, 0)]) for x, size in islice(sizes.items(), most + 1)}
 
 

@@ -427,6 +427,7 @@ def map_samples(
             part = part.iloc[np.unique(encoder.read(open_table(part)).positions)]
         return function(_encoded(encoder, partial(encoder.frames, open_table(part)), None))
 
+    assert table is not None
     return table.partitions.lazily(encoder.columns, of_partition)
 
 

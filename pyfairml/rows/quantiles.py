@@ -92,14 +92,15 @@ def near_ties(rows: Rows, values: Callable[[Block], Array]) -> tuple[Array, Arra
     mean = total / count
     floor, most = min(1e3 * mean, 1.0), 100 * mean / count**2
 
-    def pairs(block: Block, before: float) -> Array:
+    def runs(block: Block, before: float) -> tuple[Array, Array]:
         x = np.append(before, block.y)
         scale = np.maximum(np.minimum(np.abs(x[1:]), mean), floor)
         at = np.flatnonzero(np.diff(x) <= np.minimum(_TIED * scale, most))
-        return np.column_stack([x[at], x[at + 1]])
+        return np.setdiff1d(x[at], x[at + 1]), np.setdiff1d(x[at + 1], x[at])
 
-    lower, upper = np.concatenate(list(once.each(pairs, [-np.inf, *sizes[:-1, 2]]))).T
-    return np.setdiff1d(lower, upper), np.setdiff1d(upper, lower)
+    found = once.each(runs, [-np.inf, *sizes[:-1, 2]])
+    lower, upper = map(np.concatenate, zip(*found, strict=True))
+    return np.setdiff1d(lower, upper), np.setdiff1d(upper, lower)  # a run may span blocks
 
 
 def tied(values: Array, firsts: Array, lasts: Array) -> Array:
