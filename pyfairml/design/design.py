@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyfairml.core.types import Indices
-from pyfairml.design.table import Table, open_data
+from pyfairml.design.table import InputTable, open_data
 from pyfairml.design.variable import ColumnType
 from pyfairml.responses import Numeric, Response
 from pyfairml.rows.block import Layout
@@ -254,7 +254,7 @@ class Design:
             "text": text,
         }
 
-    def open(self, data: Any, columns: Sequence[str]) -> Table:
+    def open(self, data: Any, columns: Sequence[str]) -> InputTable:
         """Open new rows. A file is read as the training file was, minding only some columns."""
         return open_data(
             data, self.reading, **self.file_types(columns), used=columns, names=columns

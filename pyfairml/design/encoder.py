@@ -20,7 +20,7 @@ from pyfairml.design.formula import SQUARE_MATRICES
 from pyfairml.design.frame import OUTCOME, Frame
 from pyfairml.design.levels import Value, unseen_error
 from pyfairml.design.request import array_label
-from pyfairml.design.table import Table, open_table
+from pyfairml.design.table import InputTable, open_table
 from pyfairml.design.variable import Variable, as_numbers, conform, widen
 from pyfairml.responses import Binary, Survival
 from pyfairml.responses.base import RowError, refuse_rows, rows_text
@@ -69,14 +69,14 @@ class Encoder:
         """All the columns that may be read."""
         return [*self.needed, *self.roles.values(), OUTCOME]
 
-    def frames(self, table: Table, more: Collection[str] = ()) -> Parts:
+    def frames(self, table: InputTable, more: Collection[str] = ()) -> Parts:
         """The frame of each partition, whose table also has ``more`` columns."""
         if table.partitions is None:
             return Parts(self.read(table))
         parts: Parts = table.partitions.parts([*self.columns, *more], self.roles.get("id"))
         return parts.then(open_table).then(partial(self.read, alone=False))
 
-    def read(self, table: Table, alone: bool = True) -> Frame:
+    def read(self, table: InputTable, alone: bool = True) -> Frame:
         """The usable rows of a table. Unless it stands ``alone``, it is one partition of many."""
         response, wanted = self.design.response, set(self.columns)
         is_grouped = isinstance(response, Binary) and response.grouped

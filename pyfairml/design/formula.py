@@ -29,7 +29,7 @@ from formulaic.transforms import TRANSFORMS
 from pyfairml.core.errors import InputError, suggestion
 from pyfairml.core.memory import require_memory
 from pyfairml.design.design import Factor, Module, dotted, slot
-from pyfairml.design.table import Table
+from pyfairml.design.table import InputTable
 from pyfairml.design.transforms import NAMESPACE
 
 _PIECES = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[(\[{}\])~]""")
@@ -289,7 +289,7 @@ def mentions(texts: Iterable[str], formula: str | None = None) -> Mentions:
     return Mentions(frozenset(names - {""}), None, unused)
 
 
-def resolve(token: Token, table: Table, scope: Mapping[str, Any], where: str) -> Factor:
+def resolve(token: Token, table: InputTable, scope: Mapping[str, Any], where: str) -> Factor:
     """Find what a factor reads, in the table and in the caller's ``scope``."""
     if not token.is_code:
         if token.text not in table:
@@ -308,7 +308,9 @@ def resolve(token: Token, table: Table, scope: Mapping[str, Any], where: str) ->
 
 
 class _Resolver(ast.NodeTransformer):
-    def __init__(self, tree: ast.AST, table: Table, scope: Mapping[str, Any], where: str) -> None:
+    def __init__(
+        self, tree: ast.AST, table: InputTable, scope: Mapping[str, Any], where: str
+    ) -> None:
         self.table, self.scope, self.where = table, scope, where
         self.helpers: dict[str, Any] = {}
         self.variables: list[str] = []

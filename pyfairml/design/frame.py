@@ -12,7 +12,7 @@ import pandas as pd
 from pyfairml.core.errors import InputError, Note
 from pyfairml.core.threads import in_order
 from pyfairml.core.types import Array, Indices, Mask
-from pyfairml.design.table import Table
+from pyfairml.design.table import InputTable
 from pyfairml.design.variable import MOST_LEVELS, CellError, ColumnError, Variable
 from pyfairml.responses.base import rows_text
 from pyfairml.rows.block import Block
@@ -159,7 +159,7 @@ class Frame:
     lost: Attrition = field(default_factory=Attrition)
     reasons: Mapping[int, str] = field(default_factory=dict)
     n_skipped: int = 0
-    table: Table | None = None
+    table: InputTable | None = None
     start: int | None = 0
     values: Mapping[str, Any] = field(default_factory=dict)
     blocks: Sequence[Block] = ()

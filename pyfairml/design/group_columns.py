@@ -16,7 +16,7 @@ from pyfairml.design.formula import resolve
 from pyfairml.design.frame import Frame
 from pyfairml.design.levels import LevelCounts, Value
 from pyfairml.design.request import listed_terms
-from pyfairml.design.table import Table
+from pyfairml.design.table import InputTable
 from pyfairml.design.transforms import Categorised
 from pyfairml.design.variable import as_numbers, widen
 from pyfairml.rows.rows import Parts
@@ -41,7 +41,7 @@ class Computed:
 
 
 def resolve_attributes(
-    design: Design, wanted: Mapping[str, Any], table: Table, scope: Mapping[str, Any]
+    design: Design, wanted: Mapping[str, Any], table: InputTable, scope: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
     """Each attribute's ``Factor``, ``Computed`` or values, and the columns that they read."""
     sources, scope = {}, {"pd": pd, **scope}

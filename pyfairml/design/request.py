@@ -21,7 +21,7 @@ from pyfairml.design.formula import (
     sides,
     split,
 )
-from pyfairml.design.table import ScopeTable, Table
+from pyfairml.design.table import InputTable, ScopeTable
 from pyfairml.responses import Binary, Numeric, Response, Survival
 from pyfairml.responses.base import LeftSide
 
@@ -63,7 +63,7 @@ class Request:
         return [text for text in given if isinstance(text, str)]
 
 
-def specify(request: Request, table: Table, scope: Mapping[str, Any]) -> Design:
+def specify(request: Request, table: InputTable, scope: Mapping[str, Any]) -> Design:
     """The design before any row is read. No column may play two parts that conflict."""
     left, right = sides(request.formula)
     factors: dict[str, Factor] = {}
@@ -109,7 +109,7 @@ def specify(request: Request, table: Table, scope: Mapping[str, Any]) -> Design:
 
 
 def specify_response(
-    request: Request, left: str | None, table: Table, scope: Mapping[str, Any]
+    request: Request, left: str | None, table: InputTable, scope: Mapping[str, Any]
 ) -> Design:
     """A design with no terms: the response on the ``left`` of a formula, if any, and the roles."""
     weight_type = check_choice("weight_type", request.weight_type, ("sampling", "frequency"))
@@ -141,7 +141,7 @@ def specify_response(
 
 
 @contextmanager
-def _advising_backticks(formula: str, table: Table) -> Iterator[None]:
+def _advising_backticks(formula: str, table: InputTable) -> Iterator[None]:
     """Refuse a name such as education-num outside backticks, which would be read as two."""
     bare = re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'""", "``", formula)
     found = [
@@ -230,7 +230,7 @@ def _left_side(text: str) -> LeftSide[Token]:
     return LeftSide(label, *call) if call else LeftSide(label, "", tokens)
 
 
-def _sensitive_side(sensitive: Any, table: Table) -> Side:
+def _sensitive_side(sensitive: Any, table: InputTable) -> Side:
     is_many = isinstance(sensitive, Iterable) and not isinstance(sensitive, str)
     is_data = getattr(sensitive, "ndim", 1) > 1 or hasattr(sensitive, "iloc")
     entries = list(sensitive) if is_many and not is_data else [sensitive]
@@ -243,7 +243,7 @@ def _sensitive_side(sensitive: Any, table: Table) -> Side:
     return listed_terms(entries, table, "sensitive")
 
 
-def listed_terms(entries: Iterable[str], table: Table, where: str) -> Side:
+def listed_terms(entries: Iterable[str], table: InputTable, where: str) -> Side:
     """The terms of an argument that lists columns or terms. ``where`` is its name."""
     texts = []
     for entry in dict.fromkeys(entries):

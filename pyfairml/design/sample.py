@@ -23,7 +23,7 @@ from pyfairml.design.frame import OUTCOME, Attrition, Frame
 from pyfairml.design.group_columns import Computed, Levels, resolve_attributes, with_attributes
 from pyfairml.design.learn import learn
 from pyfairml.design.request import Request, array_label, specify, specify_response
-from pyfairml.design.table import ScopeTable, Table, is_path, open_data, open_table
+from pyfairml.design.table import InputTable, ScopeTable, is_path, open_data, open_table
 from pyfairml.design.variable import ColumnError, Variable
 from pyfairml.responses import Binary, Inferred, Response, Survival
 from pyfairml.rows.block import require_positions, uniform
@@ -56,7 +56,7 @@ class Sample:
     _census: Census = field(repr=False)
     # Rows in memory keep their frame. Partitioned rows keep their table, and how to read it.
     _origin: Frame | _Frames = field(repr=False)
-    _partitioned: Table | None = field(repr=False)
+    _partitioned: InputTable | None = field(repr=False)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if self.rows.in_memory:
@@ -171,7 +171,9 @@ class Sample:
             frames, levels = with_attributes(design, self._frames(columns), sources, numbers)
             return self._census.rows(frames.then(self._encoder.encode)), levels
         table = self._input_table(wanted, data)
-        names = Table(list(dict.fromkeys([*table.names, *self._frame.variables])), str, table.index)
+        names = InputTable(
+            list(dict.fromkeys([*table.names, *self._frame.variables])), str, table.index
+        )
         sources, columns = resolve_attributes(design, wanted, names, scope)
         frame = replace(self._restored(columns), table=table)
         frames, levels = with_attributes(design, Parts(frame), sources, numbers)
@@ -180,7 +182,7 @@ class Sample:
         rows.known_moments = self.rows.known_moments
         return rows, levels
 
-    def _input_table(self, wanted: Mapping[str, Any], data: Any) -> Table:
+    def _input_table(self, wanted: Mapping[str, Any], data: Any) -> InputTable:
         """The caller's table, if some attribute may need more of it than the sample has kept."""
         kept = {*self._frame.variables, *self.design.factors}
         texts = [name for name, given in wanted.items() if given is None and name not in kept]
@@ -194,7 +196,7 @@ class Sample:
                 f"{suggestion(name, kept)} Pass the table too, as in audit(df, by={name!r}), or "
                 f"the column itself, as in by=df[{name!r}]."
             )
-        return Table([], str, self.input_index)
+        return InputTable([], str, self.input_index)
 
     def split(
         self, test: Indices | Callable[[Array], Mask], seed: Any = 0, train: Indices | None = None
@@ -272,7 +274,7 @@ def prepare(request: Request, data: Any, scope: Mapping[str, Any] | None = None)
     scope = {} if scope is None else scope
     if data is None:
         response = mentions([restore(sides(request.formula)[0])]).names
-        table: Table = ScopeTable(scope, sorted(response))
+        table: InputTable = ScopeTable(scope, sorted(response))
     elif is_path(data):
         named = [name for name in request.roles.values() if isinstance(name, str)]
         found = mentions([*request.sensitive_texts, *named], request.formula)
@@ -306,7 +308,7 @@ def outcomes(
     return _prepared(design, request, table)
 
 
-def _prepared(design: Design, request: Request, table: Table) -> Sample:
+def _prepared(design: Design, request: Request, table: InputTable) -> Sample:
     if isinstance(table.data, pd.DataFrame):
         design = replace(design, reading=dict(table.data.attrs.get(READING, {})))
     encoder = Encoder(design, design.roles, response=bool(design.response_factors))
@@ -325,7 +327,7 @@ def _prepared(design: Design, request: Request, table: Table) -> Sample:
     return sample.noting(table.notes)
 
 
-def _with_arrays(table: Table, roles: Mapping[str, Any]) -> Table:
+def _with_arrays(table: InputTable, roles: Mapping[str, Any]) -> InputTable:
     """The table, with a column for each role that was given as values."""
     for role, values in roles.items():
         if not isinstance(values, str | None):
@@ -336,7 +338,7 @@ def _with_arrays(table: Table, roles: Mapping[str, Any]) -> Table:
 def _learnt(
     encoder: Encoder,
     frames: _Frames,
-    partitioned: Table | None,
+    partitioned: InputTable | None,
     missing: str = "drop",
     vetted: bool = False,
 ) -> Sample:
@@ -345,7 +347,7 @@ def _learnt(
 
 
 def _encoded(
-    encoder: Encoder, frames: _Frames, partitioned: Table | None, training: Parts | None = None
+    encoder: Encoder, frames: _Frames, partitioned: InputTable | None, training: Parts | None = None
 ) -> Sample:
     """Encode some frames. Those of ``training`` rows are at hand, with their factors computed."""
     encoded, response = (training or frames(())).then(encoder.encode), encoder.design.response
@@ -433,7 +435,7 @@ def map_samples(
 
 def _open_new(
     encoder: Encoder, data: Any, weighted: bool, given: Mapping[str, Any]
-) -> tuple[Encoder, Table, list[Note]]:
+) -> tuple[Encoder, InputTable, list[Note]]:
     """Open new rows, and find the columns and the roles that they must and may have."""
     design = encoder.design
     # The counts of a grouped response are the rows' weights, and are read if they are there.
@@ -468,7 +470,7 @@ def _open_new(
     return replace(encoder, roles=names, counted=counted), _with_arrays(table, roles), notes
 
 
-def _require_columns(design: Design, table: Table, names: Sequence[str]) -> None:
+def _require_columns(design: Design, table: InputTable, names: Sequence[str]) -> None:
     """Refuse new rows that lack a column, and say why the model needs it."""
     lacking = [name for name in names if name not in table]
     if not lacking:

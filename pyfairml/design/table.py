@@ -14,7 +14,7 @@ from pyfairml.core.errors import InputError, Note, listing, suggestion
 from pyfairml.design.variable import ColumnError, Variable, read_variable
 
 
-class Table:
+class InputTable:
     """Named columns of equal length, each read only when it is asked for.
 
     Attributes:
@@ -44,7 +44,7 @@ class Table:
     def __contains__(self, name: object) -> bool:
         return name in self._keys or name in self._added
 
-    def with_column(self, name: str, values: Any, what: str) -> "Table":
+    def with_column(self, name: str, values: Any, what: str) -> "InputTable":
         """The table with the values of the argument ``what`` as a column of that name."""
         if self.partitions is not None:
             raise InputError(
@@ -105,7 +105,7 @@ class Table:
         return InputError(f"{name!r}, in {where}, is not a column of the data.{advice}")
 
 
-class ScopeTable(Table):
+class ScopeTable(InputTable):
     """The caller's own variables as a table: those as long as the response."""
 
     def __init__(self, scope: Mapping[str, Any], response: Sequence[str]) -> None:
@@ -136,20 +136,20 @@ def is_path(data: Any) -> bool:
 
 def is_partitioned(data: Any) -> bool:
     """Whether the data is to be read through Dask: its frames, and folders if it is installed."""
-    if isinstance(data, Table):
+    if isinstance(data, InputTable):
         return data.partitions is not None
     if is_path(data):
         return os.path.isdir(os.path.expanduser(data)) and find_spec("dask") is not None
     return _library(data) in ("dask", "dask_expr") and getattr(data, "ndim", 0) == 2
 
 
-def open_table(data: Any, reading: Mapping[str, Any] | None = None, **columns: Any) -> Table:
+def open_table(data: Any, reading: Mapping[str, Any] | None = None, **columns: Any) -> InputTable:
     """Open a table, a dict of arrays or a file, with all its rows in memory.
 
     A file is read with the options in ``reading``. ``columns`` are ``read_table``'s ``numeric``,
     ``text``, ``used`` and ``names``.
     """
-    if isinstance(data, Table):
+    if isinstance(data, InputTable):
         return data
     if is_path(data):
         from pyfairml.files import read_with_defaults
@@ -159,15 +159,15 @@ def open_table(data: Any, reading: Mapping[str, Any] | None = None, **columns: A
     if is_records or (isinstance(data, np.ndarray) and data.dtype.names):
         data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):
-        return Table(data.columns.tolist(), data.__getitem__, data.index, True, data)
+        return InputTable(data.columns.tolist(), data.__getitem__, data.index, True, data)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     return _from_narwhals(data)
 
 
-def open_data(data: Any, reading: Mapping[str, Any] | None = None, **columns: Any) -> Table:
+def open_data(data: Any, reading: Mapping[str, Any] | None = None, **columns: Any) -> InputTable:
     """As ``open_table``, but the rows of a Dask frame or a folder stay in their partitions."""
-    if isinstance(data, Table) or not is_partitioned(data):
+    if isinstance(data, InputTable) or not is_partitioned(data):
         return open_table(data, reading, **columns)
     from pyfairml.partitions.table import PartitionedTable
 
@@ -178,16 +178,16 @@ def open_data(data: Any, reading: Mapping[str, Any] | None = None, **columns: An
     return table
 
 
-def _from_mapping(data: Mapping[Any, Any]) -> Table:
+def _from_mapping(data: Mapping[Any, Any]) -> InputTable:
     vectors = [value for value in data.values() if _is_vector(value)]
     series = next((value for value in vectors if isinstance(value, pd.Series)), None)
     if series is not None:
-        return Table(list(data), data.__getitem__, series.index, True, data)
+        return InputTable(list(data), data.__getitem__, series.index, True, data)
     length = Counter(map(len, vectors)).most_common(1)[0][0] if vectors else 1
-    return Table(list(data), data.__getitem__, pd.RangeIndex(length), False, data)
+    return InputTable(list(data), data.__getitem__, pd.RangeIndex(length), False, data)
 
 
-def _from_narwhals(data: Any) -> Table:
+def _from_narwhals(data: Any) -> InputTable:
     import narwhals as nw
 
     try:
@@ -219,7 +219,7 @@ def _from_narwhals(data: Any) -> Table:
             return column.to_pandas()
         return _from_arrow(column.to_arrow())
 
-    return Table(frame.columns, fetch, pd.RangeIndex(len(frame)), False, frame.to_native())
+    return InputTable(frame.columns, fetch, pd.RangeIndex(len(frame)), False, frame.to_native())
 
 
 def _from_arrow(array: Any) -> pd.Series:

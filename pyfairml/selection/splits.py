@@ -13,7 +13,7 @@ from pyfairml.core.arguments import check_count
 from pyfairml.core.errors import InputError, Note
 from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.design.sample import Sample
-from pyfairml.design.table import Table
+from pyfairml.design.table import InputTable
 from pyfairml.rows.block import uniform
 
 _FORMS = (
@@ -175,7 +175,7 @@ def _listed(cv: Iterable[Any], sample: Sample) -> list[Any]:
     first = next(iter(items), None)
     if first is None or not pd.api.types.is_scalar(first):
         return list(items)
-    column = Table([], str, sample.input_index, labelled=True).align("cv", items)
+    column = InputTable([], str, sample.input_index, labelled=True).align("cv", items)
     codes = column.values.astype(float)
     if column.absent is not None:
         codes[column.absent] = np.nan
