@@ -24,7 +24,7 @@ def main() -> int:
     parser.add_argument("--cases", help="a folder with tasks.json, expected.json and tables/")
     options = parser.parse_args()
     with_r = ["--rscript", options.rscript] if has_fairml(options.rscript) else []
-    jobs = [["peers"], ["wide_work"], ["engines"], ["facil", "exact"], ["path", *with_r]]
+    jobs = [["peers"], ["wide_work"], ["fits"], ["facil", "exact"], ["path", *with_r]]
     if with_r and options.cases:
         jobs.append(["against_r", options.cases, *with_r])
     else:
