@@ -72,8 +72,8 @@ def by_level(rows: Rows, terms: Sequence[Term], values: Predictor) -> Totals:
 def count_events(rows: Rows, columns: Indices) -> Totals:
     """Each kind of event by level, for the terms in a model's columns that may have too few."""
     layout, events = rows.layout, rows.layout.response.events
-    terms = [t for t in layout.terms if t.levels and np.isin(_columns(layout, t), columns).all()]
-    if not (terms and has_events(layout)):
+    terms = [t for t in layout.terms if t.levels] if has_events(layout) else []
+    if not (terms := [t for t in terms if np.isin(_columns(layout, t), columns).all()]):
         return {}
     few = rows.glimpse()
     doubtful = {

@@ -42,10 +42,10 @@ def wild_inputs(rows: Rows, of_predictors: bool = True) -> list[Rule]:
     of_y = slice(len(layout.names), len(names) - 1) if isinstance(layout.response, Numeric) else ()
     columns = np.r_[(slice(0, 0), *(t.at for t in terms), of_y)].astype(np.intp)
     # Only a value that swells its column's variance can matter, and a few rows show that.
+    # A normal variable's sd is 1.25 times its mean absolute deviation.
     variance, step = moments(rows).variance[columns], -(-few.layout.n_rows // _FEW_ROWS)
     sample = np.vstack(few.sum(lambda b: [_amounts(columns, False, b.take(slice(0, None, step)))]))
-    ordered = np.sort(np.abs(sample - np.sort(sample, axis=0)[len(sample) // 2]), axis=0)
-    is_swollen = np.sqrt(variance) > 0.7 * ordered[(len(sample) - 1) * 9 // 10]
+    is_swollen = np.sqrt(variance) > 1.45 * np.abs(sample - sample.mean(axis=0)).mean(axis=0)
     columns, variance = columns[is_swollen], variance[is_swollen]
     values = partial(_amounts, columns, layout.has_offset)
     if layout.has_offset:
@@ -91,6 +91,9 @@ def _spread(
 
 
 def _reach(column: Array, weights: Array, gap: float) -> tuple[float, float]:
+    distances = np.abs(column - column.mean())
+    if distances.max() < 6 * distances.mean():  # as tame as a normal, which saves sorting it
+        return column.mean(), max(10 * distances.mean(), gap * distances.max())
     (median,) = _quantiles(column, weights, 0.5)
     distances = np.abs(column - median)
     # Rows at the median say nothing of the spread: most counts, say, may be 0.
