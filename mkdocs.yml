@@ -44,9 +44,13 @@ nav:
   - Guide: index.md
   - Models:
       - models.md
+      - families.md
+      - cox.md
       - definitions.md
       - constrained.md
+      - rates.md
       - facil.md
+      - bound.md
       - engines.md
   - Results:
       - results.md
@@ -71,6 +75,8 @@ nav:
       - vignettes/choosing_a_definition.md
       - vignettes/communities_and_crime.md
       - vignettes/drug_consumption.md
+      - vignettes/lending.md
+      - vignettes/tariff.md
       - vignettes/cox_model.md
       - vignettes/paper_table.md
       - vignettes/facil_experiments.md

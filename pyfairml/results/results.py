@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyfairml.core.arguments import check_choice, check_level
-from pyfairml.core.errors import UnavailableError, announce
-from pyfairml.design.sample import encode
+from pyfairml.core.errors import InputError, UnavailableError, announce
 from pyfairml.display.document import Summary
 from pyfairml.display.plot_kinds import plot_model
 from pyfairml.display.summary import summary, tidy
@@ -23,7 +22,7 @@ from pyfairml.fitted import estimates, explanations
 from pyfairml.fitted.estimates import level
 from pyfairml.fitted.hypotheses import by_output
 from pyfairml.fitted.margins import marginal_effects
-from pyfairml.fitted.measured import require_groups
+from pyfairml.fitted.measured import held_out_rows, require_groups
 from pyfairml.fitted.model import FittedModel
 from pyfairml.fitted.prediction_intervals import Prediction
 from pyfairml.fitted.predictions import for_rows, predictions, residuals, rows_to_predict
@@ -258,19 +257,13 @@ class Results:
         The bound holds on the training rows alone, so this value may exceed it. ``weights``,
         ``offset`` and ``exposure`` are needed only if the model has them and ``data`` does not.
         """
-        model = self._model
-        sample = encode(
-            model.design,
-            data,
-            response=True,
-            sensitive=True,
-            weights=weights,
-            offset=offset,
-            exposure=exposure,
-        )
+        model, roles = self._model, {"weights": weights, "offset": offset, "exposure": exposure}
+        sample = held_out_rows(model.design, data, **roles)
+        if sample is None:
+            raise InputError("unfairness needs other rows. For the training rows, see fairness.")
         require_groups(sample.rows)
         found = model.estimator.unfairness(model.fit, sample.rows)
-        announce(sample.notes + found.notes)
+        announce(found.notes)
         error = partial(unfairness_error, model.estimator, model.fit, sample.rows, True)
         return MeasuredFairness.of(found, error)
 
@@ -566,26 +559,7 @@ class Results:
 
     # Review
 
-    def audit(
-        self,
-        data: Any = None,
-        *,
-        by: Any = None,
-        threshold: float | None = None,
-        rate: float | None = None,
-        positive: Any = None,
-        reference: Mapping[str, Any] | None = None,
-        bins: Any = 4,
-        intersections: bool = True,
-        horizon: float | None = None,
-        min_size: int = 30,
-        permutations: int = 999,
-        alpha: float = 0.05,
-        random_state: int = 0,
-        weights: Any = None,
-        offset: Any = None,
-        exposure: Any = None,
-    ) -> Audit:
+    def audit(self, data: Any = None, **options: Any) -> Audit:
         """Measure predictions, errors and calibration in each group, and the gaps between groups.
 
         Beside the model stand the same one with no bound and the one that merely omits the
@@ -595,32 +569,12 @@ class Results:
         Args:
             data: A table or the path of a file. By default, the training rows. If it lacks the
                 response, only the predictions are audited.
-            by: The attributes, by default the sensitive ones as they were declared: a column's
-                name, a term such as ``"I(age > 40)"``, a Series, a list of those, or a dict of
-                values by name.
-            threshold: A row is selected if its prediction is above this. By default it is the
-                model's own threshold, or 0.5 for two classes; with more, the most probable class
-                is selected; and other responses have no selection rates.
-            rate: The share of rows to select, in place of a threshold.
-            positive: The class that counts as selected, which should be the favourable one. By
-                default it is the model's own, or else the impact ratio is given for each class.
-            reference: The group to set the others against, by attribute, as in
-                ``{"race": "White"}``.
-            bins: For a number with over 10 values, how many bins of equal size to make, or their
-                cut points; or a dict of those by attribute.
-            intersections: Whether to cross each pair of attributes, and all of them.
-            horizon: A Cox model's prediction is the probability of the event by this time. By
-                default, the median of the distinct event times in training.
-            min_size: Figures that rest on fewer rows are flagged as small.
-            permutations: Their number in each test of dependence; 0 skips the tests.
-            alpha: Intervals have level 1 − alpha.
-            random_state: The seed of the permutations, and of any sampling of rows.
-            weights: The weights of ``data``, if it lacks the column used in training.
-            offset: Likewise.
-            exposure: Likewise.
+            **options: The keywords of ``pyfairml.audit`` from ``by`` to ``random_state``, less
+                ``response``. By default ``by`` is the sensitive attributes as they were declared,
+                and the decision rule is the model's own. ``outside`` sets other predictions beside
+                the model's. ``weights``, ``offset`` and ``exposure`` are as in ``unfairness``.
         """
-        given = {key: value for key, value in locals().items() if key not in ("self", "data")}
-        return Audit._of(audit_model(self._model, data, AuditOptions(**given)).findings)
+        return Audit._of(audit_model(self._model, data, AuditOptions.of("audit", options)).findings)
 
     def report(
         self,
