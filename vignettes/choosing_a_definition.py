@@ -14,7 +14,6 @@ import pandas as pd
 import pyfairml as pf
 
 adult = pf.datasets.load("adult").drop(columns="education_num")  # it repeats education
-adult = adult[adult["workclass"] != "Without-pay"]  # a few rows, none with a high income
 formula, male, high = "income ~ .", adult["sex"] == "Male", adult["income"] == ">50K"
 
 
@@ -129,13 +128,12 @@ ax.legend(frameon=False)
 # **Decorrelation is linear.** It removes the correlation of each predictor with the sensitive
 # columns that you name, and nothing else. With `sensitive="age"`, η is uncorrelated with age, yet
 # it still rises and falls with it. Name the shape too: a spline here, or `"sex:race"` for an
-# intersection. The small `lambda_` stops a rare level from taking a huge coefficient, through which
-# a trend in age could return for everyone else.
+# intersection.
 
 # %%
 decades = pd.cut(adult["age"], [16, 25, 35, 45, 55, 65, 90])
 by_age = {
-    term: pf.fgrrm(formula, adult, sensitive=term, r=0, lambda_=0.01).linear_predictor
+    term: pf.fgrrm(formula, adult, sensitive=term, r=0).linear_predictor
     for term in ["age", "bs(age, df=5)"]
 }
 print("Mean linear predictor at r = 0")
@@ -154,6 +152,6 @@ print(pd.DataFrame(by_age).groupby(decades, observed=True).mean().round(2))
 # 1. Decide which gap matters, and how large it may be, before you fit.
 # 2. Take the definition that aims at it: statistical parity for selection rates, equality of
 #    opportunity for error rates. If the sensitive attributes may not be used in a decision, take
-#    `zlrm` or `facil`.
+#    `zlrm` or `facil`. To bound the gap in selection rates itself, take `rate_logit`.
 # 3. Fit a path, and measure that gap along it, as `gaps` does here and `res.audit` does in full.
 # 4. Take the largest r that meets your limit on held-out rows, and report the gap beside r.

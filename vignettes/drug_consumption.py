@@ -9,7 +9,8 @@
 # ## Merge the rare levels
 #
 # A multinomial model has a coefficient for each level and class. Where a level has nobody in some
-# class, that coefficient is infinite, and pyfairml warns of separation. Merging levels avoids it.
+# class, that coefficient rests on a prior and not on the data. Merging levels avoids that, and
+# makes the tables easier to read.
 
 # %%
 import matplotlib.pyplot as plt

@@ -78,3 +78,17 @@ def test_the_automatic_choice_is_newton_and_needs_no_glmnet(table, monkeypatch):
     assert fit("binomial", table, lambda_r=1).engine == "newton"
     with pytest.raises(pf.InputError, match=r"cannot be imported.*install glmstar"):
         fit("binomial", table, r=0.05, engine="glmnet")
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("time ~ x1", {"family": "gamma"}),
+        ("event ~ x1", {"family": "probit"}),
+        ("Surv(time, status) ~ x1", {"family": "cox", "ties": "efron"}),
+        ("Surv(time, status) ~ x1 + strata(region)", {"family": "cox"}),
+    ],
+)
+def test_it_says_what_it_cannot_fit(table, formula, options):
+    with pytest.raises(pf.InputError, match=r"glmnet cannot fit.*engine='newton'"):
+        pf.fgrrm(formula, table, sensitive="age", r=0.05, engine="glmnet", **options)

@@ -9,6 +9,7 @@ from pyfairml.families import find_family
 from pyfairml.models.zafar.estimator import Zafar
 from tests.arrays import rows_of
 from tests.constrained_data import KINDS, correlations, covariances, fit, problem
+from tests.simulate import RESPONSES, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
 models = pytest.mark.parametrize("model", ["zlm", "zlrm"])
@@ -130,3 +131,41 @@ def test_a_column_with_no_covariance_constrains_nothing(model):
         assert eta_of(both) == pytest.approx(eta_of(fit(model, y, S, X, **bound)), abs=1e-8)
     alone = fit(model, y, orthogonal[:, None], X, r=0)
     assert eta_of(alone) == pytest.approx(eta_of(fit(model, y, S, X, r=1)), abs=1e-8)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "gamma", "cox"])
+def test_zglm_with_a_ridge_and_an_offset_equals_a_general_solver(family):
+    table, ridge, c = simulate(150).assign(known=lambda t: np.sin(t.index) / 2), 0.05, 0.03
+    table = table.assign(amount=table.time, time=table.time.rank())
+    response = {**RESPONSES, "gamma": "amount"}[family]
+    options = {"family": family, "lambda_": ridge, "offset": "known", "max_abs_cov": c}
+    result = pf.zglm(f"{response} ~ x1 + x2", table, sensitive="age", **options)
+    X, beta = table[["x1", "x2"]].to_numpy(), cp.Variable(2)
+    eta = cp.Variable() + X @ beta + table.known.to_numpy()
+    if family == "cox":
+        events = np.flatnonzero(table.status)
+        at_risk = [np.flatnonzero(table.time >= table.time[i]) for i in events]
+        loss = sum(cp.log_sum_exp(eta[rows]) for rows in at_risk) - cp.sum(eta[events])
+    elif family == "gaussian":
+        loss, ridge = (
+            cp.sum_squares(table.y.to_numpy() - eta) / 2,
+            ridge / (table.y - table.known).std(ddof=0),
+        )
+    else:
+        y = table[response].to_numpy()
+        losses = {
+            "binomial": cp.logistic(eta) - cp.multiply(y, eta),
+            "poisson": cp.exp(eta) - cp.multiply(y, eta),
+            "gamma": cp.multiply(np.abs(y), cp.exp(-eta)) + eta,
+        }
+        loss = cp.sum(losses[family])
+    objective = loss / len(X) + ridge / 2 * cp.sum_squares(cp.multiply(X.std(axis=0), beta))
+    limit = cp.abs(np.cov(table.age, X.T)[0, 1:] @ beta) <= c
+    cp.Problem(cp.Minimize(objective), [limit]).solve(solver="CLARABEL")
+    assert result.fairness.active
+    assert result.params[["x1", "x2"]].to_numpy() == pytest.approx(beta.value, abs=2e-4)
+
+
+def test_zglm_refuses_a_family_with_several_predictors():
+    with pytest.raises(pf.InputError, match=r"one linear predictor.*fgrrm"):
+        pf.zglm("grade ~ x1", simulate(), sensitive="age", r=0.1, family="multinomial")
