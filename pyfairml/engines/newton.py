@@ -18,8 +18,6 @@ _MAX_HALVINGS = 40
 # Below this size a step changes the objective by less than its rounding, so it is not checked.
 _TRUSTED = 1e-5
 _FAR = 0.1
-# On this many rows, an error of 1e-8 in η is far below sampling error, and saves a pass.
-_MANY_ROWS = 250_000
 # A direction with under this share of the null model's curvature has none.
 _FLAT = 1e-6
 
@@ -95,7 +93,8 @@ def minimise(
 def is_last_step(problem: Problem, point: Point, theta: Array) -> bool:
     """Whether the Newton step from ``point`` to θ leaves a negligible error.
 
-    That error is the step's size times the distance from where the Hessian was computed.
+    That error is the step's size times the distance from where the Hessian was computed. It may
+    grow with the rows, as the cost of a pass does, and stays far below sampling error.
     """
     if problem.closed_form:
         return True
@@ -103,7 +102,7 @@ def is_last_step(problem: Problem, point: Point, theta: Array) -> bool:
     if problem.family.quadratic or not point.is_exact:
         return size < 1e-9
     error = size * (size + problem.size(point.theta - point.curvature.anchor))
-    return error < (1e-8 if problem.rows.layout.n_rows >= _MANY_ROWS else 1e-12)
+    return error < min(2e-14 * problem.rows.layout.n_rows, 1e-8)
 
 
 def has_events(layout: Layout) -> bool:

@@ -1,7 +1,7 @@
 """Statistical parity: the share of the model that the sensitive attributes account for."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,7 @@ class KomiyamaDeviance(Definition):
     vanishes = is_parity = True
     squared, of_gains = False, True
     _latest: tuple[Array, Fairness] | None = None  # which saves the errors a pass
+    _near: tuple[Array, Callable[[Array], Array]] | None = None
 
     @cached_property
     def only_intercept(self) -> Array:
@@ -124,7 +125,7 @@ class KomiyamaDeviance(Definition):
         without_alpha[..., self.basis.beta, :] = theta[..., self.basis.beta, :]
         return without_alpha, neither
 
-    def _reduced_scores(self, theta: Array) -> Callable[[Block, Array], tuple[Array, Array]]:
+    def _reduced_scores(self, theta: Array) -> Callable[[Block, Any], tuple[Array, Array]]:
         """What gives η − Sα and a, which are those two, from a block's η. All have any offset."""
         q, level = self.space.rows.layout.q, constant(self.only_intercept @ theta)
         alpha, zero = np.nan_to_num(self.basis.params(theta)[1 : 1 + q]), np.zeros(q)
@@ -138,26 +139,27 @@ class KomiyamaDeviance(Definition):
             return self._latest[1]
         family: Any = self.space.family
         both, others = self.basis.linear(theta), self._reduced_scores(theta)
+        # So near the latest expansion its gains are exact, and only D_a0 needs the rows.
+        gap = np.sum((theta - self._near[0]) ** 2) if self._near else np.inf
+        known = 2 * self._near[1](theta) if self._near and gap < 1e-9 else np.zeros(2)
+        is_near = bool(gap < 1e-10 * known[1])
 
         def gains(block: Block) -> Array:
-            eta = block.with_offset(both(block))
-            eta_u, eta_0 = others(block, eta)
-            d_ab, d_0b, d_a0, d_00 = (
-                family.row_deviance(block.y, values)
-                for values in (eta, eta_u, eta - eta_u + eta_0, eta_0)
-            )
-            pairs = ((d_0b, d_ab), (d_00, d_a0), (d_00, d_0b), (d_00, d_ab))
-            return np.array([block.weights @ (first - second) for first, second in pairs])
+            (less, eta_0), deviance = others(block, 0.0), partial(family.row_deviance, block.y)
+            d_00, d_a0 = d_ab, d_0b = deviance(eta_0), deviance(eta_0 - less)
+            if not is_near:
+                eta = block.with_offset(both(block))
+                d_ab, d_0b = deviance(eta), deviance(eta + less)
+            return np.array([d_00 - d_a0, d_0b - d_ab, d_00 - d_ab]) @ block.weights
 
         with np.errstate(over="ignore", invalid="ignore"):
-            *parts, total = self.space.rows.sum(gains)
-            value, of_s, of_u = (float(part / total) if total else 0.0 for part in parts)
-        if not theta[self.basis.alpha].any():
-            value = of_s = 0.0
-        components = {"r_squared_S": of_s, "r_squared_U": of_u}
+            of_s, *rest = self.space.rows.sum(gains) / self.space.rows.layout.nobs
+            part, whole = map(float, known if is_near else rest)
+        has_alpha = whole != 0 and theta[self.basis.alpha].any()
+        value, of_s = (part / whole, float(of_s) / whole) if has_alpha else (0.0, 0.0)
+        components = {"r_squared_S": of_s, "r_squared_U": 1 - value if whole else 0.0}
         if self.held_out:
             components["r_squared_eta"] = VarianceParity(self.space).r_squared(theta)
-        whole = float(total) / self.space.rows.layout.nobs
         ratios = ({"": (value * whole, whole)},)
         found = Fairness(value, self.name, components, notes=self._origin_notes(), ratios=ratios)
         self._latest = theta, found
@@ -236,14 +238,19 @@ class KomiyamaDeviance(Definition):
             gradients[2, 0] = slope / nobs
             excess = np.append(0.0, losses / nobs - point.loss)
 
-        def surrogate(theta: Array) -> Array:
+        def gains(theta: Array) -> Array:
+            """(D_0b − D_ab) / 2n and (D_00 − D_ab) / 2n, along a first axis."""
             steps = np.stack([theta, *self.reduced(theta)], axis=-3) - anchors
             steps = steps.reshape(*steps.shape[:-2], -1)
-            with np.errstate(over="ignore", invalid="ignore"):
-                slopes = gradients.reshape(3, -1) + steps @ point.hessian / 2
-                loss = excess + (steps * slopes).sum(axis=-1)
-                return share(loss[..., 1] - loss[..., 0], loss[..., 2] - loss[..., 0])
+            slopes = gradients.reshape(3, -1) + steps @ point.hessian / 2
+            loss = np.moveaxis(excess + (steps * slopes).sum(axis=-1), -1, 0)
+            return loss[1:] - loss[0]
 
+        def surrogate(theta: Array) -> Array:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return share(*gains(theta))
+
+        self._near = at, gains
         return surrogate, excess, gradients
 
     def _origin_notes(self) -> tuple[Note, ...]:
