@@ -102,7 +102,7 @@ def is_last_step(problem: Problem, point: Point, theta: Array) -> bool:
     if problem.family.quadratic or not point.is_exact:
         return size < 1e-9
     error = size * (size + problem.size(point.theta - point.curvature.anchor))
-    return error < min(2e-14 * problem.rows.layout.n_rows, 1e-8)
+    return error < min(5e-15 * problem.rows.layout.n_rows, 1e-8)
 
 
 def has_events(layout: Layout) -> bool:
