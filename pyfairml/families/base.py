@@ -67,8 +67,8 @@ class Baseline:
         """The cumulative hazard by ``times`` at linear predictors ``eta``. All three broadcast."""
         hazard = np.append(self.hazard, 0.0)[self.steps(times, stratum)]
         hazard = np.where(times > self.ends[0 if stratum is None else stratum], np.nan, hazard)
-        with np.errstate(divide="ignore", over="ignore"):
-            return np.exp(np.log(hazard) + (eta - self.level))
+        with np.errstate(divide="ignore"):
+            return finite_exp(np.log(hazard) + (eta - self.level))
 
 
 @dataclass(frozen=True)
