@@ -148,6 +148,13 @@ def _cuts(values: Array, weights: Array, count: int) -> Array:
     return np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
 
 
+def _holm(pvalues: Array) -> Array:
+    """Holm's adjusted p-values. statsmodels' function collects garbage, at 50 ms a call."""
+    order = np.argsort(pvalues)  # with any NaN last
+    scaled = pvalues[order] * (np.isfinite(pvalues).sum() - np.arange(len(order)))
+    return np.minimum(np.maximum.accumulate(scaled), 1.0)[np.argsort(order)]
+
+
 class _Measured:
     """Every measure's ``contrasts`` of groups, by scorer and output, and the frames that follow."""
 
@@ -331,20 +338,15 @@ class _Measured:
         pairs, rows = list(self._references()), []
         if not pairs:
             return pd.DataFrame(columns=columns)
-        from statsmodels.stats.multitest import multipletests
-
         i, j = np.array(pairs).T
         for key, contrast in self.contrasts.items():
             base, forms = contrast.base, [] if isinstance(contrast, Distance) else [contrast]
             if type(contrast) is Difference and base.scale != "mean" and key[2] != "selection_rate":
                 forms.append(Ratio(base))
-            pvalues = contrast.pvalues(i, j)
-            adjusted, tested = pvalues.copy(), ~np.isnan(pvalues)
-            if tested.any():
-                adjusted[tested] = multipletests(pvalues[tested], method="holm")[1]
+            adjusted = _holm(pvalues := contrast.pvalues(i, j))
             flags = self._flags(np.minimum(base.n[i], base.n[j]))
             for form in forms:
-                figures = form.between(i, j, self.alpha / max(tested.sum(), 1))
+                figures = form.between(i, j, self.alpha / max(np.isfinite(pvalues).sum(), 1))
                 what = [*key, "ratio" if isinstance(form, Ratio) else "difference"]
                 each = zip(i, j, *figures, pvalues, adjusted, *flags, strict=True)
                 rows += [[*what, *self.names[a], self.names[b][1], *rest] for a, b, *rest in each]
