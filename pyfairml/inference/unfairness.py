@@ -31,7 +31,8 @@ class UnfairnessError:
         whole: For a ratio, the covariance of the first-order error with the relative error of the
             denominator, and the variance of the latter.
         optimism: For a ratio, how much fitting added to its numerator and to its denominator, each
-            over the denominator.
+            over the denominator. For a cross-fitted square, the first is what the folds' smaller
+            samples added, which only the lower limit takes off.
         held_out: Whether the rows are other than those that the model was fitted to.
         cross_fitted: Whether the value is that of each training row's prediction by a model that
             was fitted without it.
@@ -59,7 +60,7 @@ class UnfairnessError:
         value = self.value
         if not self.squared:
             return self._ratio_limit(z)
-        value = max(value, 0.0)
+        value = max(value - self.optimism[0] * (z < 0), 0.0)
         if self.variance + self.bias_variance <= 0 or value + self.bias <= 0:
             return value
         # ‖v + error‖² is taken as scale · χ²(df, value / scale), with its mean and variance.
@@ -133,6 +134,8 @@ def unfairness_error(
         bias=float(np.trace(second)),
         bias_variance=2 * float(np.sum(second**2)),
         squared=influence.squared,
+        # Overfitting goes as 1 / n, so a fifth of it is due to fitting on four folds of five.
+        optimism=(max(found.value - fit.fairness.value, 0.0) / 5 if crossed else 0.0, 0.0),
         held_out=held_out,
     )
 
