@@ -38,6 +38,7 @@ LEVEL_SIZES = [60, 40, 30, 25, 20, 18, 15, 14, 12, 10, 9, 8, 8, 7, 6, 5, 4, 3, 3
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "clustered": {"groups": "g"},
     "few clusters": {"groups": "g"},
+    "batches": {"groups": "g"},
     "weighted": {"weights": "w"},
     "efron": {"ties": "efron"},
     "id": {"id": "g"},
@@ -60,8 +61,9 @@ class Cell:
             so that it acts through its log; resamples of ``"flchain"``; one ``"wild"`` cell of 9999
             in each sample; a level of 3% of the rows that is ``"separated"`` in about half of the
             samples; ``"three groups"``; ``"many levels"``, 20 groups of 3 to 60 rows; a ``"jump"``
-            in Zafar's limit where the bound starts to bind; the bound ``"max_abs_cov"``; and the
-            forms ``"cbind"``, ``"strata"``, ``"entry"`` and ``"cluster()"``.
+            in Zafar's limit where the bound starts to bind; the bound ``"max_abs_cov"``;
+            ``"cbind"`` of people by their values, or of ``"batches"`` that share them, each a
+            cluster; and the forms ``"strata"``, ``"entry"`` and ``"cluster()"``.
     """
 
     model: str
@@ -81,7 +83,10 @@ class Cell:
 
     def call(self, bound: float) -> dict[str, Any]:
         """The arguments of the fitting function, but for the table."""
-        twist, left = self.twist, "cbind(y, failures)" if self.twist == "cbind" else "y"
+        twist, left = (
+            self.twist,
+            "cbind(y, failures)" if self.twist in ("cbind", "batches") else "y",
+        )
         if twist == "flchain":
             left = "status"
         if self.family == "cox":
@@ -135,9 +140,16 @@ class Cell:
         if self.family == "cox":
             return self._follow_up(pd.DataFrame(table), eta, rng)
         if twist == "cbind":
+            patterns = np.round(pd.DataFrame(table).filter(regex=r"[sx]\d") / [2, 1, 2, 2, 2, 1])
+            events = pd.Series(rng.random(n) < expit(eta), name="y")
+            counts = pd.concat([patterns, events, (~events).rename("failures")], axis=1)
+            return counts.groupby(list(patterns), as_index=False).sum()
+        if twist == "batches":
             trials = rng.integers(1, 6, n)
             successes = rng.binomial(trials, expit(eta))
-            return pd.DataFrame(table | {"y": successes, "failures": trials - successes})
+            return pd.DataFrame(table | {"y": successes, "failures": trials - successes}).assign(
+                g=np.arange(n)
+            )
         return pd.DataFrame(table | {"y": self._response(eta, normal[:, 3], rng)})
 
     def _columns(self, normal: Array) -> tuple[Array, Array, Array]:
@@ -222,7 +234,7 @@ def cells() -> Iterator[Cell]:
         ("frrm", ["gaussian"], ["bent"], [HARD]),
         ("fgrrm", ["cox"], ["bent"], [HARD]),
         ("fgrrm", new, [""], both),
-        ("fgrrm", ["binomial"], ["cbind"], both),
+        ("fgrrm", ["binomial"], ["cbind", "batches"], both),
         ("fgrrm", ["cox"], ["efron", "strata", "entry", "id", "cluster()"], both),
         ("fgrrm", ["binomial", "cox"], ["few clusters", "outliers"], [HARD]),
         ("fgrrm", ["binomial", "poisson", "multinomial"], ["separated"], [HARD]),

@@ -24,7 +24,7 @@ from pyfairml.inference.confidence import untightened
 from pyfairml.inference.estimator import Estimator, Fit, LinearFit
 from pyfairml.inference.rare import estimated_columns, moved_columns, unresampled, withhold
 from pyfairml.inference.resample import numbered, resample
-from pyfairml.inference.sandwich import influence_with_tail, sandwich
+from pyfairml.inference.sandwich import sandwich, with_tail
 from pyfairml.inference.uncertainty import Resampling, Uncertainty, critical_value
 from pyfairml.rows.block import Block, uniform
 from pyfairml.rows.rows import Rows
@@ -85,7 +85,9 @@ def bootstrap(
     errors = errors[np.argsort(np.abs(errors[:, shown]).sum(axis=1))]
     errors[:, :p][:, ~np.nan_to_num(params + errors[:, :p]).any(axis=0)] = np.nan  # fixed at 0
     # Every replicate shares the bias, so none would show it.
-    if (influence := influence_with_tail(*fitted)) and (bias := influence.bias) is not None:
+    influence = fitted[0].influence(*fitted[1:])
+    influence = influence and with_tail(influence, *fitted)
+    if influence and (bias := influence.bias) is not None:
         errors += np.random.default_rng(0).normal(size=(len(errors), bias.shape[1])) @ bias.T
     if n_clusters:
         # Percentiles know nothing of t, and are too close together when clusters are few.

@@ -34,7 +34,7 @@ CORRECTED = (None, "HC3", "jackknife")
 _CELLS = 2**24
 # A cluster whose rows have less leverage than this in all needs no correction for it.
 _LIGHT = 1e-3
-_MOST_LEVERAGE = 1 - 1e-9
+_HIGH_LEVERAGE, _MOST_LEVERAGE = 0.75, 1 - 1e-9
 _TOLERANCE, _MOST_STEPS = 1e-5, 40
 
 
@@ -70,13 +70,14 @@ class Meat(NamedTuple):
 
     ``residuals`` has sums for each regression among the terms, by its position in their products.
     With residuals v and working weights c, they are Σ v vᵀ, weighted as in the sandwich, Σ w c,
-    Σ w v² and Σ w v⁴.
+    Σ w v² and Σ w v⁴. ``dominant`` has the positions of the rows of high leverage in the first.
     """
 
     mean: Array
     cov: Array
     n_units: float
     residuals: dict[int, tuple[Array, float, Array, Array]]
+    dominant: set[int]
 
 
 def mean_covariance(
@@ -96,7 +97,7 @@ def mean_covariance(
     products = enumerate(psi.products if corrected else ())
     hats = {j: _Hat(part, rows, lone) for j, part in products if part.information is not None}
     by_unit = _by_cluster if layout.has_groups else _by_row
-    mean, gram, count, residuals = by_unit(rows, psi, hats, corrected)
+    mean, gram, count, *sums = by_unit(rows, psi, hats, corrected)
     if n <= n_parameters:
         factor = np.nan
     elif corrected:
@@ -104,7 +105,7 @@ def mean_covariance(
     else:
         factor = 1.0 if cov_type == "HC0" else count / (count - 1) * (n - 1) / (n - n_parameters)
     cov = psi.from_stored(psi.from_stored(gram).T)
-    return Meat(psi.from_stored(mean), cov * (factor / layout.nobs**2), count, residuals)
+    return Meat(psi.from_stored(mean), cov * (factor / layout.nobs**2), count, *sums)
 
 
 def left_out_share(weights: Array, layout: Layout) -> Array:
@@ -182,8 +183,11 @@ class _Hat:
         return part.curvature * found
 
 
-def _pass(rows: Rows, terms: Psi, function: Callable[..., Any]) -> tuple[Any, Array, Any]:
-    """The total of ``function(block, [1, plain], factors)``, ψ̄ as ``stored``, and the residuals."""
+def _pass(rows: Rows, terms: Psi, hats: dict[int, _Hat], function: Callable[..., Any]) -> Any:
+    """The total of ``function(block, [1, plain], scores, hats' values)``, and ψ̄ as ``stored``.
+
+    They are followed by ``Meat``'s residuals and dominant rows.
+    """
     values, products, layout = terms.function, terms.products, rows.layout
     anchors = [part.anchor for part in products]
     regressions = [j for j, part in enumerate(products) if part.information is not None]
@@ -197,33 +201,33 @@ def _pass(rows: Rows, terms: Psi, function: Callable[..., Any]) -> tuple[Any, Ar
         (plain, *parts), w = values(block, *items), block.weights
         plain, parts = np.vstack([np.ones(len(w)), plain.T]).T, list(map(anchored, parts, anchors))
         totals = np.concatenate([w @ plain, *(part.total(w) for part in parts)], axis=None)
-        return (
-            function(block, plain, parts),
-            totals,
-            {j: residuals(parts[j], w) for j in regressions},
-        )
+        own = {j: hat(parts[j]) for j, hat in hats.items()}
+        is_high = left_out_share(w, layout) * own.get(0, 0.0) > _HIGH_LEVERAGE
+        dominant = set(() if block.positions is None else block.positions[is_high].tolist())
+        sums = {j: residuals(parts[j], w) for j in regressions}
+        return function(block, plain, parts, own), totals, sums, dominant
 
-    found, totals, sums = rows.sum(of_block, *terms.carried)
-    return found, totals[1:] / totals[0], sums
+    found, totals, *sums = rows.sum(of_block, *terms.carried)
+    return found, totals[1:] / totals[0], *sums
 
 
 def _by_row(rows: Rows, terms: Psi, hats: dict[int, _Hat], corrected: bool) -> Meat:
     """Σ t tᵀ for independent rows."""
     layout = rows.layout
 
-    def of_block(block: Block, plain: Array, parts: list[RowScores]) -> Array:
+    def of_block(block: Block, plain: Array, parts: list[RowScores], hat: Any) -> Array:
         own = left_out_share(block.weights, layout) * corrected
         size = np.sqrt(block.weights) if layout.frequency else block.weights
         common = size / (1 - np.minimum(own, _MOST_LEVERAGE))
         scales = [common] * len(parts)
-        for j, hat in hats.items():
-            scales[j] = size / (1 - np.minimum(own * hat(parts[j]), _MOST_LEVERAGE))
+        for j in hat:
+            scales[j] = size / (1 - np.minimum(own * hat[j], _MOST_LEVERAGE))
         return stored(plain * common[:, None], parts, scales).square(None)
 
-    gram, mean, residuals = _pass(rows, terms, of_block)
+    gram, mean, *sums = _pass(rows, terms, hats, of_block)
     half = np.outer(mean, gram[0, 1:] - gram[0, 0] * mean / 2)
     count = layout.nobs if layout.frequency else layout.n_rows
-    return Meat(mean, gram[1:, 1:] - half - half.T, count, residuals)
+    return Meat(mean, gram[1:, 1:] - half - half.T, count, *sums)
 
 
 def _by_cluster(rows: Rows, terms: Psi, hats: dict[int, _Hat], corrected: bool) -> Meat:
@@ -234,16 +238,16 @@ def _by_cluster(rows: Rows, terms: Psi, hats: dict[int, _Hat], corrected: bool) 
         seen = rows.sum(lambda b: _Totals.of(b.groups, Columns.of(b.y[:, :0]), b.weights))
         n_batches += len(seen.merged()[0]) * (8 + sum(widths)) // _CELLS
 
-    def of_block(batch: int, block: Block, plain: Array, parts: list[RowScores]) -> _Totals:
+    def of_block(batch: int, block: Block, plain: Array, parts: Any, hat: Any) -> _Totals:
         """The totals of [leverage, w, w ψ]."""
-        leverage = sum((hat(parts[j]) for j, hat in hats.items()), 0 * block.weights) / nobs
+        leverage = sum(hat.values(), 0 * block.weights) / nobs
         values = stored(np.column_stack([leverage, plain]), parts, [plain[:, 0]] * len(parts))
         return _Totals.of(block.groups, values, block.weights * (block.groups % n_batches == batch))
 
     gram: Any = 0.0
     count = 0
     for batch in range(n_batches):
-        seen, mean, residuals = _pass(rows, terms, partial(of_block, batch))
+        seen, mean, *sums = _pass(rows, terms, hats, partial(of_block, batch))
         codes, totals = seen.merged()
         centred, heavy = totals[:, 2:] - totals[:, 1:2] * mean, totals[:, 0] > _LIGHT
         found = centred / (1 - np.minimum(totals[:, 1:2] / nobs, _MOST_LEVERAGE) * corrected)
@@ -253,7 +257,7 @@ def _by_cluster(rows: Rows, terms: Psi, hats: dict[int, _Hat], corrected: bool) 
             found[at] = _left_out(rows, terms, hats, codes[heavy], centred[at])
         gram, count = gram + found.T @ found, count + len(codes)
     require_clusters(count)
-    return Meat(mean, gram, count, residuals)
+    return Meat(mean, gram, count, *sums)
 
 
 def _left_out(rows: Rows, terms: Psi, hats: dict[int, _Hat], codes: Any, scores: Array) -> Array:
@@ -264,7 +268,7 @@ def _left_out(rows: Rows, terms: Psi, hats: dict[int, _Hat], codes: Any, scores:
     factors = [np.kron(hat.factor, np.eye(terms.products[j].n_outputs)) for j, hat in hats.items()]
     ends, factor = np.cumsum(list(map(len, factors)))[:-1], block_diag(*factors)
 
-    def times_own(vectors: Array, block: Block, plain: Array, parts: list[RowScores]) -> _Totals:
+    def times_own(vectors: Array, block: Block, plain: Array, parts: Any, _: Any) -> _Totals:
         which, moved = np.minimum(np.searchsorted(codes, block.groups), len(codes) - 1), []
         for j, vector in zip(hats, np.split(vectors, ends, axis=1), strict=True):
             columns, curvature = parts[j].columns, np.reshape(parts[j].curvature, (-1, 1))
@@ -279,7 +283,7 @@ def _left_out(rows: Rows, terms: Psi, hats: dict[int, _Hat], codes: Any, scores:
     for _ in range(_MOST_STEPS):
         if not size.sum() > enough:
             break
-        pushed = _pass(rows, terms, partial(times_own, direction @ factor.T))[0].merged()[1]
+        pushed = _pass(rows, terms, {}, partial(times_own, direction @ factor.T))[0].merged()[1]
         pushed *= _MOST_LEVERAGE / rows.layout.nobs
         image = direction - pushed @ factor
         step = share(size, np.sum(direction * image, axis=1))[:, None]

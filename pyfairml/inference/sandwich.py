@@ -1,11 +1,12 @@
 """The sandwich covariance of any model that gives its influence functions."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pyfairml.core.errors import FairModelError, Note
+from pyfairml.core.linalg import quadratic_form
 from pyfairml.core.types import Array
 from pyfairml.inference.estimator import Estimator, Fit, Influence, LinearFit
 from pyfairml.inference.meat import CORRECTED, mean_covariance
@@ -27,10 +28,10 @@ _FEW_CLUSTERS = 30
 # A score is extreme this many sd above the mean, and the tail is at most this many such rows.
 _EXTREME_SD, _TAIL_ROWS = 5, 10
 _HEAVY_TAIL = Note(
-    "The errors include the change from leaving out the few rows with extreme scores, because "
-    "other such rows could move the fit as far again.",
+    "The errors include the change from leaving out a few rows with extreme values, on which the "
+    "fit depends heavily.",
     warn=False,
-    advice="Taking the log of a skewed predictor often narrows them.",
+    advice="Check those values, or take the log of a skewed predictor.",
 )
 _TOO_FEW_ROWS = Note(
     "There are no standard errors: the model has at least as many coefficients as rows.",
@@ -41,13 +42,19 @@ _TOO_FEW_ROWS = Note(
 def sandwich(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty | None:
     """A Var(ψ̄) Aᵀ, clustered if the rows have groups; ``None`` if the fit has no derivative."""
     cov_type, (bare, core, kept) = estimator.cov_type, estimator.as_fitted(fit, rows)
-    influence, lone = influence_with_tail(bare, core, kept), None
+    influence, lone = bare.influence(core, kept), None
     if influence is None:
         return None
     if isinstance(core, LinearFit) and influence.n_parameters < kept.layout.nobs:
         lone = lone_directions(kept, estimated_columns(core))
     terms, corrected = Psi.of(influence.terms), cov_type in CORRECTED
-    meat = mean_covariance(influence.rows, terms, influence.n_parameters, cov_type, lone)
+    options = influence.n_parameters, cov_type, lone
+    meat = mean_covariance(influence.rows, terms, *options)
+    # Dividing by 1 − h is exact in least squares. Elsewhere it overshoots as h nears 1.
+    dominant = [] if core.family.quadratic else sorted(meat.dominant)
+    influence, plain = with_tail(influence, bare, core, kept, dominant), influence
+    if dominant and influence is not plain:
+        meat = mean_covariance(influence.rows, terms.without(dominant), *options)
     middle = meat.cov
     # Under another name than the default, what has a twin in statsmodels keeps its numbers.
     if np.isfinite(middle).all() and (corrected or bare.r != 1):
@@ -60,20 +67,22 @@ def sandwich(estimator: Estimator, fit: Fit, rows: Rows) -> Uncertainty | None:
     return found
 
 
-def influence_with_tail(estimator: Estimator, fit: Fit, rows: Rows) -> Influence | None:
-    """A bare model's influence. Under a log link, its ``bias`` is the joint effect of the tail.
+def with_tail(
+    influence: Influence, estimator: Estimator, fit: Fit, rows: Rows, dominant: Sequence[int] = ()
+) -> Influence:
+    """With a ``bias``: the change from leaving out any ``dominant`` rows, and a log link's tail.
 
-    A row's weight in the fit then grows as exp(η), so the most extreme rows of a population can
-    decide its slopes, and a sample that lacks them shows nothing of that in its residuals.
+    Under that link a row's weight in the fit grows as exp(η), so the most extreme rows of a
+    population can decide its slopes, and a sample that lacks them shows nothing of that.
     """
-    found, is_log = estimator.influence(fit, rows), fit.family.link.split()[0] == "log"
-    if not (found and is_log and isinstance(fit, LinearFit) and estimator.cov_type in CORRECTED):
-        return found
-    slopes = fit.linear.coefs[1:, 0]
-    sd = abs(slopes @ moments(rows).cov[: len(slopes), : len(slopes)] @ slopes) ** 0.5
+    is_log = fit.family.link.split()[0] == "log" and estimator.cov_type in CORRECTED
+    if not (isinstance(fit, LinearFit) and (is_log or dominant)):
+        return influence
+    slopes, centre = fit.linear.coefs[1:, :1], fit.centre
+    sd = abs(quadratic_form(moments(rows).cov[: len(slopes), : len(slopes)], slopes)) ** 0.5
 
     def excess(block: Block) -> Array:
-        return block.columns.dot(slopes[:, None], fit.centre)[:, 0] - _EXTREME_SD * sd
+        return is_log * (block.columns.dot(slopes, centre)[:, 0] - _EXTREME_SD * sd)
 
     def beyond(block: Block) -> Array:
         both = np.column_stack([excess(block), block.weights])
@@ -82,14 +91,17 @@ def influence_with_tail(estimator: Estimator, fit: Fit, rows: Rows) -> Influence
     far = np.vstack(list(rows.each(beyond)))
     far = far[np.argsort(-far[:, 0])]
     cut = far[np.cumsum(far[:, 1]) > _TAIL_ROWS + 1e-9, 0].max(initial=0.0) * (1 + 1e-9)
-    if (far[:, 0] > cut).any():
-        with suppress(FairModelError):  # as when the tail is a whole level, with errors of its own
-            other = estimator.fit(rows.where(lambda block: excess(block) <= cut), fit)
-            change = fit.change_to(other)
-            if np.isnan(change).sum() == np.isnan(fit.params.values).sum():
-                notes = (*found.notes, _HEAVY_TAIL)
-                return replace(found, bias=np.nan_to_num(change)[:, None], notes=notes)
-    return found
+    if not (dominant or (far[:, 0] > cut).any()):
+        return influence
+    others = rows.where(lambda block: (excess(block) <= cut) & ~np.isin(block.positions, dominant))
+    try:
+        change = fit.change_to(estimator.fit(others, fit))
+    except FairModelError:
+        return influence
+    if np.isnan(change).sum() > np.isnan(fit.params.values).sum():
+        return influence  # the rows make up a level, which has errors of its own
+    notes = (*influence.notes, _HEAVY_TAIL)
+    return replace(influence, bias=np.nan_to_num(change)[:, None], notes=notes)
 
 
 def _propagate(
@@ -125,10 +137,7 @@ def _propagate(
             extra = np.sqrt(np.maximum(needed**2 - np.diag(cov)[regions.at], 0.0))
             further.append(influence.follow * extra)
             if influence.bias is not None:
-                spread = np.hypot(
-                    regions.spread, np.linalg.norm(influence.bias[regions.at], axis=1)
-                )
-                regions = replace(regions, spread=spread, reach=None)
+                regions = regions.widened(np.linalg.norm(influence.bias, axis=1), params)
         absent = np.isnan(params) | ~influence.params.any(axis=1)
         cov[absent] = cov[:, absent] = np.nan
     for moved, raw_moved in (np.split(errors, [len(params)]) for errors in further):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from pyfairml.core.errors import Note
+from pyfairml.core.linalg import share
 from pyfairml.core.records import NOTES, Record
 from pyfairml.core.types import Array, Indices, Mask
 
@@ -94,6 +95,17 @@ class KinkRegions:
         parts = {name: getattr(self, name) for name in ("at", "centre", "slope", "spread", "reach")}
         kept = ~hidden[self.at]
         return replace(self, **{k: v[..., kept] for k, v in parts.items() if v is not None})
+
+    def widened(self, errors: Array, params: Array) -> "KinkRegions":
+        """With further errors of the coefficients.
+
+        Where the bound sets their size, an error δ is one of scale, which does not carry θ to 0: it
+        counts as θδ / (θ + δ), but as at least δ / 2, so that a 95% interval reaches θ ± δ.
+        """
+        errors, size = errors[self.at], np.abs(params[self.at])
+        if self.reach is not None:
+            errors = errors * np.maximum(share(size, size + errors), 0.5)
+        return replace(self, spread=np.hypot(self.spread, errors), reach=None)
 
     def limits(self, z: float) -> Array:
         """The least and the greatest target within distance z of the data, (m, 2)."""

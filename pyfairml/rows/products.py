@@ -53,6 +53,13 @@ class RowScores:
     curvature: Array | float = 1.0
     rest: Array | None = None
 
+    def times(self, factors: Any) -> "RowScores":
+        """The same with each row's score and working weight multiplied."""
+        rest = None if self.rest is None else self.rest * factors[:, None, None]
+        return RowScores(
+            self.columns, self.values * factors[:, None], self.curvature * factors, rest
+        )
+
     def total(self, weights: Array) -> Array:
         """The weighted total of [1, F] ⊗ v and the rest, (1 + d, K)."""
         found = self.columns.sums(self.values * weights[:, None], np.zeros(self.columns.width))
@@ -103,6 +110,15 @@ class Psi(PerRow):
             return total[:, None]
 
         return PerRow.join(combine, self)
+
+    def without(self, positions: Sequence[int]) -> "Psi":
+        """The same, but 0 in some rows."""
+
+        def blank(block: Block, found: list[Any]) -> list[Any]:
+            kept = ~np.isin(block.positions, positions)
+            return [(found[0].T * kept).T, *(part.times(kept) for part in found[1:])]
+
+        return Psi.of(PerRow.join(blank, self), *self.products)
 
     def from_stored(self, values: Array) -> Array:
         """Turn the columns that ``stored`` makes, along the first axis, into those of ψ."""

@@ -181,5 +181,16 @@ def test_under_a_log_link_the_errors_hold_the_effect_of_the_extreme_scores(famil
     change = abs(res.params["x1"] - without.params["x1"])
     assert 2 * plain.bse["x1"] < change < res.bse["x1"] < 1.2 * change
     assert res.bootstrap(40).bse["x1"] > 0.7 * change
-    assert "extreme scores" in " ".join(str(res.summary()).split())
-    assert "extreme scores" not in " ".join(str(without.summary()).split())
+    assert "extreme values" in " ".join(str(res.summary()).split())
+    assert "extreme values" not in " ".join(str(without.summary()).split())
+
+
+@clustering
+@pytest.mark.parametrize("name", ["binomial", "poisson", "cox"])
+def test_a_wild_row_that_is_kept_adds_the_change_from_leaving_it_out(name, groups):
+    data = DATA.copy()
+    data.loc[0, ["x1", "event", "status", "count", "time"]] = [9999, 0, 0, 1, 3.0]
+    res, without = (fit(name, rows, groups=groups, outliers="keep") for rows in (data, data[1:]))
+    ratios = res.bse / np.hypot(without.bse, without.params - res.params)
+    assert_allclose(ratios[["x1", "x2"]], 1, atol=0.05)
+    assert ratios.between(2 / 3, 3 / 2).all()
