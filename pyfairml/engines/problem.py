@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import LinAlgError, solve_triangular
+from scipy.linalg import solve_triangular
 
 from pyfairml.core.linalg import cholesky, quadratic_form, solve_factored
 from pyfairml.core.types import Array
@@ -44,10 +44,10 @@ class Curvature:
         factor = cholesky(self.matrix[np.ix_(self.rest, self.rest)])
         mixed = self.matrix[self.rest, self.alpha]
         response = solve_factored(factor, mixed)
-        values, vectors = np.linalg.eigh(self.matrix[self.alpha, self.alpha] - mixed.T @ response)
-        if len(values) and not values[0] > 0:
-            raise LinAlgError("the Hessian is singular")
-        return factor, response, values, vectors
+        own = self.matrix[self.alpha, self.alpha]
+        values, vectors = np.linalg.eigh(own - mixed.T @ response)
+        # A level that is pushed far out leaves a direction with no curvature but that of λ_r.
+        return factor, response, np.maximum(values, 1e-16 * own.max(initial=0.0)), vectors
 
 
 @dataclass(frozen=True, eq=False)

@@ -99,9 +99,8 @@ class LikelihoodFit(LinearFit):
         slopes = regression(cov[np.ix_(sensitive, sensitive)], cov[np.ix_(sensitive, predictors)])
         scale = np.ones(len(basis.centre))
         scale[basis.kept] = basis.scale
-        basis = Basis(
-            basis.centre, sensitive, predictors, slopes, scale[np.r_[sensitive, predictors]]
-        )
+        scale = scale[np.r_[sensitive, predictors]]
+        basis = Basis(basis.centre, sensitive, predictors, slopes, scale)
         return replace(self, **self.parts(basis, basis.theta(linear), self.family, rows.layout))
 
 
@@ -179,7 +178,7 @@ class LikelihoodModel(Estimator):
         )
         found, latest = estimable_moments(rows, self.family), None
         if ridge == 0:
-            varied = np.count_nonzero(found.variance[self.columns(layout)])
+            varied = len(np.flatnonzero(found.variance[self.columns(layout)]))
             require_enough_rows(layout, 1 + varied, "Set lambda_ above 0, or use fewer predictors.")
 
         def unbounded(family: Family) -> Linear:

@@ -60,14 +60,14 @@ def wild_inputs(rows: Rows, of_predictors: bool = True) -> list[Rule]:
 
 def beyond(values: Callable[[Block], Array], median: Array, reach: Array, block: Block) -> Mask:
     """The rows in which any of some values is over ``reach`` from its ``median``."""
-    return (np.abs(values(block) - median) > reach).any(axis=1)
+    return np.max(np.abs(values(block) - median) > reach, axis=1)
 
 
 def _amounts(columns: Indices, with_offset: bool, block: Block) -> Array:
     """Some columns of [Z, y], and then the offset."""
     of_z, of_y = np.split(columns, [np.searchsorted(columns, block.columns.width)])
     parts = [block.columns.array(of_z), block.y[:, of_y - block.columns.width]]
-    return np.column_stack([*parts, block.offset] if with_offset else parts)
+    return np.hstack([*parts, block.with_offset(np.zeros((len(block), 1)))[:, : int(with_offset)]])
 
 
 def _spread(

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyfairml.core.errors import Note, listing
 from pyfairml.core.linalg import share, varying
-from pyfairml.core.types import Array, Indices
+from pyfairml.core.types import Array, Indices, Mask
 from pyfairml.engines.basis import Space, usable_sensitive, without_proxies
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
@@ -35,12 +35,9 @@ _CONSTANT = Note(
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ZafarFit(LikelihoodFit):
-    """A fit η = a + Xβ whose covariances with the sensitive groups are limited.
+    """A fit η = a + Xβ whose covariances with the sensitive groups are limited."""
 
-    Attributes:
-        groups: The columns that are constrained, as combinations of those of S, (q, k).
-    """
-
+    #: The columns that are constrained, as combinations of those of S, (q, k).
     groups: Array
 
 
@@ -107,16 +104,8 @@ class Zafar(LikelihoodModel):
     def influence(self, fit: Fit, rows: Rows) -> Influence | None:
         assert isinstance(fit, ZafarFit)
         problem, limit = fit.problem(rows), fit.settings["max_abs_cov"]
-        constraints = _constraints(problem, fit.groups)
-        return zafar_influence(
-            problem,
-            constraints,
-            fit.groups,
-            fit.theta,
-            limit,
-            self.r,
-            fit.fairness.active,
-        )
+        constraints, active = _constraints(problem, fit.groups), fit.fairness.active
+        return zafar_influence(problem, constraints, fit.groups, fit.theta, limit, self.r, active)
 
     def unfairness_influence(self, fit: Fit, rows: Rows) -> UnfairnessInfluence:
         groups = _groups_of(fit, rows.layout)[1]
@@ -228,7 +217,7 @@ def _constraints(problem: Problem, groups: Array) -> Constraints:
     return Constraints.of(space.cov[1:, 1:], correlations, sd * n / (n - 1), problem.ridge > 0)
 
 
-def _sensitive_notes(found: Moments, layout: Layout, varies: Array) -> list[Note]:
+def _sensitive_notes(found: Moments, layout: Layout, varies: Mask) -> list[Note]:
     empty = np.flatnonzero(~varies[: layout.q])
     collinear = np.setdiff1d(np.flatnonzero(varies[: layout.q]), usable_sensitive(found, layout)[0])
     texts = (

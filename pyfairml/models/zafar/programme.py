@@ -224,7 +224,7 @@ class Programme:
 
         Where this is only a model of the loss, the true correlation may reach r there.
         """
-        top, grids, points = min(top, self.slack), [[]], [self.free[:, None][:, :0]]
+        top, grids, points = min(top, self.slack), [np.zeros(0)], [np.zeros((len(self.free), 0))]
         for piece, high in takewhile(lambda pair: pair[1] > low, self.pieces(top) if top else ()):
             grids.append(np.linspace(high, max(piece.low, low), 25)[1:])
             points.append(piece.base[:, None] + np.outer(piece.slope, grids[-1]))

@@ -107,20 +107,24 @@ class Descent:
         return self._found[r]
 
     def _descend(self, r: float, above: Solution) -> Solution:
-        """Lower c until the bound is met, then close in on the root."""
-        if above.correlation <= r + _CLOSE:
-            return above
+        """Lower c until the bound is met, then close in on the root from both sides."""
+        latest, below = above, None
         for _ in range(_MAX_STEPS):
-            latest = self.at(self._next_limit(r, above), above)
-            if self._distance(above, latest.c) > _NEAR:  # the step may have passed over a root
-                model = latest.programme
-                missed = max(model.dip(r, latest.c, above.c), model.limit(r, above.c))
-                latest = self.at(missed, latest) if latest.c < missed < above.c else latest
-            if latest.c == 0:
+            excess = latest.correlation - r
+            if excess <= _CLOSE and (excess >= -_CLOSE or latest is above or latest.c == 0):
                 return latest
-            if latest.correlation <= r + _CLOSE:
-                return self._refine(r, latest, above)
-            above = latest
+            below, above = (below, latest) if excess > 0 else (latest, above)
+            if below is None:
+                latest = self.at(self._next_limit(r, above), above)
+                if self._distance(above, latest.c) > _NEAR:  # the step may have passed over a root
+                    model = latest.programme
+                    missed = max(model.dip(r, latest.c, above.c), model.limit(r, above.c))
+                    latest = self.at(missed, latest) if latest.c < missed < above.c else latest
+            elif above.c - below.c <= 1e-13 * above.c:
+                return below
+            else:
+                c = latest.programme.limit(r, above.c)
+                latest = self.at(c if below.c < c < above.c else (below.c + above.c) / 2, latest)
         raise ConvergenceError(_FAILED)
 
     def _next_limit(self, r: float, above: Solution) -> float:
@@ -133,16 +137,3 @@ class Descent:
         while self._distance(above, c) > reach and c < 0.99 * above.c:
             c = float(np.sqrt(c * above.c))
         return above.programme.dip(r, c, above.c) or c
-
-    def _refine(self, r: float, below: Solution, above: Solution) -> Solution:
-        """The root between a solution that meets the bound and one that does not."""
-        latest = below
-        for _ in range(_MAX_STEPS):
-            if abs(latest.correlation - r) <= _CLOSE:
-                return latest
-            if above.c - below.c <= 1e-13 * above.c:
-                return below
-            c = latest.programme.limit(r, above.c)
-            latest = self.at(c if below.c < c < above.c else (below.c + above.c) / 2, latest)
-            below, above = (below, latest) if latest.correlation > r else (latest, above)
-        raise ConvergenceError(_FAILED)

@@ -174,6 +174,11 @@ class TestAdult:
         result = pf.fgrrm("income ~ .", adult, sensitive=["sex", "race"], r=R)
         assert result.params.abs().max() < 20
 
+    def test_a_level_with_one_event_gives_no_trend_back(self, adult):
+        result = pf.fgrrm("income ~ . - education_num", adult, sensitive="age", r=0)
+        assert over_aim(result, adult, adult.occupation != "Priv-house-serv", 0, ["age"]) <= 1
+        assert result.params.abs().max() < 20
+
     @pytest.mark.parametrize("limit", [0, 0.003, 0.03])
     def test_zlrm_converges(self, adult, limit):
         result = pf.zlrm("income ~ . - race", adult, sensitive="sex", max_abs_cov=limit)
