@@ -109,7 +109,8 @@ def distant_levels(
         wanted &= [f"{term.label}[{level}]" not in names for level in term.levels]
         if wanted.any() and not term.is_sensitive:
             candidates[term] = wanted
-    for term, own in by_level(rows, list(candidates), link).items():
+    # The scores are clipped, or one level's rows would move the means of the other terms' levels.
+    for term, own in by_level(rows, list(candidates), lambda b: link(b).clip(-30, 30)).items():
         others = own.sum(axis=0) - own
         with np.errstate(divide="ignore", invalid="ignore"):
             gaps = own[:, 1:] / own[:, :1] - others[:, 1:] / others[:, :1]
