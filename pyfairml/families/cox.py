@@ -244,8 +244,8 @@ class Cox(Family):
 
         floor = 0.0
         if not response.has_start:
-            shortest = min(rows.each(lambda b: b.y[:, 0].min(where=b.y[:, 0] > 0, initial=np.inf)))
-            floor = shortest / 2 if np.isfinite(shortest) else 1.0
+            each = rows.sum(lambda b: [b.y[:, 0].min(where=b.y[:, 0] > 0, initial=np.inf)])
+            floor = min(each) / 2 if np.isfinite(min(each)) else 1.0
         return lambda block: -np.log(np.maximum(follow_up(block), floor))[:, None]
 
     def distance(self, block: Block) -> tuple[Array | None, Array | None]:
