@@ -188,9 +188,10 @@ def test_under_a_log_link_the_errors_hold_the_effect_of_the_extreme_scores(famil
 @clustering
 @pytest.mark.parametrize("name", ["binomial", "poisson", "cox"])
 def test_a_wild_row_that_is_kept_adds_the_change_from_leaving_it_out(name, groups):
-    data = DATA.copy()
+    data = simulate(1000).assign(school=np.arange(1000) % 50)
     data.loc[0, ["x1", "event", "status", "count", "time"]] = [9999, 0, 0, 1, 3.0]
-    res, without = (fit(name, rows, groups=groups, outliers="keep") for rows in (data, data[1:]))
+    res, without = (fit(name, rows, groups=groups) for rows in (data, data[1:]))
+    assert res.set_aside.empty
     ratios = res.bse / np.hypot(without.bse, without.params - res.params)
     assert_allclose(ratios[["x1", "x2"]], 1, atol=0.05)
     assert ratios.between(2 / 3, 3 / 2).all()
