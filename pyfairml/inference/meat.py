@@ -155,6 +155,8 @@ class _Hat:
             factor = factor @ np.linalg.qr(inside, "complete")[0][:, inside.shape[1] :]
         self.factor: Array = product.matrix.T @ factor
         self._inverse = self.factor @ self.factor.T
+        # A wild row may have no working weight left, and still move the fit through the bound.
+        self._least = 1e-3 * product.information[0, 0]
 
     @cached_property
     def _triangle(self) -> Array:
@@ -165,12 +167,12 @@ class _Hat:
 
     def __call__(self, part: RowScores) -> Array:
         """Each row's working weight times [1, F] H⁻¹ [1, F]ᵀ, for ``anchored`` factors."""
-        columns = part.columns
+        columns, curvature = part.columns, np.maximum(part.curvature, self._least)
         dense = np.empty((len(columns), 1 + columns.dense.shape[1]), order="F")
         dense[:, 0], dense[:, 1:] = 1.0, columns.dense
         if columns.sparse_at is None:
             turned = blas.dtrmm(1.0, self._triangle, dense, side=1, trans_a=1, overwrite_b=1)
-            return part.curvature * np.einsum("ij,ij->i", turned, turned)
+            return curvature * np.einsum("ij,ij->i", turned, turned)
         inverse, thin, at = self._inverse, sp.csr_array(columns.sparse), 1 + columns.sparse_at
         full = np.delete(np.arange(len(inverse)), at)
         pushed = dense @ inverse[np.ix_(full, full)] + 2 * (thin @ inverse[np.ix_(at, full)])
@@ -180,7 +182,7 @@ class _Hat:
             i, j = thin.indptr[rows] + a, thin.indptr[rows] + b
             pair = thin.data[i] * thin.data[j] * inverse[at[thin.indices[i]], at[thin.indices[j]]]
             found[rows] += pair if a == b else 2 * pair
-        return part.curvature * found
+        return curvature * found
 
 
 def _pass(rows: Rows, terms: Psi, hats: dict[int, _Hat], function: Callable[..., Any]) -> Any:

@@ -53,13 +53,6 @@ class RowScores:
     curvature: Array | float = 1.0
     rest: Array | None = None
 
-    def times(self, factors: Any) -> "RowScores":
-        """The same with each row's score and working weight multiplied."""
-        rest = None if self.rest is None else self.rest * factors[:, None, None]
-        return RowScores(
-            self.columns, self.values * factors[:, None], self.curvature * factors, rest
-        )
-
     def total(self, weights: Array) -> Array:
         """The weighted total of [1, F] ⊗ v and the rest, (1 + d, K)."""
         found = self.columns.sums(self.values * weights[:, None], np.zeros(self.columns.width))
@@ -116,7 +109,15 @@ class Psi(PerRow):
 
         def blank(block: Block, found: list[Any]) -> list[Any]:
             kept = ~np.isin(block.positions, positions)
-            return [(found[0].T * kept).T, *(part.times(kept) for part in found[1:])]
+
+            def blanked(values: Any) -> Any:
+                return None if values is None else (values.T * kept).T
+
+            parts = [
+                RowScores(p.columns, blanked(p.values), p.curvature * kept, blanked(p.rest))
+                for p in found[1:]
+            ]
+            return [blanked(found[0]), *parts]
 
         return Psi.of(PerRow.join(blank, self), *self.products)
 

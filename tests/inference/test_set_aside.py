@@ -70,6 +70,14 @@ def test_a_separated_level_changes_no_other_error(name, groups):
     assert 0.5 < res.bse.iloc[-1] < 2.5
 
 
+def test_a_wild_row_with_no_working_weight_still_counts():
+    data = simulate(N, 1)
+    data.loc[0, "x1"] = 9999
+    res, without = fit("binomial", data, outliers="keep"), fit("binomial", data[1:])
+    assert abs(res.predict(type="link")[0]) > 20
+    assert res.bse["x1"] == pytest.approx(without.params["x1"] - res.params["x1"], rel=0.1)
+
+
 def test_the_error_of_a_separated_level_is_its_posterior_sd():
     res = fit("binomial", data := with_separated_level())
     shares = res.predict(data[-6:])
