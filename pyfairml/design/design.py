@@ -198,11 +198,11 @@ class Design:
     @property
     def sensitive_variables(self) -> tuple[str, ...]:
         """The columns of the table that S is made from."""
-        return variables_of(self.factors_of(self.sensitive))
+        return variables_of(self.factors[f] for labels, _ in self.coded_sensitive for f in labels)
 
     @property
     def predictor_variables(self) -> tuple[str, ...]:
-        return variables_of(self.factors_of(self.predictors))
+        return variables_of(self.factors[f] for labels, _ in self.coded_predictors for f in labels)
 
     @property
     def response_variables(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -51,14 +51,15 @@ class Encoder:
     skip: bool = False
     counted: bool = False
 
-    @property
+    @cached_property
     def factors(self) -> list[Factor]:
         """The factors of the terms and the strata to encode."""
         design = self.design
-        found = design.factors_of(design.terms if self.sensitive else design.predictors)
-        return found + [design.factors[label] for label in design.strata if self.strata]
+        terms = design.coded_sensitive * self.sensitive + design.coded_predictors
+        labels = [*(f for labels, _ in terms for f in labels), *design.strata * self.strata]
+        return [design.factors[label] for label in dict.fromkeys(labels)]
 
-    @property
+    @cached_property
     def needed(self) -> tuple[str, ...]:
         """The columns that the response and the factors read."""
         parts = self.design.response_factors.values() if self.response or self.counted else ()
@@ -116,8 +117,9 @@ class Encoder:
         if "weights" in roles:
             _check_weights(roles["weights"], typed[roles["weights"]], frame.index)
         others = {*variables_of(f for f in self.factors if f.code), *design.response_variables}
-        lone = {term.column for term in design.predictors} - others - set(roles.values())
-        borrowed = frozenset(name for name in lone if name and typed[name].is_numeric)
+        alone = (design.factors[own[0]] for own, _ in design.coded_predictors if len(own) == 1)
+        lone = {f.name for f in alone if not (f.code or f.levels)} - others - set(roles.values())
+        borrowed = frozenset(name for name in lone if typed[name].is_numeric)
         frame = replace(frame, variables=typed, borrowed=borrowed)
         for name, variable in typed.items() if self.skip else ():
             frame = frame.explaining(np.flatnonzero(variable.missing()), f"{name!r} is missing")

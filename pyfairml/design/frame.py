@@ -247,20 +247,21 @@ class Frame:
 
     def checksums(self) -> Array:
         """Two sums for each column: one depends on the rows, and one on their order too."""
-        weights = np.array([np.ones(len(self)), np.arange(len(self))])
+        weights = np.array([np.ones(len(self)), np.arange(1, 1 + len(self))])
         found = [weights.sum(axis=1)]
         for variable in self.variables.values():
             values = variable.values[:]
             if not variable.is_numeric:
                 values = pd.util.hash_array(variable.levels.astype(str).to_numpy(object))[values]
-            found.append(weights @ np.minimum(np.abs(values, dtype=float), 1e100) ** 2)
+            with np.errstate(over="ignore"):
+                found.append(weights @ np.square(values, dtype=float))
         return np.array(found).T
 
 
 def _dropped_by_level(variable: Variable, present: Mask, kept: Mask, most: int) -> dict[Any, Array]:
     known = np.flatnonzero(present & ~variable.missing())
-    if len(variable.take(known[:1000]).counts()) > most:
-        known = known[:1000]  # these suffice to show that it forms no groups
+    if len(variable.take(known[:100]).counts()) > most:
+        known = known[:100]  # these suffice to show that it forms no groups
     groups = variable.take(known).coded()
     sizes, lost = groups.counts(), groups.counts((~kept[known]).astype(float))
     return {x: np.array([size, lost.get(x, 0)]) for x, size in islice(sizes.items(), most + 1)}

@@ -33,7 +33,7 @@ from pyfairml.design.levels import (
     stray_text,
     stray_text_note,
 )
-from pyfairml.design.variable import MOST_LEVELS, ColumnError
+from pyfairml.design.variable import MOST_LEVELS, ColumnError, ColumnType
 from pyfairml.responses import Binary, Survival
 from pyfairml.responses.base import Observed
 from pyfairml.rows.rows import Parts
@@ -54,8 +54,9 @@ def learn(
         parts = {"value": Factor(design.response.label, (OUTCOME,))}
     factors = {name: Factor(name, (name,)) for name in columns}
     for f in (*parts.values(), *design.factors.values()):
-        factors[f.label] = Factor(f.label, f.variables, f.code, f.helpers)
-    most = {factor.label: FEW_VALUES for factor in design.factors_of(design.sensitive)}
+        if f.code or f.label not in factors:
+            factors[f.label] = Factor(f.label, f.variables, f.code, f.helpers)
+    most = {label: FEW_VALUES for labels, _ in design.coded_sensitive for label in labels}
     most |= {f.label: MOST_LEVELS for p, f in parts.items() if design.response.is_discrete(p)}
     count = partial(_count, most, [factor.label for factor in parts.values()])
 
@@ -69,7 +70,9 @@ def learn(
         computed = [factor for factor in factors.values() if factor.column is None]
         # A category keeps its list only if code may compare its values.
         coded, types = variables_of(computed), {n: counts[n].type(n) for n in columns}
-        types = {n: t if n in coded else replace(t, categories=None) for n, t in types.items()}
+        types |= {
+            n: ColumnType(t.kind, None, t.ordered) for n, t in types.items() if n not in coded
+        }
         if computed:
             computed = _learn_states([replace(f, types=types) for f in computed], frames, totals)
             factors |= {factor.label: factor for factor in computed}
@@ -149,7 +152,7 @@ def _learn_response(
     design: Design, observed: Mapping[str, Observed], factors: Mapping[str, Factor]
 ) -> tuple[Design, list[Note]]:
     response = design.response.learn(observed)
-    notes = response.check(observed) if design.sensitive else []
+    notes = response.check(observed) if design.coded_sensitive else []
     if alike := lookalikes(response.label, response.classes):
         notes.append(Note(alike))
     parts = {part: factors.get(f.label, f) for part, f in design.response_factors.items()}
@@ -167,7 +170,7 @@ def _learn_terms(
 ) -> tuple[Design, list[Note]]:
     """Give each factor its levels or its width, and then each term its columns."""
     learnt, notes = {}, []
-    sensitive = {label for term in design.sensitive for label in term.factors}
+    sensitive = {label for labels, _ in design.coded_sensitive for label in labels}
     for label in design.factors:
         factor, own = factors[label], counts[label]
         name, width = factor.name, len(own.form.names)
@@ -300,9 +303,11 @@ def _with_combinations(design: Design, frames: Parts) -> Design:
         combined = {c: combine([codes[label] for label in c], size) for c, size in sizes.items()}
         return {labels: set(pd.unique(found).tolist()) for labels, found in combined.items()}
 
+    if not crossed:
+        return design
     combinations = {
         labels: np.array(sorted(found))
-        for labels, found in (frames.then(occurring).total() if crossed else {}).items()
+        for labels, found in frames.then(occurring).total().items()
         if labels == design.strata or len(found) < math.prod(sizes[labels])
     }
     response = design.response

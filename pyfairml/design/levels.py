@@ -3,7 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -95,7 +95,7 @@ class LevelCounts:
             {variable.kind: next(iter(rows))},
             variable.values[:1].dtype.kind == "f",
         )
-        form = replace(value, variables=())
+        form = Value(value.names, (), value.categorised, value.spare)
         return cls(form, most, rows, by_weight, examples, categories, is_float)._bounded()
 
     def __add__(self, other: "LevelCounts") -> "LevelCounts":
@@ -117,7 +117,8 @@ class LevelCounts:
         if "text" in self.examples:
             values = list(self.rows)
             shown += [values[at] for at in np.flatnonzero(np.isnan(parse_numbers(values)))[:2]]
-        return replace(self, most=0, rows=dict.fromkeys(shown, 1.0), weights={})
+        rows = dict.fromkeys(shown, 1.0)
+        return LevelCounts(self.form, 0, rows, {}, self.examples, self.categories, self.is_float)
 
     @property
     def is_complete(self) -> bool:

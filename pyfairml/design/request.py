@@ -277,9 +277,9 @@ def _check_overlap(design: Design) -> None:
     # In I(after - before) ~ before, or with the time of entry, a predictor gives nothing away.
     parts = (f.variables for part, f in design.response_factors.items() if part != "start")
     given_away = {names[0] for names in parts if len(names) == 1}
-    for term in design.predictors:
-        label = term.label
-        for name in variables_of(design.factors_of([term])):
+    for labels, _ in design.coded_predictors:
+        label = ":".join(labels)
+        for name in (name for f in labels for name in design.factors[f].variables):
             if name in protected:
                 reads = "is also sensitive" if label == name else f"reads the sensitive {name!r}"
                 raise InputError(

@@ -351,7 +351,7 @@ def _encoded(
 ) -> Sample:
     """Encode some frames. Those of ``training`` rows are at hand, with their factors computed."""
     encoded, response = (training or frames(())).then(encoder.encode), encoder.design.response
-    to_fit = bool(training and encoder.design.sensitive)
+    to_fit = bool(training and encoder.design.coded_sensitive)
     census = Census.of(encoder, encoded, with_moments=to_fit)
     rows, lost = census.rows(encoded), census.lost
     if to_fit and isinstance(response, Survival):

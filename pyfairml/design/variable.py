@@ -132,7 +132,7 @@ class Variable:
     def take(self, rows: Indices | Mask | None) -> "Variable":
         """A copy of some rows, or of all."""
         if rows is None:
-            return replace(self, values=self.values.copy())
+            return Variable(self.kind, self.values.copy(), self.levels, self.absent, self.ordered)
         absent = None if self.absent is None else _any(self.absent[rows])
         return Variable(self.kind, self.values[rows], self.levels, absent, self.ordered)
 
@@ -185,7 +185,7 @@ def read_variable(name: str, cells: Any) -> Variable:
     """Classify a Series or a one-dimensional array, without copying plain numbers."""
     dtype = cells.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        values = np.asarray(cells)
+        values = cells.to_numpy() if isinstance(cells, pd.Series) else np.asarray(cells)
         if dtype.kind == "f" and dtype.itemsize == 2:
             values = values.astype(str).astype(np.float64)  # as for float32 in ``widen``
         elif dtype.kind == "f":
@@ -209,7 +209,9 @@ def read_variable(name: str, cells: Any) -> Variable:
 
 
 def _levels(found: Any) -> pd.Index:
-    return pd.Index(widen(np.asarray(found)) if found.dtype == np.float32 else found)
+    if found.dtype == np.float32:
+        found = widen(np.asarray(found))
+    return found if isinstance(found, pd.Index) else pd.Index(found)
 
 
 def _any(mask: Mask) -> Mask | None:

@@ -137,7 +137,7 @@ def _read(piece: _RowGroups, columns: Collection[Any] | None = None) -> pd.DataF
         fragment = piece.format.make_fragment(
             piece.path, LocalFileSystem(), piece.partitioning, row_groups=piece.groups
         )
-        table = fragment.to_table(piece.schema, columns=names, use_threads=False)
+        table = fragment.to_table(piece.schema, columns=names, batch_size=2**23, use_threads=False)
         frame = to_frame(table, split_blocks=True, use_threads=False)
     if isinstance(frame.index, pd.RangeIndex):
         frame.index = pd.RangeIndex(piece.start, piece.start + len(table))

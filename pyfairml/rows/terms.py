@@ -47,7 +47,7 @@ class Product:
 
     codings: tuple[Coding, ...]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return math.prod(len(coding.names) for coding in self.codings)
 
@@ -58,10 +58,12 @@ class Product:
 
     @property
     def is_sparse(self) -> bool:
-        return self.indicators > SPARSE_ABOVE
+        return self.width > SPARSE_ABOVE and self.indicators > SPARSE_ABOVE
 
     @property
-    def names(self) -> list[str]:
+    def names(self) -> Sequence[str]:
+        if len(self.codings) == 1:
+            return self.codings[0].names
         choices = product(*(coding.names for coding in reversed(self.codings)))
         return [":".join(reversed(choice)) for choice in choices]
 
@@ -97,7 +99,7 @@ class Term:
     def label(self) -> str:
         return ":".join(self.factors)
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(part.width for part in self.products)
 
@@ -153,6 +155,11 @@ def level_coefficients(terms: Sequence[Term], term: Term, values: Array) -> Arra
     The intercept and the products of only this term's factors, in whichever term they stand, make
     a square matrix with a row for each level. The coefficients solve it.
     """
+    coefficients = np.zeros((1 + sum(other.width for other in terms), *values.shape[1:]))
+    if (base := term.baseline) is not None and term.products[0].codings[0].indicators:
+        coefficients[0] = values[base]  # the usual coding needs no solving
+        coefficients[1:][term.at] = np.delete(values, base, axis=0) - coefficients[0]
+        return coefficients
     from scipy.sparse.linalg import splu
 
     def by_level(codings: Sequence[Coding]) -> Any:
@@ -177,7 +184,6 @@ def level_coefficients(terms: Sequence[Term], term: Term, values: Array) -> Arra
             start += part.width
     if len(at) != len(term.levels):
         return None
-    coefficients = np.zeros((1 + sum(other.width for other in terms), *values.shape[1:]))
     try:
         coefficients[at] = splu(sp.hstack(matrices, "csc")).solve(np.asarray(values, float))
     except RuntimeError:  # the user's own contrasts are singular
