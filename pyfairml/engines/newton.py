@@ -156,9 +156,8 @@ def _step(
         if problem.objective(trial, lambda_r) < before:
             return trial
     gain = float(step.ravel() @ point.curvature.matrix @ step.ravel())
-    trusted = (
-        quadratic or size < _TRUSTED or (size < _FAR and gain < 1e-14 * problem.null.curvature)
-    )
+    rounding = 1e-12 * max(abs(before), problem.null.curvature / 100)
+    trusted = quadratic or size < _TRUSTED or (size < _FAR and gain < rounding)
     # Steps that shrink slowly show that a kept Hessian has aged, as it does near an outlier.
     refresh = size > point.moved / 20 and not quadratic
     # Where there is next to no curvature, a step can be absurdly long.

@@ -75,6 +75,15 @@ class TestCodedGroups:
         assert result.fairness.active
 
 
+def test_a_class_that_is_seldom_predicted(shared, monkeypatch):
+    monkeypatch.setenv("PYFAIRML_DATA", str(shared / "data"))
+    law = pf.datasets.load("law.school.admissions").sample(6000, random_state=2)
+    result = pf.fgrrm(
+        "bar ~ ugpa + fam_inc", law, sensitive="race1", r=0.05, definition="eo-komiyama"
+    )
+    assert over_aim(result, law, np.ones(len(law), bool), 0.05, ["race1"]) <= 1
+
+
 @pytest.mark.parametrize("family", ["binomial", "multinomial"])
 def test_one_predicted_class_is_not_called_fair(family):
     rng = np.random.default_rng(0)
