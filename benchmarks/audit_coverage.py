@@ -59,12 +59,13 @@ def population(n: int = POPULATION) -> pd.DataFrame:
 
 
 def figures(data: pd.DataFrame, arguments: dict[str, Any]) -> pd.DataFrame:
-    """Every figure of an audit that is not marked as small."""
+    """Every figure of an audit that has an interval, and is not marked as small."""
     options = {"by": ["sex", "race"], "intersections": False, "permutations": 0}
     audit = pf.audit(data, reference={"race": "a"}, **options, **arguments)
     frames = [getattr(audit, name).assign(frame=name) for name in FRAMES]
     found = pd.concat(frame for frame in frames if len(frame))
     found = found[found["among"].isin(["all", np.nan]) & ~found["small"].eq(True)]
+    found = found.dropna(subset="conf_low")
     return found.reindex(columns=KEYS + FIGURE).fillna(dict.fromkeys(KEYS, "")).set_index(KEYS)
 
 

@@ -386,10 +386,12 @@ class _Measured:
 
             size = (scores.spans[width - 1][-1] + 1) * count
             for measure, (own,) in estimate(self.rows, codes, size, of_block).items():
-                for cell, figures in enumerate(self._figures(own)):
+                for cell, (value, low, high, *flags) in enumerate(self._figures(own)):
+                    # A band's cuts all but fix its predictions, and vary between samples.
+                    limits = (np.nan, np.nan) if measure in OF_PREDICTIONS else (low, high)
                     if own.n[cell] > 0:
                         where = [*self.names[cell // count], cell % count + 1]
-                        yield [k, output, measure, *where, *figures]
+                        yield [k, output, measure, *where, value, *limits, *flags]
 
     def calibration(self) -> pd.DataFrame:
         rows = [row[1:] for row in self._bands(0, 5, 1 + len(self.scores.attributes))]

@@ -83,6 +83,7 @@ class Contrast(ABC):
         """This gap less another model's on the same rows.
 
         The limits combine those of the two gaps, given their correlation (Zou and Donner's MOVER).
+        If both gaps may truly run the other way, so may their difference, and the limits allow it.
         """
         u, v = self.gradient(gap), other.gradient(theirs)
         spread = np.nansum(u * u * self.base.variance) * np.nansum(v * v * other.base.variance)
@@ -92,8 +93,11 @@ class Contrast(ABC):
             return float(np.nan_to_num(np.sqrt((a - b) ** 2 + 2 * (1 - rho) * a * b), nan=np.inf))
 
         value = gap.value - theirs.value
-        down = margin(gap.value - gap.low, theirs.high - theirs.value)
-        return value, value - down, value + margin(gap.high - gap.value, theirs.value - theirs.low)
+        low = value - margin(gap.value - gap.low, theirs.high - theirs.value)
+        high = value + margin(gap.high - gap.value, theirs.value - theirs.low)
+        if all(one.low < self.equal < one.high for one in (gap, theirs)):
+            low, high = min(low, -high), max(high, -low)
+        return value, low, high
 
     @np.errstate(all="ignore")
     def pvalues(self, i: Indices, j: Indices) -> Array:
