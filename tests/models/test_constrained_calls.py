@@ -75,7 +75,9 @@ def test_empty_and_collinear_sensitive_columns_warn(model):
     data = DATA.assign(a=1.0 * (DATA.age > 1.5), b=1.0 * (DATA.age < 0.5))
     with pytest.warns(pf.FairModelWarning, match="'a:b'.*empty"):
         result = fit(model, data, sensitive=["a", "b", "a:b"])
-    assert_same(result.fittedvalues, fit(model, data, sensitive=["a", "b"]).fittedvalues)
+    # The interaction's cells are the three groups.
+    groups = data.assign(group=(data.a + 2 * data.b).astype(str))
+    assert_same(result.fittedvalues, fit(model, groups, sensitive="group").fittedvalues)
 
 
 @models

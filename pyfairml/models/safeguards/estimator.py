@@ -6,7 +6,7 @@ A fit misses the aim on some rows if ``Estimator.excess`` is over 1 there. The s
    then misses the aim with those rows or without them, the other way is tried, and then both under
    ever tighter priors, and last the best of those under ever tighter bounds.
 2. If the fit misses the aim without its distant levels, they join those of step 1. If it
-   misses the aim without its wild rows, they are set aside.
+   misses the aim without its wild rows, a tighter bound is tried, and then they are set aside.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -92,7 +92,7 @@ class Safeguarded(Wrapper):
     def as_fitted(self, fit: Fit, rows: Rows) -> tuple[Estimator, Fit, Rows]:
         core, inner = fit.set_aside.core or fit, replace(self.inner, cov_type=self.cov_type)
         if isinstance(core, LikelihoodFit):
-            r = inner.r and core.fairness.bound  # which step 1 may have tightened
+            r = inner.r and core.fairness.bound  # which may have been tightened
             inner = replace(inner, r=r, prior=core.prior)  # type: ignore[call-arg]
         is_shared = isinstance(fit.solver, _Procedure) and fit.solver.rows is rows
         rules = fit.set_aside.rules
@@ -188,6 +188,13 @@ class _Procedure:
                 if all(item in used for item in (*key, value) if isinstance(item, Rows))
             }
         self._earlier = {}
+        if model.r and fit.fairness.bound != model.r:
+            text = (
+                f"The bound was tightened to {fit.fairness.bound:.3g}, so that it holds both with "
+                "and without the rows whose scores are most extreme."
+            )
+            notes = (Note(text, warn=False), *fit.notes)
+            fit = replace(fit, fairness=replace(fit.fairness, bound=model.r), notes=notes)
         return replace(fit, solver=self)
 
     def _refit(self, model: Estimator, fit: Fit) -> Fit | None:
@@ -213,9 +220,15 @@ class _Procedure:
             lost, directions = lost_columns(ordinary, fitted, self._columns)
             if len(lost) and has_events(self.rows.layout):
                 centre = moments(ordinary).mean[: len(directions) - 1]
-                part = levels.separated_along(usable, Linear(centre, directions), lost)
+                part = levels.separated_along(usable, Linear(centre, directions), lost, 1e-6)
                 if part.can_carry and part.names not in [known.names for known in held]:
                     return self._held(model, [*held, replace(part, is_small=True)], wild)
+            # A long tail with no gap is real data, so a somewhat tighter bound is tried first.
+            if model.r and before < 2.5 and not inputs and len(lost) == 0:
+                with suppress(FairModelError):
+                    refit = self._held(model.at(model.r / (1.2 * before)), held, wild)
+                    if self._excess(model, refit, ordinary) <= 1:
+                        return refit
             with suppress(InputError):
                 refit = self._held(model, held, [*wild, *more])
                 kept = self.without(refit.set_aside.rules)
@@ -246,7 +259,8 @@ class _Procedure:
                 found = [part for part in held if not part.is_counted]
                 rows, known = self.without(wild), [p.columns for p in found if not p.can_carry]
                 columns = diverging_columns(rows, error, np.concatenate([[], *known]))
-                part = levels.separated_along(rows, error.direction, columns)
+                amounts = [p for p in levels.separated_amounts(rows) if {*p.columns} == {*columns}]
+                (part,) = amounts or [levels.separated_along(rows, error.direction, columns, 1e-3)]
                 # Columns that diverge again, once their first rows are set aside, keep the prior.
                 is_again = any(set(part.names) <= set(other.names) for other in found)
                 held = [*held, replace(part, can_carry=False) if is_again else part]
@@ -287,7 +301,6 @@ class _Procedure:
                 continue
             if not carriers or fit.fairness.bound is None or model.r == 1:
                 return fit
-            fit = replace(fit, fairness=replace(fit.fairness, bound=model.r or fit.fairness.bound))
             ends = [self.without([*wild, *parts]) for parts in ((), counted, exact, carriers)]
             *stated, other = (self._excess(model, fit, rows) for rows in ends)
             if max(*stated, other) <= 1:
@@ -314,7 +327,9 @@ class _Procedure:
             core = model.rebound(known, kept)
         else:
             if sds:
-                prior = np.vstack([part.effects(kept) / each for part, each in sds.items()])
+                # An amount's prior is on its scale in all the rows, as all of them get its effect.
+                scales = {True: kept, False: self.without(wild)}
+                prior = np.vstack([p.effects(scales[p.is_counted]) / sds[p] for p in sds])
                 model = replace(model, prior=prior * self._prior_scale)  # type: ignore[call-arg]
             core = model.fit(kept, self._start)
         self._known[key] = core

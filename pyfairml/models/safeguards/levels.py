@@ -169,12 +169,12 @@ def _level_effects(at: Indices, indicators: Array, rows: Rows) -> Array:
     return effects[variance > 1e-12] / variance[variance > 1e-12, None]
 
 
-def separated_along(rows: Rows, direction: Linear, columns: Indices) -> Separated:
-    """Some columns, with the rows whose η changes along a direction in them."""
+def separated_along(rows: Rows, direction: Linear, columns: Indices, noise: float) -> Separated:
+    """Some columns, with the rows that a direction in them moves by more than its ``noise``."""
     layout, response, still = rows.layout, rows.layout.response, np.zeros(1)
     if isinstance(response, Survival):  # its likelihood cannot see a constant
         still = np.median(rows.glimpse().collect(direction), axis=0)
-    least = 1e-3 * max(rows.sum(lambda block: [np.abs(direction(block) - still).max()]))
+    least = noise * max(rows.sum(lambda block: [np.abs(direction(block) - still).max()]))
     marks = partial(beyond, direction, still, least)
     size, *events = rows.sum(
         lambda b: (marks(b) * b.weights) @ np.column_stack([np.ones(len(b)), response.events(b.y)])
@@ -194,7 +194,7 @@ def separated_along(rows: Rows, direction: Linear, columns: Indices) -> Separate
 def separated_amounts(rows: Rows) -> list[Separated]:
     """The numeric predictors that are 0 in all the rows with some kind of event.
 
-    Under a ridge no solver diverges along them, although they can still carry the bound.
+    This marks their rows exactly, and works under a ridge too, where no solver diverges.
     """
     layout, events, found = rows.layout, rows.layout.response.events, moments(rows)
     amounts = [t.at for t in layout.terms if not (t.levels or t.is_sensitive)]
@@ -202,7 +202,7 @@ def separated_amounts(rows: Rows) -> list[Separated]:
     sums = rows.sum(lambda block: block.columns.sums(events(block.y), zero))[1 + at]
     at = at[np.abs(sums).min(axis=1, initial=np.inf) < 1e-10 * np.sqrt(found.variance[at])]
     axes = np.eye(1 + len(zero))[:, 1 + at] / np.sqrt(found.variance[at])
-    return [separated_along(rows, Linear(zero, axes), at)] if len(at) else []
+    return [separated_along(rows, Linear(zero, axes), at, 1e-12)] if len(at) else []
 
 
 def is_representative(kept: Rows, rows: Rows) -> bool:

@@ -41,6 +41,11 @@ KINDS = {
         "x + z + debt",
         MANY,
     ),
+    "fading amount": (
+        without_events(TABLE, MANY).assign(debt=MANY * np.exp(3 * TABLE.z)),
+        "x + z + debt",
+        MANY,
+    ),
     "difference": (
         without_events(TABLE, FEW).assign(later=TABLE.age + 3 * FEW),
         "x + z + age + later",

@@ -87,6 +87,19 @@ def test_skewed_data_are_left_alone():
     assert pf.frrm("y ~ x + z", table, sensitive="sex", r=R).set_aside.empty
 
 
+def test_a_long_tail_tightens_the_bound_and_keeps_its_rows():
+    tail = np.where(TABLE.index < 12, np.geomspace(7, 24, 12)[TABLE.index % 12], TABLE.z)
+    table = TABLE.assign(z=tail, y=TABLE.y + tail - TABLE.z)
+    result, kept = (
+        pf.frrm("y ~ x + z", table, sensitive="sex", r=R, outliers=o) for o in ("set-aside", "keep")
+    )
+    ordinary = (table.z < 17).to_numpy()
+    assert over_aim(kept, table, table.index >= 12, R) > 1 >= over_aim(result, table, ordinary, R)
+    assert result.set_aside.empty and "tightened" in result.notes[0]
+    assert result.fairness.value < result.fairness.bound == R
+    assert_allclose(result.params[["x", "z"]], kept.params[["x", "z"]])
+
+
 def test_a_wild_new_row_does_not_decide_the_unfairness():
     result, (new, rows) = (
         pf.frrm("y ~ x + z", TABLE, sensitive="sex", r=1),
