@@ -97,15 +97,16 @@ def mean_covariance(
     products = enumerate(psi.products if corrected else ())
     hats = {j: _Hat(part, rows, lone) for j, part in products if part.information is not None}
     by_unit = _by_cluster if layout.has_groups else _by_row
-    mean, gram, count, *sums = by_unit(rows, psi, hats, corrected)
+    found = by_unit(rows, psi, hats, corrected)
+    count = found.n_units
     if n <= n_parameters:
         factor = np.nan
     elif corrected:
         factor = (count - 1) / count if layout.has_groups else 1.0
     else:
         factor = 1.0 if cov_type == "HC0" else count / (count - 1) * (n - 1) / (n - n_parameters)
-    cov = psi.from_stored(psi.from_stored(gram).T)
-    return Meat(psi.from_stored(mean), cov * (factor / layout.nobs**2), count, *sums)
+    cov = psi.from_stored(psi.from_stored(found.cov).T) * (factor / layout.nobs**2)
+    return found._replace(mean=psi.from_stored(found.mean), cov=cov)
 
 
 def left_out_share(weights: Array, layout: Layout) -> Array:

@@ -61,7 +61,10 @@ def ridge_influence(
         return None  # λ_r is where the unfairness is least or level, so it has no slope there
     problem, derivative, extra = fit.problem(rows), None, None
     definition = _definition(mixture, fit, rows, False) if searched else None
-    point, rows = problem.at(fit.theta, None, definition and definition.beside), problem.rows
+    point, rows = (
+        problem.at(fit.theta, None, definition.beside if definition else None),
+        problem.rows,
+    )
     if not point.is_exact:
         return None
     if definition:
