@@ -68,8 +68,8 @@ def doubts(model: FittedModel, unanswered: bool) -> list[Note]:
 def joint_test(tests: Contrasts, use_f: bool | None) -> JointTest:
     """Test with F or χ²; by default, with F where single coefficients are tested with t."""
     use_f = bool(np.isfinite(tests.source.df) if use_f is None else use_f)
-    value, p, rank = tests.joint(use_f)
-    return JointTest(value, p, "F" if use_f else "chi2", rank, tests.source.df if use_f else rank)
+    value, p, rank, df = tests.joint(use_f)
+    return JointTest(value, p, "F" if use_f else "chi2", rank, df if use_f else rank)
 
 
 def zero_test(model: FittedModel, names: tuple[str, ...]) -> JointTest | None:

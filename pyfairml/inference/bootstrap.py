@@ -100,7 +100,7 @@ def bootstrap(
         method="bootstrap",
         n_clusters=n_clusters,
         resampling=resampling,
-        df=len(errors) - 1.0 if multiple else np.inf,
+        df=(len(errors) if multiple else n_clusters or np.inf) - 1.0,
         params=params,
         cov=own.T @ own,
         raw_cov=raw.T @ raw,

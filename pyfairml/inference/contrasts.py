@@ -98,15 +98,15 @@ class Contrasts:
             table["p_value"][alone] = self.source.pvalues()[at]
         return table
 
-    def joint(self, use_f: bool) -> tuple[float, float, int]:
-        """Wald's χ², or F = χ² / rank, with its p-value and the number of distinct equations.
+    def joint(self, use_f: bool) -> tuple[float, float, int, float]:
+        """Wald's χ², or F = χ² / rank, its p-value, the number of distinct equations, and F's df.
 
         Both are NaN if a coefficient has no error, or if Rb − q lies in a direction that has no
         variance, as with fewer clusters than equations.
         """
         found, (needs, null_cov) = self._estimates, self._null_cov()
         if np.isnan(found.errors).any():
-            return np.nan, np.nan, len(needs)
+            return np.nan, np.nan, len(needs), self.source.df
         cov = null_cov if needs.all() and (np.diag(null_cov) > 0).all() else found.cov
         scale = np.sqrt(np.diag(cov))
         spread, directions = np.linalg.eigh(cov / np.outer(scale, scale))
@@ -114,18 +114,21 @@ class Contrasts:
         seen = spread > _SINGULAR
         rank = int(seen.sum())
         if np.abs(gap[~seen]).max(initial=0.0) > 1e-4 * (1 + np.abs(gap).max()):
-            return np.nan, np.nan, len(needs)
+            return np.nan, np.nan, len(needs), self.source.df
         chi2, df = float(np.sum(gap[seen] ** 2 / spread[seen])), self.source.df
         if rank == 1:
             # One equation has one answer, whichever test asks.
             first = self.each(0.05)
             chi2, p = float(first["statistic"][0]) ** 2, first["p_value"][0]
             if found.draws is not None:
-                return chi2, float(p), rank
+                return chi2, float(p), rank, df
             if p > _LEAST_P:
                 chi2 = critical_value(p, df) ** 2
+        if self.source.method in ("jackknife", "bootstrap") and np.isfinite(df):
+            # Hotelling's T²: a covariance from few clusters has an inverse that is too large.
+            chi2, df = chi2 * (df - rank + 1) / df if rank <= df else np.nan, df - rank + 1
         p = fdtrc(rank, df, chi2 / rank) if use_f and np.isfinite(df) else chdtrc(rank, chi2)
-        return chi2 / rank if use_f else chi2, float(p), rank
+        return chi2 / rank if use_f else chi2, float(p), rank, df
 
 
 def read_hypothesis(given: Any, names: Sequence[str], aliases: Mapping[str, int]) -> Hypothesis:

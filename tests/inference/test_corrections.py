@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from statsmodels.stats import multivariate
 
 import pyfairml as pf
 from tests.simulate import FAMILIES, SENSITIVE, formula, simulate
@@ -102,6 +103,17 @@ def test_an_effect_for_each_cluster_has_no_error_and_leaves_the_others_right():
     assert ours.bse.dropna().index.tolist() == ["age", "x1"]
     assert ours.bse["x1"] == pytest.approx(refit["x1"], rel=1e-4)
     assert "a level has too few clusters" in text(ours)
+
+
+def test_a_joint_test_on_few_clusters_is_hotellings():
+    """With equal clusters that each hold every level, it is the test of their own differences."""
+    data = simulate(240).assign(g=np.arange(240) // 24, level=list("abcdef") * 40)
+    means = data.pivot_table("y", "g", "level")
+    expected = multivariate.test_mvmean(means.sub(means["a"], axis=0).drop(columns="a"))
+    res = pf.frrm("y ~ 1", data, sensitive="level", r=1, groups="g")
+    found = res.wald_test(np.eye(6)[1:])
+    assert found.df_denom == 5
+    assert found.pvalue == pytest.approx(expected.pvalue, rel=1e-4)
 
 
 def test_many_sparse_levels():
