@@ -94,8 +94,10 @@ class GroupEstimate:
         room = value * (1 - value) if bounded else value
         forth, back = (logit, expit) if bounded else (np.log, np.exp)
         low, high = (back(forth(value) + sign * half / room) for sign in (-1, 1))
+        # Squared errors have so long a tail that a sample which looks precise often lacks it.
+        tail = np.exp(2 * np.fmin(half / room, 1.0) ** 2) if self.scale == "root" else 1.0
         # Close to an end of the range the transform would stretch a short interval across it all.
-        return np.fmax(low, value - 2 * half), np.fmin(high, value + 2 * half)
+        return np.fmax(low, value - 2 * half), tail * np.fmin(high, value + 2 * half)
 
     @property
     def trials(self) -> Array:

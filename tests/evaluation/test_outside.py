@@ -221,3 +221,23 @@ def test_an_audit_is_plotted_reported_and_exported(tmp_path):
 def test_bad_input_names_the_cause(options, message):
     with pytest.raises(pf.InputError, match=message):
         audit(**options)
+
+
+def test_the_rmse_of_long_tailed_errors_is_covered():
+    errors = np.random.default_rng(0).lognormal(sigma=0.6, size=20_000)
+    rows = pd.DataFrame({"y": errors, "guess": -1e-9, "team": np.arange(20_000) % 200})
+    found = pf.audit(rows, prediction="guess", response="y", by="C(team)", permutations=0).by_group
+    found, true = found.query("measure == 'rmse'"), np.exp(0.6**2)
+    assert len(found) == 200
+    assert ((found["conf_low"] < true) & (true < found["conf_high"])).mean() > 0.92
+
+
+def test_a_difference_of_gaps_that_may_be_reversed_has_no_sign():
+    coin = np.random.default_rng(0).choice(["heads", "tails"], len(DATA))
+    options = {"prediction": ["p", "q"], "by": {"coin": coin}, "permutations": 0}
+    found = pf.audit(DATA, response="event", **options)
+    gaps, paired = (
+        f.query("measure == 'mean_prediction'") for f in (found.gaps, found.gap_differences)
+    )
+    assert (gaps["conf_low"] == 0).all()
+    assert paired["conf_low"].item() == -paired["conf_high"].item() < 0
