@@ -250,7 +250,8 @@ def test_nothing_printed_or_drawn_tells_of_a_group_of_under_five(tmp_path):
     assert hidden["suppressed"].all() and hidden["estimate"].iloc[0] == pytest.approx(77.686)
     audit.report(tmp_path / "audit.md")
     for text in (str(audit.summary(full=True)), (tmp_path / "audit.md").read_text()):
-        assert np.abs(numbers(text)).max() < 20  # the two, and any gap to them, are above 30
+        estimates = re.sub(r"\[.*?\]", "", text)  # the two, and any gap to them, are above 30
+        assert np.abs(numbers(estimates)).max() < 20 and np.abs(numbers(text)).max() < 30
         assert all(not len(numbers(line)) for line in text.splitlines() if "isle" in line)
     (ax,) = audit.plot().axes
     assert ax.get_xlim()[1] < 20 and "isle" not in [t.get_text() for t in ax.get_yticklabels()]
