@@ -1,47 +1,27 @@
-# Serve against_r.py. Each line of input is one fit as JSON; each line of output gives its CPU
-# seconds and the bytes by which R's heap grew, or NaN if the fit failed.
+# Time R fairml's fit, profile plot and cross-validation on one task of against_r.py, in CPU seconds.
+#
+#   Rscript against_r.R DATA RESPONSE FAMILY SENSITIVE,... DROPPED,...
 
 suppressPackageStartupMessages({
   library(fairml)
   library(glmnet)
-  library(jsonlite)
-  for (solver in c("cccp", "CVXR")) requireNamespace(solver)
+  library(lattice)
 })
+given <- commandArgs(trailingOnly = TRUE)
+sensitive <- strsplit(given[4], ",")[[1]]
+table <- get(data(list = given[1]))
+table <- droplevels(na.omit(table[setdiff(names(table), strsplit(given[5], ",")[[1]])]))
+call <- list(response = table[[given[2]]], sensitive = table[sensitive],
+             predictors = table[setdiff(names(table), c(given[2], sensitive))])
+model <- list(model = "fgrrm", model.args = list(family = given[3]))
 
-read_rows <- function(job) {
-  classes <- setNames(rep("character", length(job$levels)), names(job$levels))
-  table <- read.csv(job$file, colClasses = if (length(classes)) classes else NA,
-                    na.strings = "", check.names = FALSE)
-  table <- head(table, -job$new_rows)
-  for (name in names(table)) {
-    table[[name]] <- if (name %in% names(job$levels)) {
-      droplevels(factor(table[[name]], job$levels[[name]], ordered = name %in% job$ordered))
-    } else {
-      as.numeric(table[[name]])
-    }
-  }
-  table
+seconds <- function(fun, more, ...) {
+  used <- try(system.time(suppressWarnings(do.call(fun, c(call, more, list(...))))))
+  if (inherits(used, "try-error")) NaN else used[["user.self"]] + used[["sys.self"]]
 }
-
-heap <- function(column, ...) sum(gc(...)[, column] * c(56, 8))
-
-input <- file("stdin", "r")
-file <- ""
-while (length(line <- readLines(input, n = 1))) {
-  job <- fromJSON(line)
-  if (job$file != file) table <- read_rows(job)
-  file <- job$file
-  response <- if (job$family == "cox") as.matrix(table[job$response]) else table[[job$response]]
-  # JSON's 0 and 1 are read as integers, which fairml refuses.
-  given <- lapply(job$arguments, function(x) if (is.numeric(x)) as.double(x) else x)
-  arguments <- c(list(response = response, predictors = table[job$predictors],
-                      sensitive = table[job$sensitive]), given)
-  before <- heap("used", reset = TRUE)
-  # R's clock ticks in milliseconds, so quick fits are repeated.
-  used <- try(silent = TRUE, system.time(gcFirst = FALSE, {
-    for (i in seq_len(job$times)) suppressWarnings(do.call(job$model, arguments))
-  }))
-  seconds <- if (inherits(used, "try-error")) NaN else used[["user.self"]] + used[["sys.self"]]
-  cat("result", seconds / job$times, heap("max used") - before, "\n")
-  flush(stdout())
-}
+pdf(NULL)  # lattice opens a device even so, which would leave Rplots.pdf behind
+set.seed(0)
+# Neither side draws: lattice does so only when the plot is printed.
+cat(seconds(fgrrm, model$model.args, unfairness = 0.05),
+    seconds(fairness.profile.plot, model, unfairness = (0:50) / 50),
+    seconds(fairml.cv, model, unfairness = 0.05, method = "k-fold", k = 10), "\n")

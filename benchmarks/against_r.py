@@ -1,160 +1,99 @@
-"""Time the parity cases beside R fairml as it ships: python -m benchmarks.against_r FOLDER.
+"""Time a fit, a path and cross-validation beside R fairml's, on its own data sets.
 
-The folder holds tasks.json, expected.json and tables/. Both sides run on one thread and take
-turns. Cases for which R has no usable result are left out.
+    python -m benchmarks.against_r [--rscript Rscript] [data set ...]
+
+Times are CPU seconds on one thread. R runs each once, and takes part only if it has fairml.
 """
 
 import argparse
-import json
 import os
+import shutil
 import subprocess
 import time
-import tracemalloc
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import pyfairml as pf
-from benchmarks.measure import Call, geometric_mean, print_header, print_row
+from benchmarks.measure import median_seconds, print_header, print_row
 
-REPEATS = 3
-# R's slow cases are run once, or a whole run would take half an hour.
-PATIENCE = 1.0
-R_NAMES = {"r": "unfairness", "lambda_": "lambda", "max_abs_cov": "max.abs.cov"}
-Json = dict[str, Any]
+REPEATS = 5
 
 
 @dataclass(frozen=True)
-class Timing:
-    """One case: the median CPU seconds and the peak bytes of each side."""
+class Task:
+    """The role of each column of a data set. All others are predictors."""
 
-    task: str
-    case: Json
-    ours: float
-    theirs: float
-    our_bytes: float
-    their_bytes: float
-
-    @property
-    def ratio(self) -> float:
-        """How many times faster we are."""
-        return self.theirs / self.ours
+    response: str
+    family: str
+    sensitive: tuple[str, ...]
+    dropped: tuple[str, ...] = ()
 
 
-GROUPS: dict[str, Callable[[Timing], bool]] = {
-    "frrm and fgrrm": lambda t: t.case["model"] in ("frrm", "fgrrm"),
-    "… where R takes over 0.2 s": lambda t: t.case["model"] in ("frrm", "fgrrm") and t.theirs > 0.2,
-    "if-berk, 2,000 rows": lambda t: t.task == "law-2k" and t.case.get("definition") == "if-berk",
-    "zlm and zlrm": lambda t: t.case["model"] in ("zlm", "zlrm"),
-    "nclm": lambda t: t.case["model"] == "nclm",
+TASKS = {
+    "adult": Task("income", "binomial", ("sex", "race")),
+    "compas": Task("two_year_recid", "binomial", ("sex", "race")),
+    "german.credit": Task("Credit_risk", "binomial", ("Age", "Gender", "Foreign_worker")),
+    "law.school.admissions": Task("ugpa", "gaussian", ("age", "race1")),
+    "communities.and.crime": Task(
+        "ViolentCrimesPerPop",
+        "gaussian",
+        ("racepctblack", "PctForeignBorn"),
+        ("county", "state", "fold"),
+    ),
 }
 
 
-def our_fit(task: Json, case: Json, table: pd.DataFrame) -> Call:
-    """The whole call, from the frame to the result or to the error that no model is feasible."""
-
-    def term(name: str) -> str:
-        return f"C(`{name}`, contr.poly)" if name in task["ordered"] else f"`{name}`"
-
-    left = ", ".join(f"`{name}`" for name in task["response"])
-    right = " + ".join(map(term, task["predictors"]))
-    formula = f"Surv({left}) ~ {right}" if task["family"] == "cox" else f"{left} ~ {right}"
-    options = _arguments(task, case) | {"sensitive": list(map(term, task["sensitive"]))}
-
-    def call() -> None:
-        with suppress(pf.InfeasibleError):
-            getattr(pf, case["model"])(formula, table, **options)
-
-    return call
-
-
-def _arguments(task: Json, case: Json) -> Json:
-    options = {name: value for name, value in case.items() if name != "model"}
-    return options | ({"family": task["family"]} if case["model"] == "fgrrm" else {})
-
-
-def their_fit(r: subprocess.Popen[str], job: Json, times: int) -> tuple[float, float]:
-    """R's CPU seconds and peak bytes."""
-    assert r.stdin is not None and r.stdout is not None
-    print(json.dumps(job | {"times": times}), file=r.stdin, flush=True)
-    for line in r.stdout:
-        if line.startswith("result "):
-            seconds, size = map(float, line.split()[1:])
-            return seconds, size
-    raise SystemExit("R stopped. It needs fairml, glmnet, jsonlite, cccp and CVXR.")
-
-
-def compare(r: subprocess.Popen[str], job: Json, call: Call) -> tuple[float, float, float, float]:
-    """Our seconds, R's, our bytes and R's."""
-    tracemalloc.start()
-    call()
-    our_bytes = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    first, their_bytes = their_fit(r, job, 1)
-    ours, theirs = [], [first]
-    for _ in range(REPEATS):
-        start = time.process_time()
-        call()
-        ours.append(time.process_time() - start)
-        if first < PATIENCE:
-            theirs.append(their_fit(r, job, 5 if first < 0.03 else 1)[0])
-    return float(np.median(ours)), float(np.median(theirs[-REPEATS:])), our_bytes, their_bytes
-
-
-def timings(folder: Path, rscript: str, models: list[str]) -> Iterator[Timing]:
-    """Time every case of those models."""
-    tasks, expected = (
-        json.loads((folder / f).read_text()) for f in ("tasks.json", "expected.json")
+def ours(name: str) -> list[float]:
+    """The median CPU seconds of one fit, a path of 51 values, and 10 folds."""
+    task = TASKS[name]
+    call = (
+        f"{task.response} ~ .",
+        pf.datasets.load(name).drop(columns=list(task.dropped)).dropna(),
     )
-    command = [rscript, str(Path(__file__).with_suffix(".R"))]
-    threads = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=threads) as r:
-        for name, task in tasks.items():
-            file = folder / "tables" / f"{name}.csv.gz"
-            kinds = {column: pd.CategoricalDtype(found) for column, found in task["levels"].items()}
-            table = pd.read_csv(file, dtype=dict.fromkeys(kinds, str), keep_default_na=False)
-            table = table.astype(kinds).iloc[: -task["new_rows"]]
-            for case, result in zip(task["cases"], expected[name], strict=True):
-                if result is None or case["model"] not in models:
-                    continue
-                arguments = {R_NAMES.get(k, k): v for k, v in _arguments(task, case).items()}
-                model = case["model"] + (".orig" if "max_abs_cov" in case else "")
-                job = task | {"file": str(file), "model": model, "arguments": arguments}
-                yield Timing(name, case, *compare(r, job, our_fit(task, case, table)))
-
-
-def main(argv: list[str] | None = None) -> None:
-    """Print each case, then the groups."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--rscript", default="Rscript")
-    parser.add_argument("--models", nargs="+", default=["frrm", "fgrrm", "nclm", "zlm", "zlrm"])
-    options = parser.parse_args(argv)
-    warnings.simplefilter("ignore", pf.FairModelWarning)
-    done = []
-    print_header("Table", "Case", "pyfairml, ms", "R, ms", "Times faster")
+    options = {"sensitive": task.sensitive, "family": task.family}
+    calls = {
+        "fit": lambda: pf.fgrrm(*call, r=0.05, **options),
+        "path": lambda: pf.path("fgrrm", *call, **options).params,
+        "folds": lambda: pf.cross_validate("fgrrm", *call, r=0.05, **options).loss,
+    }
     with threadpool_limits(1):
-        for found in timings(options.folder, options.rscript, options.models):
-            case = " ".join(map(str, found.case.values()))
-            times = (f"{1000 * seconds:.1f}" for seconds in (found.ours, found.theirs))
-            print_row(found.task, case, *times, f"{found.ratio:.1f}")
-            if not np.isnan(found.theirs):
-                done.append(found)
-    print_header("Cases", "Count", "Times faster than R", "At least", "Times less memory")
-    for title, belongs in GROUPS.items():
-        if group := list(filter(belongs, done)):
-            ratios = [found.ratio for found in group]
-            memory = geometric_mean(found.their_bytes / found.our_bytes for found in group)
-            figures = (f"{value:.1f}" for value in (geometric_mean(ratios), min(ratios), memory))
-            print_row(title, len(group), *figures)
+        return list(median_seconds(calls, REPEATS, time.process_time).values())
+
+
+def theirs(rscript: str, name: str) -> list[float]:
+    """The same for R, with NaN where it stops with an error."""
+    task = TASKS[name]
+    columns = [",".join(names) or "none" for names in (task.sensitive, task.dropped)]
+    script = Path(__file__).with_suffix(".R")
+    command = [rscript, str(script), name, task.response, task.family, *columns]
+    threads = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    return list(map(float, subprocess.check_output(command, text=True, env=threads).split()))
+
+
+def has_fairml(rscript: str) -> bool:
+    """Whether this program exists and can load fairml."""
+    command = [rscript, "-e", "library(fairml)"]
+    return bool(shutil.which(rscript)) and not subprocess.call(command, stderr=subprocess.DEVNULL)
+
+
+def main() -> None:
+    """Print one row for each data set."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(TASKS))
+    parser.add_argument("--rscript", default=os.environ.get("RSCRIPT", "Rscript"))
+    options = parser.parse_args()
+    with_r = has_fairml(options.rscript)
+    warnings.simplefilter("ignore", pf.FairModelWarning)
+    beside = ["Fit, times as fast", "Path, times as fast", "10 folds, times as fast"]
+    print_header("Data", "One fit, ms", "Path, in fits", *(beside if with_r else ()))
+    for name in options.names:
+        own = ours(name)
+        pairs = zip(theirs(options.rscript, name), own, strict=True) if with_r else ()
+        ratios = (f"{in_r / here:.0f}" for in_r, here in pairs)
+        print_row(name, f"{1000 * own[0]:.0f}", f"{own[1] / own[0]:.1f}", *ratios)
 
 
 if __name__ == "__main__":
