@@ -135,13 +135,10 @@ class Rows:
         """The total of the function's results: arrays, tuples of them or anything that adds."""
         return reduce(add, self.each(function, *carried))
 
-    def scan(
-        self, function: Callable[..., Array], *carried: Sequence[Any], reverse: bool = False
-    ) -> list[Array]:
-        """For each block, the function's total over the blocks before it (after, if reversed)."""
-        step = -1 if reverse else 1
-        totals = list(self.each(function, *carried))[::step]
-        return list(accumulate(totals[:-1], initial=np.zeros_like(totals[0])))[::step]
+    def scan(self, function: Callable[..., Array], *carried: Sequence[Any]) -> list[Array]:
+        """For each block, the function's total over the blocks before it."""
+        totals = list(self.each(function, *carried))
+        return list(accumulate(totals[:-1], initial=np.zeros_like(totals[0])))
 
     def collect(self, function: Callable[..., Array], *carried: Sequence[Any]) -> Array:
         """One result for each row, joined in order."""

@@ -81,12 +81,10 @@ def test_sorting_keeps_ties_in_one_block(rows):
     assert all(first[-1] < second[0] for first, second in pairwise(keys))
 
 
-@pytest.mark.parametrize("reverse", [False, True])
-def test_a_scan_gives_running_sums(rows, reverse):
-    step = -1 if reverse else 1
-    carried = rows.scan(lambda block: block.weights.sum(), reverse=reverse)
-    running = rows.collect(lambda b, before: before + b.weights[::step].cumsum()[::step], carried)
-    assert_allclose(running, WEIGHTS[::step].cumsum()[::step])
+def test_a_scan_gives_running_sums(rows):
+    carried = rows.scan(lambda block: block.weights.sum())
+    running = rows.collect(lambda block, before: before + block.weights.cumsum(), carried)
+    assert_allclose(running, WEIGHTS.cumsum())
 
 
 def test_threads_change_no_bit(rows):
