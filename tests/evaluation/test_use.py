@@ -166,6 +166,7 @@ def test_an_audit_pickles(res):
     [
         ({"by": "team"}, r"audit\(df, by='team'\)"),
         ({"data": DATA, "by": "taem"}, "Did you mean 'team'"),
+        ({"treshold": 0.3}, "^audit has no argument 'treshold'. Did you mean 'threshold'"),
         ({"by": []}, "by is empty"),
         ({"by": DATA["x1"].astype(str), "bins": {"x2": 3}}, "bins names 'x2'"),
         ({"by": {"team": [1, 2]}}, "300"),
