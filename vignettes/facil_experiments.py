@@ -196,7 +196,8 @@ for definition, meaning in [("dp", "demographic parity"), ("eo", "equalised odds
 #
 # On Adult with race sensitive: |ω − ω_OLS| on standardised predictors, for the linear model at
 # r = 0. A paired t-test for each feature compares demographic parity with equalised odds. These
-# fits are cheap, so the quick run has all 25 splits too.
+# fits are cheap, so the quick run has all 25 splits too. Wild rows are kept, so that both weights
+# rest on the same rows.
 
 # %%
 data, S = TASKS["Adult: race"]
@@ -204,7 +205,7 @@ moves: dict[str, list[pd.Series]] = {"dp": [], "eo": []}
 for seed in range(25):
     train = data.sample(600, random_state=seed)
     for definition, found in moves.items():
-        settings = {"kernel": "linear", "lambda_": 0, "definition": definition}
+        settings = {"kernel": "linear", "lambda_": 0, "definition": definition, "outliers": "keep"}
         params = pf.path("facil", "y ~ .", train, sensitive=S, r=[0, 1], **settings).params
         found.append((params.loc[0] - params.loc[1]).abs() * train.std(ddof=0))
 
