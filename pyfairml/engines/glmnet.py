@@ -43,21 +43,15 @@ _ESTIMATORS = {
 
 
 class Task(NamedTuple):
-    """A ridge problem in glmnet's terms: the penalty is ½ strength Σ factor_j θ_j².
-
-    Attributes:
-        strengths: A falling path of strengths. The last is the one wanted.
-        factors: glmnet rescales them to a mean of 1, so they are given with that mean.
-        threshold: glmnet stops when no update gains this share of the null deviance.
-    """
+    """A ridge problem in glmnet's terms: the penalty is ½ strength Σ factor_j θ_j²."""
 
     columns: Array
     y: Array
     weights: Array
     offset: Array | None
-    strengths: Array
-    factors: Array
-    threshold: float
+    strengths: Array  # a falling path, of which the last is the one wanted
+    factors: Array  # with a mean of 1, to which glmnet would rescale them
+    threshold: float  # glmnet stops when no update gains this share of the null deviance
 
 
 class Glmnet(Newton):

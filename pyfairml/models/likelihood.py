@@ -26,7 +26,7 @@ from pyfairml.families.base import Family
 from pyfairml.inference.estimator import Coefficients, Estimator, Fit, LinearFit, fit_predictors
 from pyfairml.responses import Response
 from pyfairml.rows.block import Layout, Linear
-from pyfairml.rows.moments import Moments, moments
+from pyfairml.rows.moments import moments
 from pyfairml.rows.rows import GLIMPSE_ROWS, Rows
 
 
@@ -167,8 +167,8 @@ class LikelihoodModel(Estimator):
         del found["prior"]
         return found
 
-    def survey(self, rows: Rows) -> tuple[Family, Moments]:
-        """The family to fit with and the rows' moments, if the model is not too large for them."""
+    def problem(self, rows: Rows, coordinates: Any = decorrelate) -> tuple[Problem, list[Note]]:
+        """The problem to solve, and notes on the columns that its ``coordinates`` leave out."""
         layout, ridge = rows.layout, self.lambda_
         size = (1 + len(layout.names)) * len(layout.response.outputs)
         require_memory(
@@ -188,10 +188,6 @@ class LikelihoodModel(Estimator):
             latest = basis.linear(point.theta)
             return latest
 
-        return self.family.tuned(rows, unbounded), found
-
-    def two_stages(self, rows: Rows) -> tuple[Space, list[Note]]:
-        """The rows with X decorrelated from S, and notes on the columns that this leaves out."""
-        family, found = self.survey(rows)
-        basis, notes = decorrelate(found, rows.layout, ridge=self.lambda_ > 0)
-        return Space(rows, family, basis, found), notes
+        basis, notes = coordinates(found, layout, ridge=ridge > 0)
+        space = Space(rows, self.family.tuned(rows, unbounded), basis, found)
+        return Problem(space, ridge, self.prior), notes

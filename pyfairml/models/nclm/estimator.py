@@ -93,7 +93,8 @@ class _Solver:
     """The unconstrained solution, of which the fit at every r is a rescaling."""
 
     def __init__(self, settings: Nclm, rows: Rows) -> None:
-        self.space, self.notes = settings.two_stages(rows)
+        problem, self.notes = settings.problem(rows)
+        self.space = problem.space
         self.rows, self.settings, layout, basis = rows, settings, rows.layout, self.space.basis
         self.parity = KomiyamaVariance(self.space)
         # The model pairs covariances of divisor n − 1 with cross-products of divisor n.

@@ -10,7 +10,7 @@ from pyfairml.core.types import Array
 from pyfairml.engines import ENGINES
 from pyfairml.engines.basis import decorrelate
 from pyfairml.engines.newton import Newton, flat_part
-from pyfairml.engines.problem import Beside, Point, Problem, Trajectory
+from pyfairml.engines.problem import Beside, Point, Trajectory
 from pyfairml.engines.separation import solve_finite
 from pyfairml.fairness.registry import kinds, prepare_for_fit
 from pyfairml.fairness.search import Scan, descend
@@ -32,8 +32,8 @@ class RidgeSolver:
     """
 
     def __init__(self, settings: Any, rows: Rows, start: LikelihoodFit | None) -> None:
-        space, self._notes = settings.two_stages(rows)
-        self.rows, self.problem = rows, Problem(space, settings.lambda_, settings.prior)
+        self.problem, self._notes = settings.problem(rows)
+        self.rows, space = rows, self.problem.space
         self._engine, parts = ENGINES[settings.engine](), kinds(settings.definition)
         if start is None and type(self._engine) is Newton:
             scans = not all(kind.vanishes for kind in parts)

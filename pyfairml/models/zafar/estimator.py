@@ -8,7 +8,7 @@ import numpy as np
 from pyfairml.core.errors import Note, listing
 from pyfairml.core.linalg import share, varying
 from pyfairml.core.types import Array, Indices, Mask
-from pyfairml.engines.basis import Space, usable_sensitive, without_proxies
+from pyfairml.engines.basis import usable_sensitive, without_proxies
 from pyfairml.engines.newton import Newton
 from pyfairml.engines.problem import Problem
 from pyfairml.fairness.influence import UnfairnessInfluence
@@ -121,10 +121,8 @@ class _Solver:
     """The work that all fits to one sample share: the moments, and the unconstrained fit."""
 
     def __init__(self, settings: Zafar, rows: Rows, start: LikelihoodFit | None) -> None:
-        family, found = settings.survey(rows)
-        basis, self._notes = without_proxies(found, rows.layout, ridge=settings.lambda_ > 0)
-        space = Space(rows, family, basis, found)
-        self.rows, self.problem = rows, Problem(space, settings.lambda_, settings.prior)
+        self.problem, self._notes = settings.problem(rows, without_proxies)
+        self.rows, found = rows, self.problem.space.moments
         self._names, self._groups = sensitive_groups(rows.layout)
         self._varies = _group_sds(found, self._groups) > 0
         self._notes += _sensitive_notes(found, rows.layout, self._varies)
