@@ -8,11 +8,10 @@ from pyfairml.families.base import Family
 from pyfairml.families.binomial import Binomial
 from pyfairml.families.calls import is_statsmodels, read_call, write_call
 from pyfairml.families.cox import Cox
-from pyfairml.families.gaussian import Gaussian
+from pyfairml.families.gaussian import BinaryScore, ClassScores, Gaussian, Outputs
 from pyfairml.families.glm import Glm, NegativeBinomial
 from pyfairml.families.multinomial import Multinomial
 from pyfairml.families.poisson import Poisson
-from pyfairml.families.scores import BinaryScore, ClassScores, Outputs
 
 #: Each family by name. Those of statsmodels are calls, so that only their fits import it.
 FAMILIES: dict[str, Family | str] = {

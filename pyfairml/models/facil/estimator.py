@@ -1,6 +1,6 @@
 """The settings of ``facil``, in its linear, landmark and exact forms, and of ``gaussian_eo``."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,7 +18,6 @@ from pyfairml.models.facil.dependence import Covariances, Dependence, inverse_ro
 from pyfairml.models.facil.features import Features, LengthScale, Nystrom, Scaling
 from pyfairml.models.facil.fit import KernelFit
 from pyfairml.models.facil.kernels import LINEAR, RBF, Aware, Custom, Kernel, Radial
-from pyfairml.models.facil.landmarks import points_at
 from pyfairml.models.facil.penalised import Penalised
 from pyfairml.models.facil.tradeoff import Tradeoff, solve_exactly, solve_on_features
 from pyfairml.rows.moments import moments
@@ -161,7 +160,8 @@ class Facil(Penalised):
         each = self.length_scale == "ard"
         has_scale = kernel != LINEAR and not isinstance(kernel, Custom)
         if self.aware:
-            kernel, scaling = Aware(kernel, self.sensitive_kernel, on_s.width), on_s.join(scaling)
+            kernel = Aware(kernel, self.sensitive_kernel, on_s.width)
+            scaling = Scaling(*map(np.append, astuple(on_s), astuple(scaling)))
         if each or (self.gp and given is None and has_scale):
             scaling, done = tuning.best_scales(rows, scaling, kernel, self.lambda_, each, seed)
             notes += [] if done else [_UNFINISHED]
@@ -173,7 +173,7 @@ class Facil(Penalised):
         if not isinstance(self.landmarks, tuple):
             points = features.draw_landmarks(rows, scaling, count, self.random_state)
         elif max(self.landmarks) < rows.layout.n_rows:
-            points = points_at(rows, scaling.rounded(), np.unique(self.landmarks))
+            points = features.points_at(rows, scaling.rounded(), np.unique(self.landmarks))
         else:
             raise InputError(
                 f"landmarks has the position {max(self.landmarks):,}, but only "

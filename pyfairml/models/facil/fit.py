@@ -1,7 +1,7 @@
 """A fitted FACIL model: one point of a trade-off."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -94,7 +94,9 @@ class KernelFit(Fit):
         # A landmark that leaves far less than nλ of its k(x, x) unexplained hardly moves the fit.
         felt = np.diag(features.factor) ** 2 > 1e-4 * self.nobs * smoother.lambda_
         most = _MOST_TERMS // len(self.solution.mean)
-        return features.leading(max(min(int(felt.sum()), most), _FEWEST_FEATURES))
+        kept = slice(max(min(int(felt.sum()), most), _FEWEST_FEATURES))
+        factor = np.asfortranarray(features.factor[kept, kept])
+        return replace(features, landmarks=features.landmarks[kept], factor=factor, complete=False)
 
     def features(self, block: Block) -> Columns:
         return Columns(by_pieces(self.basis, block), np.zeros(self.basis.width))

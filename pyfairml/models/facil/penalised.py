@@ -11,7 +11,7 @@ from pyfairml.core.linalg import share
 from pyfairml.core.types import Array
 from pyfairml.fairness.influence import UnfairnessInfluence
 from pyfairml.fairness.value import Fairness
-from pyfairml.families.scores import least_squares_family
+from pyfairml.families.gaussian import least_squares_family
 from pyfairml.inference.estimator import Estimator, Fit, Influence
 from pyfairml.inference.resample import Folds
 from pyfairml.models.facil import saved

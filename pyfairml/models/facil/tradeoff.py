@@ -1,7 +1,7 @@
 """Every fit from μ = 0 to μ = ∞, as a low-rank update of one ridge regression.
 
-Write f = φᵀω, A = Cov φ + λI, and the dependence as ‖Cᵀω‖². With CᵀA⁻¹C = V diag(d) Vᵀ and
-u = VᵀCᵀω₀, Woodbury's identity gives
+The objective is (1/n)‖y − b − f‖² + λ‖f‖² + μ‖Cᵀω‖², where f = φᵀω. With A = Cov φ + λI,
+CᵀA⁻¹C = V diag(d) Vᵀ and u = VᵀCᵀω₀, Woodbury's identity gives
 
     ω(μ) = ω₀ − A⁻¹CV diag(μ / (1 + μd)) u,      dependence(μ) = Σ u² / (1 + μd)².
 """

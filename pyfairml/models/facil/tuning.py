@@ -12,9 +12,8 @@ from pyfairml.core.linalg import solve_factored
 from pyfairml.core.types import Array
 from pyfairml.inference.meat import left_out_share
 from pyfairml.models.facil.dependence import Covariances
-from pyfairml.models.facil.features import Scaling, sum_of_pieces
+from pyfairml.models.facil.features import Scaling, distinct_points, steady, sum_of_pieces
 from pyfairml.models.facil.kernels import Kernel
-from pyfairml.models.facil.landmarks import distinct_points, steady
 from pyfairml.models.facil.smoothers import centred_kernel, factorise
 from pyfairml.rows.block import Block
 from pyfairml.rows.moments import moments
