@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyfairml.core.linalg import independent, share
+from pyfairml.core.linalg import independent
 from pyfairml.core.types import Array
 from pyfairml.engines.basis import Space
 from pyfairml.engines.problem import Beside, Point
@@ -91,8 +91,12 @@ class Definition(ABC):
         return nobs**2 / float(rows.sum(lambda block: block.weights @ block.weights))
 
     def chance(self, residual: float, n_regressors: int) -> float:
-        """The variance that one useless regressor explains, given what is left by all of them."""
-        return float(share(residual, self.n_effective - 1 - n_regressors))
+        """The variance that one useless regressor explains, given what is left by all of them.
+
+        It is NaN if the rows are so few that the regressors explain anything.
+        """
+        df = self.n_effective - 1 - n_regressors
+        return float(residual / df) if df > 0.5 else np.nan
 
     @classmethod
     def form(cls, family: Family) -> type["Definition"]:

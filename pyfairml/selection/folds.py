@@ -113,6 +113,8 @@ def _add_unfairness(sums: Sums, estimator: Estimator, fit: Fit, test: Rows) -> t
         found = estimator.unfairness(fit, test)
     except FairModelError as error:
         return (Note(f"The test rows' unfairness could not be measured. {error}"),)
+    if any(np.isnan(pair).any() for own in found.ratios for pair in own.values()):
+        return found.notes
     sums |= averaged("test", ALL, found.value, nobs)
     for name, part in found.components.items():
         sums |= averaged("component", name, part, nobs)
@@ -143,8 +145,8 @@ def _fold_notes(sample: Sample, candidates: Candidates, folds: Sequence[Fold]) -
         )
     if blind := [f for f in folds if any(own and np.isnan(_mean(own, "test")) for own in f.sums)]:
         yield Note(
-            f"{where(blind)}, the test rows do not differ enough in the sensitive attributes to "
-            "measure unfairness, so it leaves those folds out.",
+            f"{where(blind)}, the test rows are too few, or too alike in the sensitive attributes, "
+            "to measure unfairness, so it leaves those folds out.",
             advice="Use fewer, larger folds.",
         )
     yield from merge_notes({k: list(failures(fold)) for k, fold in enumerate(folds)}, where)
@@ -204,6 +206,8 @@ def _pooled_unfairness(folds: Sequence[Sums], runs: int) -> dict[str, Any]:
             error = np.inf
         if abs(value) > 1 and not value >= 2 * error:
             value = np.nan
+    if 2 * count < len(folds):  # the few that can be measured are those that lack some group
+        value = error = np.nan
     return {"unfairness": np.maximum(value, 0.0), "unfairness_se": error}
 
 

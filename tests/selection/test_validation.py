@@ -225,6 +225,13 @@ def test_a_fold_that_cannot_be_fitted_is_reported():
         validate(r=0.1, cv=DATA.sex)
 
 
+@pytest.mark.parametrize("definition", ["sp-komiyama", "eo-conditional"])
+def test_folds_that_the_attributes_fit_exactly_give_no_unfairness(definition):
+    with pytest.warns(pf.FairModelWarning, match="of 20 folds.*too few"):
+        found = validate(data=DATA.head(60), r=0.3, cv=20, definition=definition)
+    assert np.isnan(found.unfairness.item())
+
+
 def test_leaving_one_out_gives_a_loss_but_no_unfairness():
     data = DATA.head(40)
     with pytest.warns(pf.FairModelWarning, match="40 of 40 folds.*measure unfairness"):
