@@ -3,7 +3,7 @@
 import gc
 import multiprocessing
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -61,11 +61,6 @@ def _run_when_told(prepare: Callable[[], Call], pipe: Connection) -> None:
     pipe.recv()
     pipe.send(call() is not None)
     pipe.recv()
-
-
-def geometric_mean(ratios: Iterable[float]) -> float:
-    """The mean of ratios that treats 2× and ½× alike."""
-    return float(np.exp(np.mean(np.log(list(ratios)))))
 
 
 def print_header(*titles: str) -> None:
