@@ -245,11 +245,11 @@ def cells() -> Iterator[Cell]:
         ("fgrrm", ["binomial", "poisson", "multinomial", "cox"], ["thin", "many levels"], [ZERO]),
         ("nclm", ["gaussian"], [""], [*every, ONE_ZERO]),
         ("nclm", ["gaussian"], ["few clusters", "outliers"], [HARD]),
-        ("zlm", ["gaussian"], [""], [SLACK, *both, CONFIDENCE]),
+        ("zlm", ["gaussian"], [""], [SLACK, *both]),
         ("zlm", ["gaussian"], ["max_abs_cov", "tied", "three groups"], both),
         ("zlm", ["gaussian"], ["nearly tied", "jump"], [JUST]),
         ("zlm", ["gaussian"], ["few clusters", "outliers", "wild", "lambda_"], [HARD]),
-        ("zlrm", ["binomial"], [""], [*both, CONFIDENCE]),
+        ("zlrm", ["binomial"], [""], both),
         ("zlrm", ["binomial"], ["separated"], [HARD]),
         ("zglm", ["poisson", "gamma", "tweedie", "cox"], [""], [HARD]),
         ("zglm", ["cox"], ["strata"], [JUST]),
@@ -260,3 +260,6 @@ def cells() -> Iterator[Cell]:
     yield from (Cell("fgrrm", family, HARD, "flchain", 6500) for family in ("binomial", "cox"))
     for model, family in (("nclm", "gaussian"), ("zlm", "gaussian"), ("zlrm", "binomial")):
         yield Cell(model, family, JUST, n=3000)
+    # No model on 300 rows can show that a correlation is as small as this bound.
+    yield Cell("zlm", "gaussian", CONFIDENCE, n=1000)
+    yield Cell("zlrm", "binomial", CONFIDENCE, n=1000)
