@@ -88,9 +88,9 @@ def audit_rows(
     """A model beside its comparators; or columns of scores, beside the model if there is one."""
     if not scores:
         return in_empty_scope(results.audit, table, **arguments)
-    prediction: dict[str, Any] = {name: name for name in scores}
+    prediction: Any = scores
     if results is not None:
-        prediction = {"fair model": results} | prediction
+        prediction = {"fair model": results} | {name: name for name in scores}
         arguments = {"by": list(results._model.design.sensitive_terms)} | arguments
     return in_empty_scope(api.audit, table, prediction=prediction, **arguments)
 

@@ -31,8 +31,6 @@ from pyfairml.files import check_output
 from pyfairml.fitted.estimates import has_coefficients
 from pyfairml.selection.splits import make_splits
 
-_FOLDS = 10
-
 
 def fit(options: Namespace, console: Console) -> None:
     """Check everything that can be checked, then read, fit, write the files, and print."""
@@ -165,7 +163,7 @@ def _cross_validate(
     # In cross_validate a list is a grid, and the seed makes the folds.
     lists = {n: [v] for n, v in arguments.items() if isinstance(v, list) and n != "sensitive"}
     rest = {n: v for n, v in arguments.items() if n not in lists} | decisions
-    rest |= {"cv": _FOLDS, "random_state": options.seed or 0} | given(options, FOLDS)
+    rest |= {"random_state": options.seed or 0} | given(options, FOLDS)
     formula, r = options.formula, options.r
     return in_empty_scope(cross_validate, model, formula, table, r=r, grid=lists, **rest)
 
