@@ -85,20 +85,29 @@ def test_the_intercept_is_all_that_separates_the_deviance_ratio_of_r_from_ours(c
 
 
 def same_limit(case):
-    """For each fold, whether R's search ended on our limit. Any other must fit worse than ours."""
+    """For each fold, whether R's search ended on our limit, and whether a baseline's bound binds.
+
+    Any other limit must fit worse than ours. R does not bound a baseline.
+    """
     labels, found = np.array(case.expected["fold"]), []
     for fold, theirs in enumerate(of_folds(case, "deviance")):
         model, rows = getattr(pf, case.model), case.task.rows[labels != fold]
-        ratio = model(case.task.formula, rows, **case.arguments()).deviance / theirs
+        ours = model(case.task.formula, rows, **case.arguments())
+        ratio = ours.deviance / theirs
         assert ratio < 1 + TOLERANCE[case.kind]
-        found.append(ratio > 1 - TOLERANCE[case.kind])
-    return np.array(found)
+        parts = [v for name, v in ours.fairness.components.items() if name != "probability_cor"]
+        baselines = [] if case.model == "nclm" else parts[len(of_folds(case, "unfairness")[0]) :]
+        binds = any(value > case.options["r"] - 1e-6 for value in baselines)
+        found.append((ratio > 1 - TOLERANCE[case.kind], binds))
+    return np.array(found).T
 
 
 @each("cv_constrained")
 def test_constrained_losses_and_unfairness(case):
-    cv, same = validate(case), same_limit(case)
+    cv, (same, binds) = validate(case), same_limit(case)
     assert same.all() or (same.any() and case.model != "nclm" and case.options["r"] < 1)
+    if not (same := same & ~binds).any():
+        pytest.skip("in each fold, R's fit has another limit or leaves a baseline over the bound")
     assert_losses(case, cv, [same.all(), *same])
     folds, expected = cv.to_frame("fold")[same], np.array(of_folds(case, "unfairness"))[same]
     if case.model == "nclm":

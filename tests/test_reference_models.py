@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from formulaic import model_matrix
 
 from tests.reference import assert_within, cases, distance, fairness_errors, fit_errors
 
@@ -55,9 +56,20 @@ def test_zafar_meets_the_bound(case):
 
 
 @each("zafar", "solver")
-def test_zafar_equals_r(case):
-    result = case.fit()
+def test_zafar_equals_r_unless_r_leaves_a_baseline_over_the_bound(case):
+    result, rows, expected = case.fit(), case.task.rows, case.expected
+    eta = (
+        model_matrix(" + ".join(case.task.predictors), rows)[result.params.index] @ expected["coef"]
+    )
+    factors = rows[case.task.sensitive].select_dtypes("category")
+    measure = eta.corr if "r" in case.options else eta.cov
+    baselines = [abs(measure(factors[name].cat.codes == 0)) for name in factors]
+    (bound,) = case.options.values()
+    if max(baselines, default=0) > bound * 1.001:
+        assert result.fairness.value == pytest.approx(bound)
+        assert result.deviance > expected["deviance"]
+        return
     assert_within(fit_errors(result, case))
-    assert result.fairness.value == pytest.approx(case.expected["value"], rel=5e-3)
-    each_column = [v for k, v in result.fairness.components.items() if k != "probability_cor"]
-    assert distance(each_column, case.expected["constrained"], case.expected["value"]) < 1e-2
+    assert result.fairness.value == pytest.approx(max([expected["value"], *baselines]), rel=5e-3)
+    each_column = list(result.fairness.components.values())[: len(expected["constrained"])]
+    assert distance(each_column, expected["constrained"], expected["value"]) < 1e-2
