@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -26,9 +27,14 @@ def split_sheet(source: Source, options: Options, notes: list[Note]) -> Cells:
     from python_calamine import CalamineWorkbook
 
     with reading(source.path, "a workbook"):
-        _check_size(source)
+        has_merges = True
+        if source.content.startswith(b"PK"):
+            archive = zipfile.ZipFile(io.BytesIO(source.content))
+            _check_size(source, archive)
+            has_merges = "content.xml" not in archive.namelist()  # calamine reads none in ods
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.content))
-        sheet = _choose_sheet(source, book, options, notes)
+        load = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
+        sheet = _choose_sheet(source, book, load, options, notes)
         require_room(source.path, sheet.height * sheet.width * _BYTES_PER_CELL)
         rows = [[c.strip() if isinstance(c, str) else c for c in row] for row in sheet.to_python()]
     top, left = sheet.start or (0, 0)
@@ -38,17 +44,14 @@ def split_sheet(source: Source, options: Options, notes: list[Note]) -> Cells:
     sample = {line: text for line, row in head if any(text := list(map(text_of, row)))}
     names, first = find_names(sample, options.header, place, notes)
     # A cell that is merged downwards speaks for all its rows.
-    for (row, column), (last, _) in sheet.merged_cell_ranges or ():
+    for (row, column), (last, _) in sheet.merged_cell_ranges if has_merges else ():
         if first <= row + 1 < top + len(rows) and column - left in cells:
             cells.loc[row + 2 : last + 1, column - left] = cells.at[row + 1, column - left]
     return Cells(drop_notes(cells.loc[first:], names, place, notes), names, place)
 
 
-def _check_size(source: Source) -> None:
+def _check_size(source: Source, archive: zipfile.ZipFile) -> None:
     """Judge each sheet's rectangle first, since calamine aborts Python if memory runs out."""
-    if not source.content.startswith(b"PK"):
-        return
-    archive = zipfile.ZipFile(io.BytesIO(source.content))
     require_room(source.path, 2 * sum(member.file_size for member in archive.infolist()))
     for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
         declared = re.findall(rb'dimension ref="\w+:([A-Z]+)(\d+)', archive.open(name).read(4096))
@@ -64,17 +67,17 @@ def _area(corners: list[tuple[bytes, bytes]]) -> int:
     return width * max((int(row) for _, row in corners), default=0)
 
 
-def _choose_sheet(source: Source, book: Any, options: Options, notes: list[Note]) -> Any:
+def _choose_sheet(source: Source, book: Any, load: Any, options: Options, notes: list[Note]) -> Any:
     """The sheet that was asked for, or the first that best matches the columns wanted."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     if options.sheet is not None:
-        return book.get_sheet_by_name(choose_table(source.label, book.sheet_names, options.sheet))
+        return load(choose_table(source.label, book.sheet_names, options.sheet))
     sheets = [s for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
     visible = [s for s in sheets if s.visible == SheetVisibleEnum.Visible] or sheets
     wanted = {n.casefold() for n in (*(options.used or ()), *options.text, *options.numeric)}
     best, best_rank, tables = None, (-1, False, False), []
-    for sheet in (book.get_sheet_by_name(s.name) for s in visible):
+    for sheet in (load(s.name) for s in visible):
         head = sheet.to_python(nrows=min(sheet.height, 30)) if sheet.start else []
         cells = [cell for row in head for cell in row]
         is_table = sheet.height > 1 and sheet.width > 1

@@ -107,10 +107,7 @@ class Averager:
         column = self.table[name].to_numpy(dtype=float)
         x = np.broadcast_to(np.asarray(given.get(name, column), dtype=float), len(column))
         step = np.maximum(_STEP * (column.std() or np.abs(x).max() or 1.0), 1e-13 * np.abs(x))
-        computed = any(
-            f.code and name in f.variables
-            for f in self.design.factors.values()
-        )
+        computed = any(f.code and name in f.variables for f in self.design.factors.values())
         # A log or a root must not be taken below 0, and bends sharply near it.
         bounded = computed and x.min() >= 0
         if bounded:

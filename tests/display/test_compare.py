@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 from numpy.testing import assert_allclose
 
 import pyfairml as pf
-from tests.oracle import fit
 from tests.display.test_tables import Page
+from tests.oracle import fit
 from tests.simulate import SENSITIVE, simulate
 
 TABLE = simulate()
