@@ -67,7 +67,9 @@ def cox(n_rows: int, repeats: int) -> Iterator[Figure]:
 def _with_levels(count: int, n_rows: int) -> Callable[[], pf.Results]:
     table, rng = simulate("gaussian", n_rows, 12), np.random.default_rng(0)
     level = rng.integers(count, size=n_rows)
-    table = table.assign(s2=np.char.add("g", level.astype(str)), y=table.y + rng.normal(size=count)[level] / 2)
+    table = table.assign(
+        s2=np.char.add("g", level.astype(str)), y=table.y + rng.normal(size=count)[level] / 2
+    )
     return _fit("gaussian", table)
 
 
