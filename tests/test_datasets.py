@@ -14,8 +14,7 @@ import pooch
 import pytest
 import rdata
 
-from pyfairml import datasets
-from pyfairml.core.errors import FairModelError, InputError
+from pyfairml import FairModelError, InputError, datasets
 
 ROOT = Path(__file__).parents[1]
 

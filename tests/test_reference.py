@@ -8,7 +8,7 @@ import pytest
 import pyfairml as pf
 from tests.reference import TASKS, assert_within, cases, distance, fairness_errors, fit_errors
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 
 both_engines = pytest.mark.parametrize("engine", ["newton", "glmnet"])
 

@@ -10,7 +10,7 @@ from scipy.special import expit, xlogy
 import pyfairml as pf
 from tests.reference import TOLERANCE, cases, distance
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 
 
 def each(*parts):

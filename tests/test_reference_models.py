@@ -6,7 +6,7 @@ from formulaic import model_matrix
 
 from tests.reference import assert_within, cases, distance, fairness_errors, fit_errors
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 
 COVFUNS = {
     "sample": None,

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from pyfairml.display.document import Summary
+from pyfairml import Summary
 from pyfairml.display.escape import latex_text
 from pyfairml.display.tables import RULE, Table, count, number, pvalue
 

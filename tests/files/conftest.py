@@ -2,8 +2,7 @@ import warnings
 
 import pytest
 
-from pyfairml.core.errors import FairModelWarning
-from pyfairml.files import read_table
+from pyfairml import FairModelWarning, read_table
 
 
 @pytest.fixture(autouse=True)

@@ -17,8 +17,7 @@ import pytest
 import rdata
 from pandas.testing import assert_frame_equal
 
-from pyfairml.core.errors import FairModelWarning, InputError
-from pyfairml.files import read_table
+from pyfairml import FairModelWarning, InputError, read_table
 
 TABLE = pd.DataFrame({"y": [1.5, np.nan, -0.125, 7.0], "g": ["a", "b", "None", "a"]})
 WRITERS = {

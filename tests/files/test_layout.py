@@ -13,8 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from pyfairml.core.errors import FairModelWarning, InputError
-from pyfairml.files import read_table
+from pyfairml import FairModelWarning, InputError, read_table
 
 TABLE = pd.DataFrame(
     {

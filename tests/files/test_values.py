@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from pyfairml.core.errors import FairModelWarning, InputError
+from pyfairml import FairModelWarning, InputError
 
 
 def column(*cells, sep=","):

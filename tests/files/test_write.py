@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from pyfairml.core.errors import InputError
+from pyfairml import InputError
 from pyfairml.files import atomic_write, check_output, read_table, write_table
 
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", "\r=1", " =1", "-1+1"]

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import pyfairml as pf
-from pyfairml.core.errors import ConvergenceError
+from pyfairml import ConvergenceError
 from pyfairml.models.ridge.estimator import Ridge
 from pyfairml.rows.block import uniform
 from tests.oracle import fit

@@ -9,7 +9,7 @@ import pytest
 import pyfairml as pf
 from tests.simulate import SENSITIVE, simulate
 
-pytestmark = pytest.mark.filterwarnings("error::pyfairml.core.errors.FairModelWarning")
+pytestmark = pytest.mark.filterwarnings("error::pyfairml.FairModelWarning")
 models = pytest.mark.parametrize("model", ["nclm", "zlm", "zlrm"])
 zafar = pytest.mark.parametrize("model", ["zlm", "zlrm"])
 DATA = simulate()

@@ -7,7 +7,7 @@ import pytest
 import pyfairml as pf
 from tests.constrained_data import fit, problem
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 
 
 def sample(z):

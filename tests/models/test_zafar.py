@@ -11,7 +11,7 @@ from tests.arrays import rows_of
 from tests.constrained_data import KINDS, correlations, covariances, fit, problem
 from tests.simulate import RESPONSES, simulate
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 models = pytest.mark.parametrize("model", ["zlm", "zlrm"])
 
 

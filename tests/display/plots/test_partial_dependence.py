@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import pyfairml as pf
-from pyfairml.api.kernel import facil
+from pyfairml import facil
 from tests.simulate import SENSITIVE, formula, simulate
 
 DATA = simulate(120)

@@ -7,7 +7,7 @@ import pytest
 import pyfairml as pf
 from tests.hard_data import RESPONSES, over_aim, people
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 TABLE = people()
 CODES = np.random.default_rng(1).choice([1, 2, 3, 4], len(TABLE), p=[0.4, 0.2, 0.2, 0.2])
 

@@ -17,7 +17,7 @@ from tests.hard_data import (
     without_events,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 TABLE, R = people(), 0.05
 EVERYONE = np.ones(len(TABLE), bool)
 FEW, SOME = first(TABLE, 3), first(TABLE, 40)

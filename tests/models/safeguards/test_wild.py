@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import pyfairml as pf
 from tests.hard_data import RESPONSES, changed, first, over_aim, people
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning")
 TABLE, R = people(), 0.05
 
 

@@ -10,7 +10,7 @@ from pyfairml.sklearn import FairRidgeClassifier
 from tests.hard_data import changed, first, over_aim, people, without_events
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore::pyfairml.core.errors.FairModelWarning"),
+    pytest.mark.filterwarnings("ignore::pyfairml.FairModelWarning"),
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]
 CLEAN = people()
