@@ -29,8 +29,8 @@ class RateLogit(Estimator):
         "find, until the decisions on the training rows met the bound."
     )
     smooth = False
-    # Meeting the bound in noisy rates biases the fit. Replicates show about a third of that bias.
-    replicates, bias_per_shift = 50, 3.0
+    # Meeting the bound in noisy rates biases the fit. Replicates show a quarter to a third of that.
+    replicates, bias_per_shift = 50, 4.0
 
     r: float
     definition: str
