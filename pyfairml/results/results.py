@@ -56,7 +56,7 @@ class Results:
     @property
     def notes(self) -> tuple[str, ...]:
         """The warnings and notes on the data and the fit, as shown under the summary."""
-        return tuple(note.text for note in self._model.notes)
+        return tuple(note.text for note in (*self._model.notes, *self._model.statistics.notes))
 
     @property
     def set_aside(self) -> pd.DataFrame:

@@ -188,3 +188,9 @@ def test_a_kernel_fit_shows_its_cross_fitted_unfairness():
     assert crossed != pytest.approx(res.fairness.value, abs=1e-3)
     assert f"(cross-fitted): {crossed:.4f}" in text(res.summary())
     assert pf.frrm("y ~ x1", TABLE, sensitive="age", r=0.1).fairness.cross_fitted is None
+
+
+def test_the_notes_tell_of_overdispersion_as_the_summary_does():
+    res = fit("poisson", TABLE.assign(count=TABLE["count"] ** 2), r=0.1)
+    (note,) = (note for note in res.notes if "overdispersed" in note)
+    assert note in text(res.summary())
