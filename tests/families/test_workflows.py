@@ -11,29 +11,12 @@ from statsmodels.genmod.families import Gamma, Tweedie, links
 import pyfairml as pf
 from pyfairml.cli import main
 from pyfairml.families import FAMILIES
-from pyfairml.families.pointwise import Pointwise
-from pyfairml.responses import POSITIVE, Numeric
 from tests.families.forms import FORMS, arguments, fit, rows_of, table
 from tests.figures import close_figures  # noqa: F401
 from tests.partitioned import partitioned
+from tests.test_extension import Exponential
 
 each_form = pytest.mark.parametrize("name", FORMS)
-
-
-class Exponential(Pointwise):
-    name = "exponential"
-    link = "log"
-    response = Numeric(support=POSITIVE)
-
-    def terms(self, y, eta):
-        ratio = y * np.exp(-eta)
-        return 2 * (ratio - 1 - np.log(ratio))[:, 0], 1 - ratio, ratio
-
-    def link_of(self, mean):
-        return np.log(mean)
-
-    def inverse_link(self, eta):
-        return np.exp(eta)
 
 
 def follow(name, folder, **changes):
