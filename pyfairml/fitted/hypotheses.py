@@ -21,15 +21,7 @@ _NO_ANSWER = Note(
 
 @dataclass(frozen=True)
 class JointTest:
-    """A joint test of all the equations of a hypothesis.
-
-    Attributes:
-        statistic: χ², or F.
-        pvalue: Its p-value.
-        distribution: ``"chi2"`` or ``"F"``.
-        df_num: The number of distinct equations.
-        df_denom: The denominator's degrees of freedom; for χ², as in statsmodels, ``df_num``.
-    """
+    """The figures of a test of several equations at once, as ``WaldTest`` describes them."""
 
     statistic: float
     pvalue: float

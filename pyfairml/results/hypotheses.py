@@ -64,7 +64,15 @@ class TTest(Shown):
 
 
 class WaldTest(JointTest):
-    """A joint test, with its ``statistic``, ``pvalue``, ``distribution`` and degrees of freedom."""
+    """A joint test of all the equations of a hypothesis.
+
+    Attributes:
+        statistic: χ², or F.
+        pvalue: Its p-value.
+        distribution: ``"chi2"`` or ``"F"``.
+        df_num: The number of distinct equations.
+        df_denom: The denominator's degrees of freedom; for χ², as in statsmodels, ``df_num``.
+    """
 
     @classmethod
     def of(cls, model: FittedModel, hypothesis: Any, use_f: bool | None) -> "WaldTest":
